@@ -1,0 +1,1 @@
+"""Drift detectors. Import the public classes from `thalweg.models`."""

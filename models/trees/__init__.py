@@ -1,0 +1,1 @@
+"""Incremental decision trees. Import the public classes from `thalweg.models`."""

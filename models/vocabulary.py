@@ -1,0 +1,266 @@
+"""Names and values in, column numbers and codes out. Shared by the Python classes and the engine."""
+
+import hashlib
+import math
+import struct
+from collections.abc import Callable, Mapping, Sequence
+from numbers import Integral, Real
+from typing import Any, Literal, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+FeatureType = Literal["numeric", "categorical"]
+
+MAX_NAME_LENGTH = 256
+# A prediction lists every class, and must fit in one Kafka record.
+MAX_LABEL_LENGTH = 150
+_MAX_CATEGORY_LENGTH = 256
+_MISSING = struct.pack("d", math.nan)
+
+
+class InputError(ValueError):
+    """A value cannot be used. `reason` is a short, stable name for the cause."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+def as_text(value: object) -> str | None:
+    """Spell a label, category or key: 1, 1.0 and "1" are "1", False is "false"; None if missing."""
+    if isinstance(value, str):
+        return str(value)
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, Integral):
+        return str(int(value))
+    if isinstance(value, Real):
+        number = float(value)
+        if math.isnan(number):
+            return None
+        return str(int(number)) if number.is_integer() else repr(number)
+    if value is None:
+        return None
+    raise InputError("wrong_type", f"expected text, a number or a boolean, got {_describe(value)}")
+
+
+def stack_rows(rows: Sequence[bytes], width: int) -> NDArray[np.float64]:
+    """Turn encoded rows into a matrix. A row from before a feature appeared lacks it."""
+    data = bytearray().join(rows)
+    if len(data) != len(rows) * width * 8:
+        data = bytearray().join(row + _MISSING * (width - len(row) // 8) for row in rows)
+    return np.frombuffer(data, np.float64).reshape(len(rows), width)
+
+
+class SavedFeatures(msgspec.Struct, array_like=True):
+    """The columns of a `FeatureSpace`; `categories` is None for a numeric one."""
+
+    names: list[str]
+    categories: list[list[str] | None]
+    overflowed: list[str]
+
+
+class FeatureSpace:
+    """Gives each feature a column and each category a code, in order of first appearance.
+
+    A feature's first value that is not missing settles its type, unless `declared` does.
+    Missing values become NaN. So do a feature's categories past `max_categories`: `on_overflow` is
+    then called with the feature's name and whether this is its first such value.
+    """
+
+    def __init__(
+        self,
+        declared: Mapping[str, FeatureType] | None = None,
+        max_features: int = 10_000,
+        max_categories: int = 10_000,
+        on_overflow: Callable[[str, bool], None] | None = None,
+    ) -> None:
+        self.names: list[str] = []
+        self.nominal: list[bool] = []
+        self.max_features = max_features
+        self.max_categories = max_categories
+        self.on_overflow = on_overflow
+        self._declared = dict(declared or {})
+        self._columns: dict[str, int] = {}
+        self._codes: list[dict[str, float] | None] = []
+        self._categories: list[list[str] | None] = []
+        self._overflowed: list[str] = []
+        self._refresh()
+
+    def encode(self, features: Mapping[str, Any]) -> bytes:
+        """Return the row as packed doubles, one a column. After an `InputError` nothing has changed."""
+        if list(features) == self._numeric_names:
+            values = features.values()
+            if _PLAIN_NUMBERS.issuperset(map(type, values)):
+                try:
+                    return self._pack(*values)
+                except (struct.error, OverflowError):
+                    pass
+        row = self._encode_known(features)
+        return self._encode_and_grow(features) if row is None else row
+
+    def peek(self, features: Mapping[str, Any]) -> bytes:
+        """Like `encode`, but add nothing: skip unknown features, and give unknown categories a free code."""
+        row = [math.nan] * len(self.names)
+        for name, value in features.items():
+            column = self._columns.get(name)
+            checked = None if column is None else self._check(name, value)
+            if column is not None and checked is not None:
+                codes = self._codes[column]
+                row[column] = float(checked) if codes is None else codes.get(str(checked), len(codes))
+        return self._pack(*row)
+
+    def add(self, name: str, nominal: bool) -> int:
+        """Append a column and return its number."""
+        self._columns[name] = len(self.names)
+        self.names.append(name)
+        self.nominal.append(nominal)
+        self._codes.append({} if nominal else None)
+        self._categories.append([] if nominal else None)
+        self._refresh()
+        return len(self.names) - 1
+
+    def declare(self, declared: Mapping[str, FeatureType]) -> None:
+        """Set the declared types. A feature known under another type starts afresh in a new column."""
+        self._declared = dict(declared)
+        for name, kind in declared.items():
+            if name in self._columns and self.nominal[self._columns[name]] != (kind == "categorical"):
+                self.add(name, kind == "categorical")
+
+    def category(self, column: int, code: float) -> str | None:
+        """Return the category that `code` stands for, or None if there is none."""
+        categories = self._categories[column] or []
+        return categories[int(code)] if 0 <= code < len(categories) else None
+
+    def save(self) -> SavedFeatures:
+        return SavedFeatures(self.names, self._categories, self._overflowed)
+
+    def restore(self, saved: SavedFeatures) -> Self:
+        """Fill an empty space with saved columns."""
+        for name, categories in zip(saved.names, saved.categories, strict=True):
+            column = self.add(name, categories is not None)
+            for category in categories or ():
+                self._add_category(column, category)
+        self._overflowed = list(saved.overflowed)
+        return self
+
+    def _refresh(self) -> None:
+        self._pack = struct.Struct(f"{len(self.names)}d").pack
+        self._numeric_names = None if any(self.nominal) else self.names
+
+    def _encode_known(self, features: Mapping[str, Any]) -> bytes | None:
+        """The usual mixed row: known features, known categories, floats, small integers and nulls."""
+        row = [math.nan] * len(self.names)
+        columns, all_codes = self._columns, self._codes
+        try:
+            for name, value in features.items():
+                if value is not None:
+                    column = columns[name]
+                    codes = all_codes[column]
+                    if codes is not None:
+                        row[column] = codes[value]
+                    elif type(value) in _PLAIN_NUMBERS:
+                        row[column] = value
+                    else:
+                        return None
+            return self._pack(*row)
+        except (KeyError, TypeError, struct.error, OverflowError):
+            return None
+
+    def _encode_and_grow(self, features: Mapping[str, Any]) -> bytes:
+        present = {
+            name: checked
+            for name, value in features.items()
+            if (checked := self._check(name, value)) is not None
+        }
+        unknown = [name for name in present if name not in self._columns]
+        if unknown and len(self.names) + len(unknown) > self.max_features:
+            raise InputError(
+                "too_many_features",
+                f"{len(unknown)} new features, such as {unknown[0]!r}, would pass the limit of "
+                f"{self.max_features} (max_features)",
+            )
+        for name in unknown:
+            self.add(name, isinstance(present[name], str))
+        row = [math.nan] * len(self.names)
+        for name, checked in present.items():
+            column = self._columns[name]
+            row[column] = self._code(column, checked) if isinstance(checked, str) else checked
+        return self._pack(*row)
+
+    def _check(self, name: str, value: object) -> float | str | None:
+        """Return a number, a category, or None for a missing value."""
+        column = self._columns.get(name)
+        if column is not None:
+            nominal = self.nominal[column]
+        elif len(name) > MAX_NAME_LENGTH:
+            raise InputError(
+                "too_long", f"feature name {_describe(name)} passes {MAX_NAME_LENGTH} characters"
+            )
+        elif name in self._declared:
+            nominal = self._declared[name] == "categorical"
+        else:
+            nominal = isinstance(value, str | bool | np.bool_)
+        try:
+            return _as_category(value) if nominal else _as_number(value)
+        except InputError as error:
+            raise InputError(error.reason, f"feature {name!r}: {error}") from None
+
+    def _code(self, column: int, category: str) -> float:
+        codes = self._codes[column]
+        assert codes is not None
+        if category in codes:
+            return codes[category]
+        if len(codes) < self.max_categories:
+            return self._add_category(column, category)
+        name = self.names[column]
+        first = name not in self._overflowed
+        if first:
+            self._overflowed.append(name)
+        if self.on_overflow is not None:
+            self.on_overflow(name, first)
+        return math.nan
+
+    def _add_category(self, column: int, category: str) -> float:
+        codes, categories = self._codes[column], self._categories[column]
+        assert codes is not None
+        assert categories is not None
+        codes[category] = float(len(categories))
+        categories.append(category)
+        return codes[category]
+
+
+_PLAIN_NUMBERS = frozenset((float, int))
+
+
+def _as_number(value: object) -> float | None:
+    if value is None:
+        return None
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise InputError("wrong_type", f"expected a number, got {_describe(value)}")
+    try:
+        number = float(value)
+    except OverflowError:
+        raise InputError("wrong_type", "the number is too large for a double") from None
+    return None if math.isnan(number) else number
+
+
+def _as_category(value: object) -> str | None:
+    text = as_text(value)
+    if text is None or len(text) <= _MAX_CATEGORY_LENGTH:
+        return text
+    # Long text stays distinct without being kept whole.
+    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+    return f"{text[: _MAX_CATEGORY_LENGTH - len(digest) - 1]}…{digest}"
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, str):
+        return repr(value if len(value) <= 40 else value[:40] + "…")
+    if isinstance(value, bool):
+        return "a boolean"
+    if isinstance(value, dict | list):
+        return "an object" if isinstance(value, dict) else "an array"
+    return f"a value of type {type(value).__name__}"

@@ -1,0 +1,1 @@
+"""The engine and the Kafka workers that run it. Nothing here is public."""

@@ -1,0 +1,1 @@
+"""Records in, records out: a deterministic state machine with no Kafka and no clock."""

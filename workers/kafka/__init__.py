@@ -1,0 +1,1 @@
+"""The Faust app: sequencer and learner agents, the journal, snapshots and topics."""
