@@ -1,0 +1,148 @@
+"""What one cell's text means: a number, a category or a missing value."""
+
+import math
+import re
+from collections.abc import Callable, Iterable
+from typing import TypeVar
+
+from thalweg.cli.tables.terms import TableError, quote
+from thalweg.models.vocabulary import as_text
+
+_MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"))
+# These can be real categories, so they mean missing only among numbers, and in any letter case.
+_MISSING_NUMBERS = frozenset(
+    (*map(str.lower, _MISSING), "none", "nil", "missing", "n.a.", "-nan", "-", "--", "–", "—", ".")
+)
+_SPACES = " \xa0\u202f\u2009'’"
+
+
+def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+)"
+    return re.compile(rf"[-+−]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?")
+
+
+# By decimal mark. With None the file has shown neither, so "1,234" cannot be read.
+_NUMBERS = {
+    ".": _number_pattern(".", "," + _SPACES),
+    ",": _number_pattern(",", "." + _SPACES),
+    None: _number_pattern(".", _SPACES),
+}
+_TO_PYTHON = {
+    ".": str.maketrans("−", "-", "," + _SPACES),
+    ",": str.maketrans("−,", "-.", "." + _SPACES),
+    None: str.maketrans("−", "-", _SPACES),
+}
+_INFINITY = re.compile(r"(?i)[-+]?inf(inity)?")
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number with either decimal mark."""
+    cell = cell.strip()
+    return bool(_NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell) or _INFINITY.fullmatch(cell))
+
+
+def is_absent(text: str) -> bool:
+    """Whether the text is a usual way of writing that a number is missing."""
+    return text.lower() in _MISSING_NUMBERS
+
+
+def detect_decimal(
+    values: Iterable[tuple[str, int]], separator: str | None, warnings: list[str]
+) -> str | None:
+    """Choose the mark that more values need. Each value comes with its line."""
+    votes = {".": 0, ",": 0}
+    doubtful: dict[str, tuple[str, int]] = {}
+    for text, line in values:
+        if "." in text or "," in text:
+            fitting = [mark for mark in votes if _NUMBERS[mark].fullmatch(text)]
+            if len(fitting) == 1:
+                votes[fitting[0]] += 1
+            elif fitting:
+                doubtful.setdefault("," if "," in text else ".", (text, line))
+    if any(votes.values()):
+        return max(votes, key=votes.__getitem__)
+    for mark, (text, line) in doubtful.items():
+        doubt = f"the {mark!r} in {text!r} on line {line} may mark decimals or thousands"
+        if mark == ",":
+            raise TableError(f"{doubt}. Pass --decimal , for decimals or --decimal . for thousands.")
+        if separator == ";":
+            warnings.append(f"Points are read as decimal marks, but {doubt}. For thousands, pass --decimal ,")
+    return None
+
+
+class Notation:
+    """How one file writes its values."""
+
+    def __init__(self, decimal: str | None, missing: Iterable[str]) -> None:
+        if decimal not in _NUMBERS:
+            raise TableError(f"--decimal {decimal!r} cannot be used. Give '.' or ','.")
+        self.decimal = decimal
+        declared = {text.strip() for text in missing}
+        self._missing = _MISSING | declared
+        # So that --missing -200 also covers "-200.0" and "-200,0".
+        parsed = (
+            self.parse(text) if self.parse(text) is not None else _parse(text, ".") for text in declared
+        )
+        self.missing_numbers = {number for number in parsed if number is not None}
+
+    def parse(self, text: str) -> float | None:
+        """Return the number that stripped text spells, or None."""
+        return _parse(text, self.decimal)
+
+    def is_missing_number(self, text: str) -> bool:
+        return text in self._missing or is_absent(text)
+
+    def number(self, cell: str) -> float | None:
+        """Read a cell of a numeric column. A `ValueError` says what is wrong with it."""
+        text = cell.strip()
+        number = self.parse(text)
+        if self.is_missing_number(text) or number in self.missing_numbers:
+            return None
+        if number is None:
+            flags = "--decimal" if is_number(text) else "--missing or --categorical"
+            raise ValueError(f"{quote(text)} is not a number (see {flags})")
+        if not math.isfinite(number):
+            raise ValueError(f"{quote(text)} is not a finite number (see --missing)")
+        return number
+
+    def category(self, cell: str) -> str | None:
+        """Read a cell of a text column. Spreadsheets write TRUE where events have true."""
+        text = cell.strip()
+        if text in self._missing:
+            return None
+        return text.lower() if text in ("TRUE", "True", "FALSE", "False") else text
+
+    def code(self, cell: str) -> str | None:
+        """Read a category that is written as a number, so that 1 and 1.0 are the same one."""
+        text = self.category(cell)
+        number = None if text is None else self.parse(text)
+        if number in self.missing_numbers:
+            return None
+        # Leading zeros are part of a code, and a long one has more digits than a float keeps.
+        if text is None or number is None or text.isdigit() or abs(number) >= 2**53:
+            return text
+        return as_text(number)
+
+
+def _parse(text: str, decimal: str | None) -> float | None:
+    if _NUMBERS[decimal].fullmatch(text) or _INFINITY.fullmatch(text):
+        return float(text.translate(_TO_PYTHON[decimal]))
+    return None
+
+
+Value = TypeVar("Value")
+
+
+class Memo(dict[str, Value]):
+    """Remembers what short cells mean, up to a fixed number of them. Most columns repeat their values."""
+
+    def __init__(self, read: Callable[[str], Value]) -> None:
+        self._read = read
+
+    def __missing__(self, cell: str) -> Value:
+        value = self._read(cell)
+        if len(cell) <= 64:
+            if len(self) >= 50_000:
+                self.clear()
+            self[cell] = value
+        return value
