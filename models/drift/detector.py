@@ -1,0 +1,198 @@
+"""ABCD over arrays: collects rows, trains a monitor on them, and starts again after each change."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.drift.alarms import Alarm, ColumnChange, describe
+from thalweg.models.drift.errors import ErrorDetector
+from thalweg.models.drift.history import History
+from thalweg.models.drift.improved import ImprovedMonitor
+from thalweg.models.drift.published import PublishedMonitor
+from thalweg.models.drift.scaling import LEAST_VALUES, Scaling, fit_scaling
+from thalweg.models.drift.settings import DetectorSettings
+from thalweg.models.state import SavedArrays, StateError, pack_state, unpack_state
+
+__all__ = ["Alarm", "ColumnChange", "DetectorSettings", "InputDetector", "compile_kernels"]
+
+_KIND = "input detector"
+_FORMAT = 1
+# Rows are taken this many at a time, which bounds both memory and the work that an alarm voids.
+_CHUNK = 256
+# How often, in rows, columns that were too empty to scale get another look.
+_REVIEW = 128
+
+_Monitor = ImprovedMonitor | PublishedMonitor
+_MONITORS: dict[str, type[_Monitor]] = {"improved": ImprovedMonitor, "published": PublishedMonitor}
+
+
+class _Saved(msgspec.Struct):
+    settings: DetectorSettings
+    rows_seen: int
+    regime_start: int
+    trained: bool
+
+
+class InputDetector:
+    """Finds changes in a stream of raw rows. NaN and infinity are missing; nominal cells hold codes.
+
+    The result depends on the rows alone: not on batches, on saving and loading, or on how early a
+    column was appended before its first value.
+    """
+
+    def __init__(self, settings: DetectorSettings) -> None:
+        self.settings = settings
+        self.look_back = settings.window
+        self._monitor_type = _MONITORS[settings.method]
+        self._monitor: _Monitor | None = None
+        self._nominal = np.zeros(0, np.bool_)
+        self._unwatched = np.zeros(0, np.intp)
+        self._history = History(np.empty((0, 0)), np.empty(0, np.float32), 0)
+        self._regime_start = 0
+        # Rows before this position are dealt with. The rest wait for their stride to fill.
+        self._done = 0
+
+    @property
+    def rows_seen(self) -> int:
+        return self._history.end
+
+    def reshape(self, nominal: Sequence[bool]) -> None:
+        """Say which columns there are, and which of them are nominal. Columns can only be appended."""
+        known = len(self._nominal)
+        if len(nominal) == known:
+            return
+        if list(nominal[:known]) != self._nominal.tolist():
+            raise ValueError(f"columns can only be appended to the {known} that the detector has")
+        self._nominal = np.array(nominal, np.bool_)
+        self._history.widen(len(nominal))
+        self._adopt(self._monitor)
+
+    def update(self, rows: NDArray[np.float64]) -> list[Alarm]:
+        """Take a matrix of rows, and return the alarms that they raise."""
+        if rows.ndim != 2 or rows.shape[1] != len(self._nominal):
+            raise ValueError(f"expected rows of {len(self._nominal)} columns, got shape {rows.shape}")
+        alarms: list[Alarm] = []
+        history, stride = self._history, self._monitor_type.stride
+        for start in range(0, len(rows), _CHUNK):
+            history.append(rows[start : start + _CHUNK], self._oldest())
+            stop = history.end - history.end % stride
+            while self._done < stop:
+                if self._monitor is None:
+                    self._collect(stop)
+                elif alarm := self._watch(self._monitor, stop):
+                    alarms.append(alarm)
+        return alarms
+
+    def to_bytes(self) -> bytes:
+        span = self._oldest(), self.rows_seen
+        arrays: dict[str, NDArray[Any]] = {
+            "nominal": self._nominal.view(np.uint8),
+            "rows": self._history.rows(*span),
+            "losses": self._history.losses(*span),
+        }
+        if monitor := self._monitor:
+            arrays |= monitor.scaling._asdict() | monitor.encoder._asdict() | monitor.save()
+        saved = _Saved(self.settings, self.rows_seen, self._regime_start, monitor is not None)
+        return pack_state(_KIND, _FORMAT, saved, arrays)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        saved, arrays = unpack_state(data, _KIND, _FORMAT, _Saved)
+        detector = cls(saved.settings)
+        detector._done = saved.rows_seen - saved.rows_seen % detector._monitor_type.stride
+        detector._regime_start = saved.regime_start
+        if not 0 <= saved.regime_start <= detector._done < 2**62:
+            raise StateError(f"the saved {_KIND} is damaged: its positions contradict each other")
+        detector._nominal = arrays.take("nominal", np.uint8, (None,)) != 0
+        count, width = saved.rows_seen - detector._oldest(), len(detector._nominal)
+        rows, losses = arrays.take("rows", "f8", (count, width)), arrays.take("losses", "f4", (count,))
+        detector._history = History(rows, losses, detector._oldest())
+        if saved.trained:
+            detector._adopt(detector._monitor_type.load(saved.settings, _load_scaling(arrays, width), arrays))
+        return detector
+
+    def _oldest(self) -> int:
+        return max(self._regime_start, self._done - self.look_back)
+
+    def _collect(self, stop: int) -> None:
+        """Advance to where there are enough rows to train on, and train there."""
+        stride = self._monitor_type.stride
+        due = -(-(self._regime_start + self.settings.training_rows) // stride) * stride
+        if due <= self._done:
+            due = _next_review(self._done)
+        self._done = min(due, stop)
+        if self._done == due:
+            self._train()
+
+    def _watch(self, monitor: _Monitor, stop: int) -> Alarm | None:
+        history, start = self._history, self._done
+        if len(self._unwatched):
+            stop = min(stop, _next_review(start))
+        reached = monitor.watch(history.rows(start, stop), history.losses(start, stop), start)
+        self._done = stop if reached is None else reached
+        first = self._oldest()
+        if reached is None:
+            if stop % _REVIEW == 0 and len(self._unwatched):
+                present = np.isfinite(history.rows(first, stop)[:, self._unwatched]).sum(axis=0)
+                if present.max() >= LEAST_VALUES:
+                    self._train()
+            return None
+        rows = history.rows(first, reached)
+        alarm = describe(monitor.explain(rows, history.losses(first, reached)), rows, first, self._nominal)
+        self._regime_start = alarm.change_point
+        self._adopt(None)
+        if reached - alarm.change_point >= self.settings.training_rows:
+            self._train()
+        return alarm
+
+    def _train(self) -> None:
+        first = self._oldest()
+        rows = self._history.rows(first, self._done)
+        scaling = fit_scaling(rows, self._nominal)
+        if len(scaling.column):
+            self._adopt(self._monitor_type.fit(self.settings, scaling, rows, first))
+
+    def _adopt(self, monitor: _Monitor | None) -> None:
+        """Put a monitor to work. If it is another one, the losses so far no longer count."""
+        if monitor is not self._monitor and self._monitor is not None:
+            self._history.losses(self._history.first, self.rows_seen)[:] = np.nan
+        self._monitor = monitor
+        if monitor is not None:
+            unwatched = np.ones(len(self._nominal), np.bool_)
+            unwatched[monitor.scaling.column] = False
+            self._unwatched = unwatched.nonzero()[0]
+
+
+def _next_review(position: int) -> int:
+    return (position // _REVIEW + 1) * _REVIEW
+
+
+def _load_scaling(arrays: SavedArrays, width: int) -> Scaling:
+    column = arrays.take("column", np.int32, (None,))
+    if not len(column) or column.min() < 0 or column.max() >= width:
+        raise StateError(f"the saved {_KIND} is damaged: its model reads columns that it does not have")
+    return Scaling(
+        column,
+        arrays.take("bucket", np.int32, column.shape),
+        arrays.take("centre", np.float64, column.shape),
+        arrays.take("spread", np.float64, column.shape),
+    )
+
+
+def compile_kernels() -> None:
+    """Compile, or load from the cache, every kernel that either detector can need."""
+    rows = np.random.default_rng(0).normal(size=(320, 3))
+    rows[240:] += 9
+    for settings in (
+        DetectorSettings(),
+        DetectorSettings(method="published"),
+        DetectorSettings(encoder="kpca"),
+        DetectorSettings(encoder="autoencoder"),
+    ):
+        detector = InputDetector(settings)
+        detector.reshape([False] * 3)
+        detector.update(rows)
+    ErrorDetector().update(np.zeros(64, np.uint8))

@@ -1,0 +1,145 @@
+"""Turns raw columns into the bounded, unit-free inputs that the encoder and the tests read."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.compiled import kernel, kernel_with
+
+# A nominal column becomes this many indicator inputs. Its first categories get one each.
+BUCKETS = 8
+NUMERIC = -1
+# A column is watched once it has this many values to take a scale from.
+LEAST_VALUES = 20
+# Past the knee, in deviations, a value grows by its logarithm up to the limit.
+KNEE = 4.0
+LIMIT = 12.0
+
+
+class Scaling(NamedTuple):
+    """One entry an input. A `spread` of 0 marks a constant: any other value lands on the knee."""
+
+    column: NDArray[np.int32]
+    bucket: NDArray[np.int32]
+    centre: NDArray[np.float64]
+    spread: NDArray[np.float64]
+
+
+def fit_scaling(rows: NDArray[np.float64], nominal: NDArray[np.bool_]) -> Scaling:
+    """Scale the columns that have enough values in `rows`, and leave the others out."""
+    most = len(nominal) + (BUCKETS - 1) * np.count_nonzero(nominal)
+    column, bucket = np.empty(most, np.int32), np.empty(most, np.int32)
+    centre, spread = np.empty(most), np.empty(most)
+    count = _fit(rows, nominal, column, bucket, centre, spread, np.empty(len(rows)))
+    if count == most:
+        return Scaling(column, bucket, centre, spread)
+    return Scaling(column[:count], bucket[:count], centre[:count], spread[:count])
+
+
+def standardise(rows: NDArray[np.float64], scaling: Scaling) -> NDArray[np.float32]:
+    """Return a matrix of inputs, with NaN where a cell is missing."""
+    inputs = np.empty((len(rows), len(scaling.column)), np.float32)
+    _standardise(rows, *scaling, inputs)
+    return inputs
+
+
+def expand(value: float) -> float:
+    """Undo the compression past the knee."""
+    size = abs(value)
+    return value if size <= KNEE else math.copysign(KNEE + math.expm1(size - KNEE), value)
+
+
+@kernel_with(inline="always")
+def _read(cell: float, bucket: int) -> float:
+    if bucket == NUMERIC:
+        return cell
+    code = int(cell) if 0 <= cell < 1e9 else 0
+    # Later categories are scattered, or every run of consecutive codes would fill the buckets alike.
+    found = code if code < BUCKETS else (((code * code) % 1_000_003 * 2_654_435_761) >> 20) % BUCKETS
+    return 1.0 if found == bucket else 0.0
+
+
+@kernel
+def _standardise(
+    rows: NDArray[np.float64],
+    column: NDArray[np.int32],
+    bucket: NDArray[np.int32],
+    centre: NDArray[np.float64],
+    spread: NDArray[np.float64],
+    inputs: NDArray[np.float32],
+) -> None:
+    for row in range(rows.shape[0]):
+        for i in range(len(column)):
+            cell = rows[row, np.uint32(column[i])]
+            value = math.nan
+            if math.isfinite(cell):
+                value = _read(cell, bucket[i]) - centre[i]
+                if spread[i] > 0:
+                    value /= spread[i]
+                    if abs(value) > KNEE:
+                        size = KNEE + math.log1p(abs(value) - KNEE)
+                        value = math.copysign(size if size < LIMIT else LIMIT, value)
+                else:
+                    value = KNEE * ((value > 0) - (value < 0))
+            inputs[row, i] = value
+
+
+@kernel
+def _fit(
+    rows: NDArray[np.float64],
+    nominal: NDArray[np.bool_],
+    column: NDArray[np.int32],
+    bucket: NDArray[np.int32],
+    centre: NDArray[np.float64],
+    spread: NDArray[np.float64],
+    values: NDArray[np.float64],
+) -> int:
+    count = 0
+    for source in range(rows.shape[1]):
+        for part in range(BUCKETS if nominal[source] else 1):
+            kind = part if nominal[source] else NUMERIC
+            present = 0
+            for row in range(rows.shape[0]):
+                if math.isfinite(rows[row, source]):
+                    values[present] = _read(rows[row, source], kind)
+                    present += 1
+            if present >= LEAST_VALUES:
+                column[count], bucket[count] = source, kind
+                centre[count], spread[count] = _winsorised_moments(values, present)
+                count += 1
+    return count
+
+
+@kernel
+def _winsorised_moments(values: NDArray[np.float64], count: int) -> tuple[float, float]:
+    """Mean and deviation with the two lowest and two highest values pulled in to the third."""
+    lowest = second_lowest = low = math.inf
+    highest = second_highest = high = -math.inf
+    for i in range(count):
+        value = values[i]
+        if value < low:
+            low = value
+            if low < second_lowest:
+                low, second_lowest = second_lowest, low
+            if second_lowest < lowest:
+                second_lowest, lowest = lowest, second_lowest
+        if value > high:
+            high = value
+            if high > second_highest:
+                high, second_highest = second_highest, high
+            if second_highest > highest:
+                second_highest, highest = highest, second_highest
+    # Halves, and units of the half range, keep every sum finite whatever the values are.
+    middle, reach = low / 2 + high / 2, high / 2 - low / 2
+    if reach <= 0:
+        return low, 0.0
+    total = squares = 0.0
+    for i in range(count):
+        value = low if values[i] < low else high if values[i] > high else values[i]
+        value = (value - middle) / reach
+        total += value
+        squares += value * value
+    mean = total / count
+    return middle + mean * reach, math.sqrt(abs(squares / count - mean * mean)) * reach
