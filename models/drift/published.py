@@ -40,8 +40,8 @@ class PublishedMonitor:
     @classmethod
     def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Doubles, first: int) -> Self:
         unscaled = scaling._replace(centre=np.zeros_like(scaling.centre), spread=np.ones_like(scaling.spread))
-        inputs = standardise(rows, unscaled)
-        return cls(settings, unscaled, fit_encoder(inputs, scaling.centre, inputs.shape[1], settings))
+        inputs, columns = standardise(rows, unscaled), len(np.unique(scaling.column))
+        return cls(settings, unscaled, fit_encoder(inputs, scaling.centre, columns, settings))
 
     def watch(self, rows: Doubles, losses: Floats, first: int) -> int | None:
         """Score rows into `losses`. On an alarm, return the position after the row that raised it."""

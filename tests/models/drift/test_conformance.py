@@ -22,8 +22,8 @@ def awkward_stream():
     """Three changes, with gaps, a huge value, a nominal column and a column that starts late."""
     random = np.random.default_rng(0)
     rows = random.normal(0.3, 0.03, (3000, 7))
-    rows[700:1700, :3] += 0.5
-    rows[2300:, 2:5] += 0.6
+    rows[700:1700, :3] = random.uniform(0, 1, (1000, 3))
+    rows[2300:, 1:5] = random.integers(0, 2, (700, 4))
     rows[:, 5] = random.integers(0, 2, len(rows))
     rows[random.random(rows.shape) < 0.02] = np.nan
     rows[[2700, 1300], 1] = 1e308, -np.inf
