@@ -1,0 +1,159 @@
+"""A tree over arrays of column values and class numbers: what the engine and the Python classes drive."""
+
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from thalweg.models.trees import layout
+from thalweg.models.trees.budget import bytes_in_use
+from thalweg.models.trees.saving import load_model, save_model
+from thalweg.models.trees.settings import TreeSettings
+from thalweg.models.trees.storage import empty_model, widened, with_room
+from thalweg.models.trees.stream import BAD_CLASS, run_rows
+
+__all__ = ["Operator", "Predictions", "Step", "TreeLearner", "TreeSettings", "compile_kernels"]
+
+Operator = Literal["<=", ">", "==", "!="]
+
+_UNWEIGHTED = np.zeros(0)
+_NO_STEPS = np.zeros((0, 0), layout.STEP)
+
+
+class Step(NamedTuple):
+    """A condition on the way to a leaf. A row that lacks the feature follows the heaviest branch."""
+
+    column: int
+    operator: Operator
+    value: float  # the threshold, or the category's code
+    missing: bool
+
+
+class Predictions(NamedTuple):
+    """One entry per predicted row, in order."""
+
+    classes: NDArray[np.int32]  # -1 while nothing has been learned
+    probabilities: NDArray[np.float64]  # all 0 where the class is -1
+    paths: list[list[Step]] | None
+
+
+class TreeLearner:
+    """Results depend only on the order of the rows: not on batches, saves, or how early `reshape` comes."""
+
+    def __init__(self, settings: TreeSettings) -> None:
+        self.settings = settings
+        self.model = empty_model(settings)
+        self._nominal: list[bool] = []
+        self._n_classes = 0
+
+    def reshape(self, nominal: Sequence[bool], n_classes: int) -> None:
+        """Append columns and classes."""
+        if nominal == self._nominal and n_classes == self._n_classes:
+            return
+        nominal = list(nominal)
+        if nominal[: len(self._nominal)] != self._nominal or n_classes < self._n_classes:
+            raise ValueError("a tree's columns and classes can only be appended to")
+        self.model = widened(self.model, nominal, n_classes)
+        self._nominal, self._n_classes = nominal, n_classes
+
+    def run(
+        self,
+        rows: NDArray[np.float64],
+        classes: NDArray[np.int32],
+        weights: ArrayLike | None = None,
+        explain: bool = False,
+        answer_all: bool = False,
+    ) -> Predictions:
+        """Predict the rows whose class is -1 and learn the others, in order.
+
+        NaN and infinity are missing; nominal cells hold codes from 0. With `answer_all`, a row that is
+        learned is predicted first.
+        """
+        rows, classes = _for_kernel(rows, np.float64), _for_kernel(classes, np.int32)
+        n_rows = len(classes)
+        if classes.ndim != 1 or rows.shape != (n_rows, len(self._nominal)):
+            raise ValueError(
+                f"expected one class a row and {len(self._nominal)} columns, "
+                f"got rows of shape {rows.shape} and classes of shape {classes.shape}"
+            )
+        weights = _UNWEIGHTED if weights is None else checked_weights(weights, n_rows)
+        predicted = np.empty(n_rows, np.int32)
+        probabilities = np.zeros((n_rows, self._n_classes))
+        steps = np.zeros((n_rows, self.settings.max_depth), layout.STEP) if explain else _NO_STEPS
+        row = output = 0
+        while True:
+            row, output = run_rows(
+                self.model, rows, classes, weights, answer_all, row, output, predicted, probabilities, steps
+            )
+            if row == n_rows:
+                break
+            if row == BAD_CLASS:
+                raise ValueError(f"classes must be -1, or at least 0 and below {self._n_classes}")
+            self.model = with_room(self.model)
+        paths = _as_paths(steps[:output]) if explain else None
+        return Predictions(predicted[:output], probabilities[:output], paths)
+
+    def to_bytes(self) -> bytes:
+        return save_model(self.model, self.settings)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Load what `to_bytes` wrote, or raise a `StateError`."""
+        learner = cls.__new__(cls)
+        learner.model, learner.settings = load_model(data)
+        learner._nominal, learner._n_classes = learner.model.nominal.tolist(), learner.model.counts.shape[1]
+        return learner
+
+    @property
+    def n_nodes(self) -> int:
+        """The nodes of the tree, and of the background tree while there is one."""
+        return int(self.model.head["n_nodes"][0])
+
+    @property
+    def n_restructurings(self) -> int:
+        """How often an inner node has changed its test."""
+        return int(self.model.head["n_restructurings"][0])
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the nodes and statistics in use, which is what `max_bytes` limits."""
+        return bytes_in_use(self.model.head)
+
+
+def compile_kernels() -> None:
+    """Compile, or load from the cache, everything that a `TreeLearner` can call."""
+    learner = TreeLearner(TreeSettings())
+    learner.reshape([True], 1)
+    learner.run(np.zeros((1, 1)), np.zeros(1, np.int32))
+    _ = TreeLearner.from_bytes(learner.to_bytes()).nbytes
+
+
+def checked_weights(weights: ArrayLike, n_rows: int) -> NDArray[np.float64]:
+    checked = _for_kernel(weights, np.float64)
+    if checked.shape != (n_rows,):
+        raise ValueError(f"expected {n_rows} weights, one a row, got shape {checked.shape}")
+    valid = (checked >= 0) & (checked <= layout.MAX_WEIGHT)
+    if not valid.all():
+        raise ValueError(f"a weight must be from 0 to {layout.MAX_WEIGHT:g}, not {checked[~valid][0]}")
+    return checked
+
+
+def as_step(column: int, test: int, branch: int, missing: int, value: float) -> Step:
+    """The condition that holds on one branch of a test."""
+    if test == layout.MULTIWAY:
+        return Step(column, "==", float(branch), bool(missing))
+    if test == layout.EQUALS:
+        return Step(column, "==" if branch == layout.YES else "!=", value, bool(missing))
+    return Step(column, "<=" if branch == layout.YES else ">", value, bool(missing))
+
+
+def _as_paths(steps: layout.Records) -> list[list[Step]]:
+    lengths = np.count_nonzero(steps["test"], axis=1).tolist()
+    return [[as_step(*step) for step in path[:n].tolist()] for path, n in zip(steps, lengths, strict=True)]
+
+
+def _for_kernel(values: ArrayLike, dtype: type) -> layout.Records:
+    """Any other kind of array, even a read-only one, would compile the kernel once more."""
+    array: layout.Records = np.asarray(values, dtype)
+    return array if array.flags.carray else array.copy()

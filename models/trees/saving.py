@@ -1,0 +1,240 @@
+"""A model as plain arrays: nodes in preorder with their parents, then their blocks and cells.
+
+Slot numbers, links and the hash table are not saved. They are rebuilt from arrays that have been
+checked, so no state, however altered, can send a kernel out of bounds.
+"""
+
+from typing import Annotated, Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.state import SavedArrays, StateError, pack_state, unpack_state
+from thalweg.models.trees import layout
+from thalweg.models.trees.layout import NONE, Integers, Model, Records, entry
+from thalweg.models.trees.links import list_preorder
+from thalweg.models.trees.settings import TreeSettings
+from thalweg.models.trees.storage import empty_model, indexed, widened
+
+_KIND = "tree"
+_FORMAT = 1
+_NODE_INTEGERS = ("parent", "branch", "test", "column", "events", "visited")
+_NODE_FLOATS = ("value", "observed", "majority_score", "bayes_score")
+_CELL_INTEGERS = ("node", "column", "code")
+
+_Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
+
+
+class _Metadata(msgspec.Struct):
+    settings: TreeSettings
+    nominal: list[bool]
+    n_classes: Annotated[int, msgspec.Meta(ge=0, le=2**24)]
+    learned_width: _Count
+    learned_classes: _Count
+    clock: _Count
+    n_restructurings: _Count
+
+
+def preorder(model: Model) -> Integers:
+    """The slots of the main tree's nodes, then those of the background tree's."""
+    order = np.empty(model.head[0]["n_nodes"], np.int64)
+    list_preorder(model.nodes, model.roots, order)
+    return order
+
+
+def save_model(model: Model, settings: TreeSettings) -> bytes:
+    head, order = model.head[0], preorder(model)
+    width, n_classes = int(head["width"]), int(head["n_classes"])
+    position = np.full(len(model.nodes) + 1, NONE)  # the last entry maps NONE to itself
+    position[order] = np.arange(len(order))
+    nodes = model.nodes[order]
+    nodes["parent"] = position[nodes["parent"]]
+    block_of = model.block_of[order, :n_classes]
+
+    totals = np.flatnonzero((model.cells["node"] != NONE) & (model.cells["code"] == NONE))
+    totals = totals[np.lexsort((model.cells["column"][totals], position[model.cells["node"][totals]]))]
+    cell_order = np.empty(head["n_cells"], np.int64)
+    _list_cells(model.cells, totals, cell_order)
+    cells = model.cells[cell_order]
+    cells["node"] = position[cells["node"]]
+
+    metadata = _Metadata(
+        settings,
+        model.nominal.tolist(),
+        model.counts.shape[1],
+        width,
+        n_classes,
+        int(head["clock"]),
+        int(head["n_restructurings"]),
+    )
+    arrays: dict[str, NDArray[Any]] = {
+        "node_integers": np.array([nodes[name] for name in _NODE_INTEGERS]),
+        "node_floats": np.array([nodes[name] for name in _NODE_FLOATS]),
+        "counts": model.counts[order, :n_classes],
+        "has_block": (block_of != NONE).view(np.uint8),
+        "blocks": model.blocks[block_of[block_of != NONE], :, :width],
+        "cells": np.array([cells[name] for name in _CELL_INTEGERS]),
+        "cell_counts": model.cell_counts[cell_order, :n_classes],
+        "scales": model.scales[:, :width],
+        "windows": model.windows[:, : np.count_nonzero(model.windows[:, :, 0].any(axis=0))],
+    }
+    return pack_state(_KIND, _FORMAT, metadata, arrays)
+
+
+def load_model(data: bytes) -> tuple[Model, TreeSettings]:
+    saved, arrays = unpack_state(data, _KIND, _FORMAT, _Metadata)
+    width, n_classes = saved.learned_width, saved.learned_classes
+    _require(width <= len(saved.nominal) and n_classes <= saved.n_classes, "its sizes disagree")
+    nominal = np.array(saved.nominal[:width], np.bool_)
+    nodes = _load_nodes(arrays, saved, nominal)
+    cells = _load_cells(arrays, len(nodes), nominal)
+    has_block = arrays.take("has_block", np.uint8, (len(nodes), n_classes)) != 0
+    blocks = _load_blocks(arrays, int(has_block.sum()), width)
+    block_of = np.full(has_block.shape, NONE)
+    block_of[has_block] = np.arange(len(blocks))
+
+    model = empty_model(saved.settings)._replace(
+        nodes=nodes,
+        counts=_load_weights(arrays, "counts", (len(nodes), n_classes)),
+        block_of=block_of,
+        blocks=blocks,
+        cells=cells,
+        cell_counts=_load_weights(arrays, "cell_counts", (len(cells), n_classes)),
+        scales=arrays.take("scales", np.float64, (layout.SCALE_ROWS, width)),
+    )
+    _require(np.isfinite(model.scales).all(), "a scale is not finite")
+    _load_windows(arrays, model.windows)
+    roots = np.flatnonzero(nodes["parent"] == NONE)
+    _require(len(roots) <= (2 if saved.settings.kind == "plastic-a" else 1), "it has too many roots")
+    model.roots[: len(roots)] = roots
+    head = model.head[0]
+    head["width"], head["n_classes"] = width, n_classes
+    head["clock"], head["n_restructurings"] = saved.clock, saved.n_restructurings
+    head["n_nodes"], head["n_blocks"], head["n_cells"] = len(nodes), len(blocks), len(cells)
+    return indexed(widened(model, saved.nominal, saved.n_classes)), saved.settings
+
+
+def _load_nodes(arrays: SavedArrays, saved: _Metadata, nominal: NDArray[np.bool_]) -> Records:
+    integers = arrays.take("node_integers", np.int64, (len(_NODE_INTEGERS), None))
+    floats = arrays.take("node_floats", np.float64, (len(_NODE_FLOATS), integers.shape[1]))
+    nodes = np.zeros(integers.shape[1], layout.NODE)
+    for name, values in zip(_NODE_INTEGERS + _NODE_FLOATS, (*integers, *floats), strict=True):
+        nodes[name] = values
+    parent, branch, test, column, events, visited = integers
+    _require(np.isfinite(floats).all() and (nodes["observed"] >= 0).all(), "a node's numbers are invalid")
+    _require(
+        ((visited >= 0) & (visited <= saved.clock) & (events >= 0)).all(), "a node's counters are invalid"
+    )
+    _require(((parent >= NONE) & (parent < np.arange(len(nodes)))).all(), "a node precedes its parent")
+    _link_nodes(nodes)
+    _require((nodes["depth"] <= saved.settings.max_depth).all(), "it is deeper than its limit")
+
+    is_leaf, is_child = test == layout.LEAF, parent != NONE
+    tested = column[~is_leaf]
+    _require(
+        ((test >= layout.LEAF) & (test <= layout.MULTIWAY) & (is_leaf == (column == NONE))).all()
+        and ((tested >= 0) & (tested < len(nominal))).all()
+        and (nominal[tested] == (test[~is_leaf] != layout.AT_MOST)).all(),
+        "a test does not fit its column",
+    )
+    parents, branches = parent[is_child], branch[is_child]
+    n_children = np.bincount(parents, minlength=len(nodes))
+    last_branch = np.where(test[parents] == layout.MULTIWAY, layout.MAX_CODE, layout.NO)
+    _require(
+        np.where(test == layout.MULTIWAY, n_children > 0, n_children == 2 * ~is_leaf).all()
+        and ((branches >= 0) & (branches <= last_branch)).all()
+        and len(np.unique(parents << 32 | branches)) == len(parents),
+        "a node's children do not fit its test",
+    )
+    return nodes
+
+
+def _load_cells(arrays: SavedArrays, n_nodes: int, nominal: NDArray[np.bool_]) -> Records:
+    node, column, code = arrays.take("cells", np.int64, (len(_CELL_INTEGERS), None))
+    cells = np.zeros(len(node), layout.CELL)
+    if len(cells) == 0:
+        return cells
+    _require(
+        ((node >= 0) & (node < n_nodes) & (column >= 0) & (column < len(nominal))).all()
+        and ((code >= NONE) & (code <= layout.MAX_CODE)).all()
+        and nominal[column].all(),
+        "a category does not fit its node or column",
+    )
+    step = np.diff(node * len(nominal) + column, prepend=-1)
+    starts = np.flatnonzero(step)
+    sizes = np.diff(starts, append=len(cells)) - 1
+    _require(
+        ((step >= 0) & ((step > 0) == (code == NONE))).all()
+        and sizes.all()
+        and len(np.unique(np.cumsum(step > 0) << 32 | (code + 1))) == len(cells),
+        "its categories are out of order",
+    )
+    cells["node"], cells["column"], cells["code"] = node, column, code
+    cells["next"] = np.arange(1, len(cells) + 1)
+    cells["next"][starts + sizes] = NONE
+    cells["size"][starts] = sizes
+    return cells
+
+
+def _load_blocks(arrays: SavedArrays, n_blocks: int, width: int) -> NDArray[np.float64]:
+    blocks = arrays.take("blocks", np.float64, (n_blocks, layout.BLOCK_ROWS, width))
+    extremes = [layout.LOW, layout.HIGH]
+    _require(
+        np.isfinite(np.delete(blocks, extremes, axis=1)).all()
+        and (blocks[:, [layout.WEIGHT, layout.SQUARES]] >= 0).all()
+        and (blocks[:, layout.LOW] >= -layout.MAX_VALUE).all()
+        and (blocks[:, layout.HIGH] <= layout.MAX_VALUE).all(),
+        "a feature's statistics are invalid",
+    )
+    if width == 0:  # a free block keeps its link in the first column, so there always is one
+        blocks = np.zeros((n_blocks, layout.BLOCK_ROWS, 1))
+        blocks[:, extremes, 0] = np.inf, -np.inf
+    return blocks
+
+
+def _load_weights(arrays: SavedArrays, name: str, shape: tuple[int, int]) -> NDArray[np.float64]:
+    weights = arrays.take(name, np.float64, shape)
+    _require(((weights >= 0) & (weights < 1e100)).all(), "a class weight is invalid")
+    return weights
+
+
+def _load_windows(arrays: SavedArrays, windows: Integers) -> None:
+    saved = arrays.take("windows", np.int64, (2, None, windows.shape[2]))
+    n_levels, lengths = saved.shape[1], saved[:, :, 0]
+    _require(
+        n_levels <= windows.shape[1]
+        and (saved >= 0).all()
+        and (lengths <= layout.BUCKETS_PER_LEVEL).all()
+        and (saved[:, :, 1:] <= 1 << np.arange(n_levels)[:, None]).all()
+        and ((lengths[:, :-1] > 0) | (lengths[:, 1:] == 0)).all(),
+        "an error window is invalid",
+    )
+    windows[:, :n_levels] = saved
+
+
+def _require(condition: object, fault: str) -> None:
+    if not condition:
+        raise StateError(f"the saved {_KIND} is damaged: {fault}")
+
+
+@entry
+def _list_cells(cells: Records, totals: Integers, order: Integers) -> None:
+    position = 0
+    for cell in totals:
+        while cell != NONE:
+            order[position] = cell
+            position += 1
+            cell = cells[cell].next
+
+
+@entry
+def _link_nodes(nodes: Records) -> None:
+    for node in range(len(nodes)):
+        parent = nodes[node].parent
+        nodes[node].child = nodes[node].sibling = NONE
+        nodes[node].depth = 0 if parent == NONE else nodes[parent].depth + 1
+    for node in range(len(nodes) - 1, -1, -1):
+        parent = nodes[node].parent
+        if parent != NONE:
+            nodes[node].sibling, nodes[parent].child = nodes[parent].child, node
