@@ -13,12 +13,17 @@ _MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL",
 _MISSING_NUMBERS = frozenset(
     (*map(str.lower, _MISSING), "none", "nil", "missing", "n.a.", "-nan", "-", "--", "–", "—", ".")
 )
+# A currency or percent sign beside a number is dropped: "12%" is 12.
+SYMBOLS = "$€£¥%"
 _SPACES = " \xa0\u202f\u2009'’"
 
 
 def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
     whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+)"
-    return re.compile(rf"[-+−]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?")
+    digits = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
+    return re.compile(
+        rf"(?:[-+−]?(?:[{SYMBOLS}][{_SPACES}]?)?|[{SYMBOLS}][-−]){digits}(?:[{_SPACES}]?[{SYMBOLS}])?"
+    )
 
 
 # By decimal mark. With None the file has shown neither, so "1,234" cannot be read.
@@ -28,11 +33,12 @@ _NUMBERS = {
     None: _number_pattern(".", _SPACES),
 }
 _TO_PYTHON = {
-    ".": str.maketrans("−", "-", "," + _SPACES),
-    ",": str.maketrans("−,", "-.", "." + _SPACES),
-    None: str.maketrans("−", "-", _SPACES),
+    ".": str.maketrans("−", "-", "," + _SPACES + SYMBOLS),
+    ",": str.maketrans("−,", "-.", "." + _SPACES + SYMBOLS),
+    None: str.maketrans("−", "-", _SPACES + SYMBOLS),
 }
-_INFINITY = re.compile(r"(?i)[-+]?inf(inity)?")
+_INFINITY = re.compile(r"(?ai)[-+]?inf(inity)?")
+_MEMO_SIZE = 50_000
 
 
 def is_number(cell: str) -> bool:
@@ -80,9 +86,7 @@ class Notation:
         declared = {text.strip() for text in missing}
         self._missing = _MISSING | declared
         # So that --missing -200 also covers "-200.0" and "-200,0".
-        parsed = (
-            self.parse(text) if self.parse(text) is not None else _parse(text, ".") for text in declared
-        )
+        parsed = [_parse(text, mark) for text in declared for mark in (decimal, None)]
         self.missing_numbers = {number for number in parsed if number is not None}
 
     def parse(self, text: str) -> float | None:
@@ -107,7 +111,7 @@ class Notation:
 
     def category(self, cell: str) -> str | None:
         """Read a cell of a text column. Spreadsheets write TRUE where events have true."""
-        text = cell.strip()
+        text = cell.rstrip("\0").strip()
         if text in self._missing:
             return None
         return text.lower() if text in ("TRUE", "True", "FALSE", "False") else text
@@ -121,7 +125,7 @@ class Notation:
         # Leading zeros are part of a code, and a long one has more digits than a float keeps.
         if text is None or number is None or text.isdigit() or abs(number) >= 2**53:
             return text
-        return as_text(number)
+        return as_text(number) if text.strip(SYMBOLS) == text else text
 
 
 def _parse(text: str, decimal: str | None) -> float | None:
@@ -142,7 +146,7 @@ class Memo(dict[str, Value]):
     def __missing__(self, cell: str) -> Value:
         value = self._read(cell)
         if len(cell) <= 64:
-            if len(self) >= 50_000:
+            if len(self) >= _MEMO_SIZE:
                 self.clear()
             self[cell] = value
         return value

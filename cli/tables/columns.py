@@ -1,6 +1,7 @@
 """Each column's role and type, from the flags and a sample."""
 
 import difflib
+import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -112,7 +113,7 @@ def _find(wanted: str, names: list[str], flag: str) -> int:
 
 
 def _fold(name: str) -> str:
-    return " ".join(name.replace("_", " ").casefold().split())
+    return " ".join(unicodedata.normalize("NFC", name).replace("_", " ").casefold().split())
 
 
 def _list_names(names: list[str]) -> str:

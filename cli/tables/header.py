@@ -7,113 +7,65 @@ from statistics import median_low
 
 from thalweg.cli.tables.cells import is_absent, is_number
 from thalweg.cli.tables.records import FILLER
-from thalweg.cli.tables.terms import TableError, TableOptions, quote
+from thalweg.cli.tables.terms import Record, TableError, TableOptions, quote
 
 Cells = list[str]
 
 
-def find_start(rows: list[Cells], options: TableOptions) -> tuple[int, bool]:
+def find_start(records: list[Record], options: TableOptions, warnings: list[str]) -> tuple[int, bool]:
     """Return how many title rows come first, and whether a header follows them."""
-    rows = [[cell.strip(FILLER) for cell in row] for row in rows]
+    rows = [[cell.strip(FILLER) for cell in cells] for _, cells, _, _ in records]
+    start, has_header = _locate(rows, options)
+    line = records[start][0]
+    if start:
+        warnings.append(f"The text above line {line} is skipped as a title: {quote(records[0][2])}.")
+    if options.header is None and not has_header:
+        warnings.append(
+            f"Line {line} looks like data, so columns are called column_1, column_2 and so on. "
+            "If it holds their names, pass --header."
+        )
+    elif options.header is None and (any(map(is_number, rows[start])) or _recurring(rows, start)):
+        warnings.append(f"Line {line} is read as the header. If it is data, pass --no-header.")
+    return start, has_header
+
+
+def _locate(rows: list[Cells], options: TableOptions) -> tuple[int, bool]:
+    def is_word(cell: str) -> bool:
+        return not (is_number(cell) or is_absent(cell) or cell in options.missing)
+
+    columns = zip_longest(*rows[1:], fillvalue="")
+    numeric = [0 < sum(map(is_number, cells)) >= sum(map(is_word, cells)) for cells in columns]
     filled = [sum(map(bool, row)) for row in rows]
     usual = median_low(filled[len(rows) // 2 :])
-    numeric = [
-        0 < sum(map(is_number, column)) >= sum(_is_word(cell, options) for cell in column)
-        for column in zip_longest(*rows[1:], fillvalue="")
-    ]
+    # A title fills at most half as many cells as a row of the table does. A blank corner counts as filled.
+    wide = [index for index, row in enumerate(rows) if (filled[index] + (not row[0])) * 2 > usual] or [0]
 
-    def has_word_over_numbers(row: Cells) -> bool:
-        return any(
-            holds_numbers and _is_word(cell, options)
-            for holds_numbers, cell in zip(numeric, row, strict=False)
-        )
-
-    # A title fills at most half as many cells as a row of the table does.
-    wide = [index for index in range(len(rows)) if filled[index] * 2 > usual] or [0]
-    data = next((i for i in wide if filled[i] >= usual and not has_word_over_numbers(rows[i])), len(rows))
-    headers = [index for index in wide if index < data and has_word_over_numbers(rows[index])]
-    start = max(headers, key=filled.__getitem__) if headers else wide[0]
-    has_header = options.header
-    if has_header is None:
-        has_header = bool(headers) or _is_header(rows[start], rows[start + 1 :])
-    if has_header:
+    # Of the rows above the first full row of data, the header has the most words over columns of numbers.
+    scores = {}
+    for index in wide:
+        words = sum(is_word(cell) for cell, wanted in zip(rows[index], numeric, strict=False) if wanted)
+        if words and _recurring(rows, index) * 2 <= filled[index]:
+            scores[index] = (words, filled[index])
+        elif filled[index] >= usual:
+            break
+    start = max(scores, key=scores.__getitem__, default=wide[0])
+    if options.header or (options.header is None and (scores or _is_header(rows, start))):
         return start, True
     # With no header to mark the start, a sparse row may be data: only lone words are titles.
-    titles = (filled[index] == 1 and _is_word(rows[index][0], options) for index in range(start))
-    return next((index for index, is_title in enumerate(titles) if not is_title), start), False
+    return next((i for i in range(start) if filled[i] > 1 or not is_word(rows[i][0])), start), False
 
 
-def name_columns(header: Cells | None, rows: list[Cells], warnings: list[str]) -> list[str]:
-    """Return a distinct name for each column up to the last that is used, or "" for one to leave out."""
-    width = Counter(map(len, rows)).most_common(1)[0][0]
-    columns = [[cell.strip(FILLER) for cell in column] for column in zip_longest(*rows, fillvalue="")]
-    # A few stray cells to the right of the table do not make a column.
-    least = 1 if header is None else len(rows) / 2
-    used = [index < width and sum(map(bool, column)) >= least for index, column in enumerate(columns)]
-    names = [" ".join(cell.strip(FILLER).split()) for cell in header or ()]
-    if header is not None:
-        names = _align(names, used, columns[0])
-    names += [""] * (len(used) - len(names))
-    taken = set(names)
-    for index, name in enumerate(names):
-        if not name and index < len(used) and used[index]:
-            if header is not None and index == 0 and _are_row_names(columns[0]):
-                warnings.append("The first column has no name and holds row names, so it is left out.")
-                continue
-            names[index] = _free_name(f"column_{index + 1}", taken)
-            if header is not None:
-                warnings.append(f"Column {index + 1} has no name, so it is called {names[index]!r}.")
-    _rename_repeats(names, taken, warnings)
-    while names and not names[-1]:
-        names.pop()
-    return names
+def _is_header(rows: list[Cells], index: int) -> bool:
+    """Judge a first row that has no word over a column of numbers."""
+    if any(map(is_number, rows[index])):
+        return _counts_up(rows[index]) and not any(map(_counts_up, rows[index + 1 :]))
+    return _recurring(rows, index) * 2 <= len(rows[index])
 
 
-def _align(names: list[str], used: list[bool], first_column: Cells) -> list[str]:
-    """Fit the header to the rows. R writes no name above its row names, and pandas a stand-in."""
-    width = max((index + 1 for index, is_used in enumerate(used) if is_used), default=0)
-    if names[0] == "Unnamed: 0":
-        names[0] = ""
-    if width <= len(names):
-        return names
-    if width == len(names) + 1 > 2 and _are_row_names(first_column):
-        return ["", *names]
-    raise TableError(
-        f"the header has {len(names)} names, from {quote(names[0])}, but the rows have {width} cells. "
-        "Name every column, or set --separator or --no-header."
-    )
-
-
-def _rename_repeats(names: list[str], taken: set[str], warnings: list[str]) -> None:
-    seen = set()
-    for index, name in enumerate(names):
-        if name and name in seen:
-            names[index] = _free_name(name, taken)
-            warnings.append(
-                f"Column {index + 1} repeats the name {quote(name)}, so it is called {quote(names[index])}."
-            )
-        seen.add(name)
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    if name in taken:
-        name = next(numbered for n in count(2) if (numbered := f"{name}_{n}") not in taken)
-    taken.add(name)
-    return name
-
-
-def _is_word(cell: str, options: TableOptions) -> bool:
-    return not (is_number(cell) or is_absent(cell) or cell in options.missing)
-
-
-def _is_header(row: Cells, below: list[Cells]) -> bool:
-    """Judge a first row that has no word above a column of numbers."""
-    if any(map(is_number, row)):
-        return _counts_up(row) and not any(map(_counts_up, below))
-    # Names do not come back as values of their own columns.
-    others = [other for other in below if other != row]
-    recurring = sum(cell in column for cell, column in zip(row, zip_longest(*others), strict=False) if cell)
-    return recurring * 2 <= len(row)
+def _recurring(rows: list[Cells], index: int) -> int:
+    """Count the row's cells that come back in their own columns, which names seldom do."""
+    columns = zip_longest(*(row for row in rows[index + 1 :] if row != rows[index]))
+    return sum(cell in column for cell, column in zip(rows[index], columns, strict=False) if cell)
 
 
 def _counts_up(row: Cells) -> bool:
@@ -123,7 +75,61 @@ def _counts_up(row: Cells) -> bool:
     return whole and len(numbers) >= 3 and all(int(b) == int(a) + 1 for a, b in pairwise(numbers))
 
 
+def name_columns(header: Cells | None, rows: list[Cells], warnings: list[str]) -> list[str]:
+    """Return a distinct name for each column up to the table's last, or "" for one to leave out."""
+    usual_length = Counter(map(len, rows)).most_common(1)[0][0]
+    columns = [[cell.strip(FILLER) for cell in cells] for cells in zip_longest(*rows, fillvalue="")]
+    filled = [sum(map(bool, cells)) for cells in columns[:usual_length]]
+    # A few stray cells to the right of the header do not make a column.
+    least = 1 if header is None else len(rows) / 2
+    width = max((place for place, cells in enumerate(filled, 1) if cells >= least), default=1)
+    if header is None:
+        return [f"column_{place}" for place in range(1, width + 1)]
+
+    names = _fit_header(header, width, columns[0])
+    taken = set(names)
+    for index, name in enumerate(names.copy()):
+        if name and names.index(name) == index:
+            continue
+        if name:
+            names[index] = _free_name(name, taken)
+            outcome = f"repeats the name {quote(name)}, so it is called {quote(names[index])}"
+        elif index >= len(filled) or not filled[index]:
+            outcome = "has no name and starts empty, so it is left out"
+        elif index == 0 and _are_row_names(columns[0]):
+            outcome = "has no name and holds row names, so it is left out"
+        else:
+            names[index] = _free_name(f"column_{index + 1}", taken)
+            outcome = f"has no name, so it is called {quote(names[index])}"
+        warnings.append(f"Column {index + 1} {outcome}.")
+    return names
+
+
+def _fit_header(header: Cells, width: int, first_column: Cells) -> list[str]:
+    """Line the names up with the rows. Above row names, R writes no cell and pandas may write a stand-in."""
+    names = [" ".join(cell.strip(FILLER).split()) for cell in header]
+    if names[0] == "Unnamed: 0":
+        names[0] = ""
+    if width == len(names) + 1 > 2 and _are_row_names(first_column):
+        names.insert(0, "")
+    if width > len(names):
+        raise TableError(
+            f"the rows have {width} cells, but the header that starts with {quote(names[0])} has "
+            f"{len(names)}. Name every column, or set --separator or --no-header."
+        )
+    while len(names) > width and not names[-1]:
+        names.pop()
+    return names
+
+
 def _are_row_names(column: Cells) -> bool:
     """Row names are words or whole numbers, and hardly ever repeat."""
     measured = any(is_number(cell) and not cell.isdigit() for cell in column)
     return not measured and len(set(column)) >= len(column) * 0.9
+
+
+def _free_name(name: str, taken: set[str]) -> str:
+    if name in taken:
+        name = next(numbered for n in count(2) if (numbered := f"{name}_{n}") not in taken)
+    taken.add(name)
+    return name

@@ -13,6 +13,7 @@ _SEPARATORS = "\t;|,"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";", "pipe": "|"}
 # What a spreadsheet leaves in an empty row or column, even when saved again with another separator.
 FILLER = _SEPARATORS + " \xa0\n\x1a"
+EMPTY_ROW = FILLER + '"'
 
 
 def named_separator(option: str) -> str:
@@ -24,16 +25,17 @@ def named_separator(option: str) -> str:
 
 
 def detect_separator(lines: list[tuple[int, str]]) -> str:
-    """Of the separators that split most lines evenly, choose the one that lays bare the most numbers."""
+    """Choose the separator that splits all or most lines evenly, then the one that gives most numbers."""
     for candidates in (_SEPARATORS, " "):
         scores = {}
         for separator in candidates:
-            rows = [cells for _, cells, text, _ in split_records(lines, separator) if text.strip(FILLER)]
+            rows = [cells for _, cells, text, _ in split_records(lines, separator) if text.strip(EMPTY_ROW)]
             split = [cells for cells in rows if len(cells) > 1]
             if len(split) * 2 >= len(rows) > 0:
                 width, even = Counter(map(len, split)).most_common(1)[0]
                 numbers = sum(is_number(cell) for cells in split if len(cells) == width for cell in cells)
-                scores[separator] = (even * 4 >= len(rows) * 3, numbers / (even * width), even)
+                evenness = (even == len(rows)) + (even * 4 >= len(rows) * 3)
+                scores[separator] = (evenness, numbers / (even * width), even)
         # Spaces also occur in a single column of text, so they must split evenly and give numbers.
         if scores and (candidates != " " or all(scores[" "])):
             return max(scores, key=scores.__getitem__)
@@ -57,7 +59,7 @@ def split_records(lines: Iterable[tuple[int, str]], separator: str) -> Iterator[
         number, line = numbered
         if '"' not in line:
             line = line.rstrip("\n")
-            yield number, line.split(None if separator == " " else separator), line, None
+            yield number, line.split(None if separator == " " else separator) or [line], line, None
             continue
         taken[:] = [numbered]
         cells = None

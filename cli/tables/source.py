@@ -5,6 +5,7 @@ import gzip
 import io
 import os
 import re
+import unicodedata
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -61,6 +62,7 @@ class Source:
         self._size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else 0
         self._line = 0
         self._finished = False
+        self._fell_back = False
 
     @property
     def fraction_read(self) -> float:
@@ -76,30 +78,30 @@ class Source:
         """Yield each line with its number, ended by "\\n" whatever the file uses."""
         with self._explaining_failures():
             text = self._open_text(encoding)
-            may_fall_back = encoding is None and text.encoding == "utf-8"
-            fell_back = False
+            guessed = encoding is None and text.encoding == "utf-8"
             for self._line, line in enumerate(iter(partial(text.readline, _MAX_LINE_LENGTH), ""), 1):
                 if len(line) == _MAX_LINE_LENGTH:
                     raise TableError(
                         f"line {self._line} passes {_MAX_LINE_LENGTH:,} characters. Save one row a line."
                     )
                 if not line.isascii():
-                    # Files joined end to end have marks on later lines too.
-                    line = line.lstrip("\ufeff")
                     if _UNDECODED_BYTE.search(line):
-                        if not may_fall_back:
-                            raise TableError(
-                                f"line {self._line} is not valid {text.encoding}. Set --encoding."
-                            )
-                        line = line.encode(errors="surrogateescape").decode("cp1252", "replace")
-                        if not fell_back:
-                            warnings.append(
-                                f"Line {self._line} is not UTF-8; such lines are read as Windows-1252. "
-                                "If letters look wrong, set --encoding."
-                            )
-                        fell_back = True
+                        if not guessed:
+                            raise TableError(f"line {self._line} is not {text.encoding}. Set --encoding.")
+                        line = self._as_windows_1252(line, warnings)
+                    # Joined files have marks on later lines too, and macOS stores accents apart.
+                    line = unicodedata.normalize("NFC", line.lstrip("\ufeff"))
                 yield self._line, line
         self._finished = True
+
+    def _as_windows_1252(self, line: str, warnings: list[str]) -> str:
+        if not self._fell_back:
+            self._fell_back = True
+            warnings.append(
+                f"Line {self._line} is not UTF-8; such lines are read as Windows-1252. "
+                "If letters look wrong, set --encoding."
+            )
+        return line.encode(errors="surrogateescape").decode("cp1252", "replace")
 
     def _open_text(self, encoding: str | None) -> io.TextIOWrapper:
         head, stream = _peek(self._file)

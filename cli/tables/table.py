@@ -7,6 +7,7 @@ from operator import getitem, itemgetter
 from pathlib import Path
 from typing import Any, Self
 
+from thalweg.cli.tables.advice import advise
 from thalweg.cli.tables.cells import Memo
 from thalweg.cli.tables.columns import Column, choose_columns
 from thalweg.cli.tables.delimited import read_delimited
@@ -26,6 +27,7 @@ class Table:
         self, path: Path, source: Source, grid: Grid, options: TableOptions, warnings: list[str]
     ) -> None:
         features, target = choose_columns(grid, options, warnings)
+        warnings.extend(advise(features, target, options))
         self.feature_types: dict[str, FeatureType] = {
             column.name: "numeric" if column.numeric else "categorical" for column in features
         }
