@@ -1,4 +1,5 @@
 PYTHON ?= python3
+PORT ?= 9092
 BIN := .venv/bin
 
 .PHONY: setup demo test lint kafka bench lock
@@ -18,7 +19,7 @@ lint: .venv/.dev
 	$(BIN)/lint-imports --no-logo
 
 kafka: .venv/.runtime
-	$(BIN)/python -m tests.support.apache_kafka
+	$(BIN)/python -m tests.support.apache_kafka --port $(PORT)
 
 bench: .venv/.dev
 	$(BIN)/python -m benchmarks.end_to_end

@@ -1,1 +1,31 @@
-"""Events and configuration."""
+"""Events and configuration as msgspec types. The names in `__all__` are public; the submodules are not."""
+
+from thalweg.schemas.config import Config, KafkaConfig, PipelineConfig, TopicNames
+from thalweg.schemas.config_file import ConfigError, load_config
+from thalweg.schemas.events import (
+    DeadLetter,
+    DriftedFeature,
+    DriftEvent,
+    FeatureEvent,
+    LabelEvent,
+    PathStep,
+    Position,
+    Prediction,
+)
+
+__all__ = [
+    "Config",
+    "ConfigError",
+    "DeadLetter",
+    "DriftEvent",
+    "DriftedFeature",
+    "FeatureEvent",
+    "KafkaConfig",
+    "LabelEvent",
+    "PathStep",
+    "PipelineConfig",
+    "Position",
+    "Prediction",
+    "TopicNames",
+    "load_config",
+]

@@ -1,0 +1,3 @@
+from thalweg.cli.main import main
+
+main()

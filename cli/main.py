@@ -1,0 +1,179 @@
+"""The commands and their flags. Each imports what it runs, so that `--help` stays quick."""
+
+import logging
+import signal
+import sys
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from thalweg.cli import options
+from thalweg.cli.tables import TableError, TableOptions, open_table
+from thalweg.cli.terminal import UsageError, print_json, say, warn
+from thalweg.schemas.config import DriftKind, EngineSettings, LeafKind, ModelKind, engine_settings
+from thalweg.schemas.config_file import ConfigError, load_config
+from thalweg.workers.kafka.errors import SetupError, WorkerError
+
+app = typer.Typer(
+    help="Learn and decide on Kafka streams whose labels come late and whose world drifts.",
+    epilog="Example: thalweg demo",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"thalweg {version('thalweg')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _global_flags(
+    _: Annotated[
+        bool, Option("--version", help="Print the version.", callback=_print_version, is_eager=True)
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command(epilog="Example: thalweg demo --brokers localhost:9092")
+def demo(
+    brokers: Annotated[str | None, Option(metavar="B", help="Use this Kafka, not the embedded one.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Stream real data with late labels through a real worker, and show accuracy and drift live."""
+    from thalweg.cli.demo import demo
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the worker is stopped too
+    if as_json:
+        print_json(demo(brokers, lambda line: None))
+    else:
+        demo(brokers, say)
+
+
+@app.command(epilog="Example: thalweg worker -c thalweg.toml")
+def worker(
+    config_file: Annotated[Path, options.CONFIG],
+    data_dir: Annotated[
+        Path | None, Option(metavar="D", help="A folder for Faust's scratch files. All state is in Kafka.")
+    ] = None,
+) -> None:
+    """Run every pipeline of a configuration until SIGTERM or Ctrl-C. Start more workers to scale out."""
+    config = load_config(config_file)
+    from thalweg.workers.kafka.worker import run_worker
+
+    run_worker(config, data_dir)
+
+
+@app.command(epilog="Example: thalweg produce flights.csv -c thalweg.toml --label-delay 500")
+def produce(
+    file: options.File,
+    config_file: Annotated[Path, options.CONFIG],
+    pipeline: options.Pipeline = None,
+    label_delay: options.LabelDelay = 0,
+    rate: Annotated[
+        float | None, Option(min=0.001, metavar="R", help="Send at most R rows a second.")
+    ] = None,
+    id_prefix: Annotated[
+        str, Option(metavar="P", help="Put P before each id. A worker ignores ids that it has just seen.")
+    ] = "",
+    as_json: options.Json = False,
+    target: options.Target = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Send a table as feature and label events. Ids are row numbers from 0."""
+    from thalweg.cli.produce import produce
+
+    config = load_config(config_file)
+    name = options.choose_pipeline(config, pipeline)
+    columns = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
+    with open_table(file, TableOptions(target, *columns, separator, decimal, header, encoding)) as table:
+        result = produce(table, config, name, label_delay, rate, id_prefix)
+    for warning in table.warnings:
+        warn(warning)
+    if as_json:
+        print_json(result)
+    else:
+        say(f"Sent {result['rows']:,} rows and {result['labels']:,} labels; {result['rejected']:,} rejected.")
+
+
+@app.command(epilog="Example: thalweg replay flights.csv.gz --target late --label-delay 500")
+def replay(
+    file: options.File,
+    config_file: Annotated[Path | None, options.CONFIG] = None,
+    pipeline: options.Pipeline = None,
+    model: Annotated[ModelKind | None, Option(help="The tree. Default: plastic-a.")] = None,
+    leaves: Annotated[LeafKind | None, Option(help="How a leaf predicts. Default: adaptive.")] = None,
+    drift: Annotated[DriftKind | None, Option(help="The drift detector's encoder. Default: pca.")] = None,
+    label_delay: options.LabelDelay = 0,
+    seed: Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Put the tree's path on each prediction.")] = False,
+    out: Annotated[Path | None, Option(metavar="DIR", help="Write each output topic as JSON Lines.")] = None,
+    save_state: Annotated[Path | None, Option(metavar="FILE", help="Save the state at the end.")] = None,
+    load_state: Annotated[Path | None, Option(metavar="FILE", help="Continue from a saved state.")] = None,
+    as_json: options.Json = False,
+    target: options.Target = None,
+    ignore: options.Ignore = None,
+    categorical: options.Categorical = None,
+    missing: options.Missing = None,
+    separator: options.Separator = None,
+    decimal: options.Decimal = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+) -> None:
+    """Run a table through the workers' engine, with no broker. Flags override the configuration."""
+    from thalweg.cli import state_file
+    from thalweg.cli.replay import print_summary, replay, start_engine
+
+    if pipeline is not None and config_file is None:
+        raise UsageError("--pipeline names a section of a configuration: give that with -c")
+    if save_state is not None:
+        state_file.check_destination(save_state)
+    loaded = None if load_state is None else state_file.load_state(load_state)
+    settings = EngineSettings() if loaded is None else loaded.settings
+    if config_file is not None:
+        config = load_config(config_file)
+        settings = engine_settings(config.pipelines[options.choose_pipeline(config, pipeline)])
+    columns = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
+    with open_table(file, TableOptions(target, *columns, separator, decimal, header, encoding)) as table:
+        if table.target is None and model is None and loaded is None and config_file is None:
+            model = "none"
+        flags = {"model": model, "leaves": leaves, "drift": drift, "seed": seed, "explain": explain or None}
+        engine = start_engine(options.override(settings, **flags), loaded)
+        result = replay(table, engine, label_delay, out)
+    for warning in table.warnings:
+        warn(warning)
+    if save_state is not None:
+        state_file.save_state(engine, save_state)
+    if as_json:
+        print_json(result)
+    else:
+        print_summary(result)
+
+
+def main() -> None:
+    # The clients' own complaints would bury the one message that names the cause.
+    logging.getLogger("librdkafka").addHandler(logging.NullHandler())
+    try:
+        app(prog_name="thalweg")
+    except (UsageError, ConfigError, TableError, SetupError) as error:
+        warn(str(error))
+        sys.exit(2)
+    except OSError as error:
+        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        sys.exit(2)
+    except WorkerError as error:
+        warn(str(error))
+        sys.exit(1)

@@ -1,0 +1,69 @@
+"""The flags that several commands share, and how they combine with a configuration."""
+
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import msgspec
+from typer import Argument, Option
+
+from thalweg.cli.terminal import UsageError
+from thalweg.schemas.config import Config, EngineSettings
+from thalweg.schemas.config_file import suggest
+
+_FILE = "Reading the file"
+
+File = Annotated[Path, Argument(metavar="FILE", help="A CSV file, plain or gzipped.", show_default=False)]
+CONFIG = Option("-c", "--config", metavar="CONFIG", help="A TOML configuration.", show_default=False)
+Pipeline = Annotated[
+    str | None, Option(metavar="NAME", help="The pipeline, if the configuration has several.")
+]
+LabelDelay = Annotated[
+    int, Option(min=0, metavar="ROWS", help="Give each label this many rows after its features.")
+]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+Target = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="The label column, or 'none'. Default: the last.", rich_help_panel=_FILE),
+]
+Ignore = Annotated[
+    list[str] | None, Option(metavar="COLUMN", help="Leave a column out. Repeatable.", rich_help_panel=_FILE)
+]
+Categorical = Annotated[
+    list[str] | None,
+    Option(metavar="COLUMN", help="Read a column as categories. Repeatable.", rich_help_panel=_FILE),
+]
+Missing = Annotated[
+    list[str] | None,
+    Option(metavar="TEXT", help="A further marker of a missing value. Repeatable.", rich_help_panel=_FILE),
+]
+Separator = Annotated[
+    str | None, Option(metavar="CHARACTER", help="What stands between cells.", rich_help_panel=_FILE)
+]
+Decimal = Annotated[Literal[".", ","] | None, Option(help="The decimal mark.", rich_help_panel=_FILE)]
+Header = Annotated[
+    bool | None,
+    Option("--header/--no-header", help="Whether a row names the columns.", rich_help_panel=_FILE),
+]
+Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding.", rich_help_panel=_FILE)]
+
+
+def choose_pipeline(config: Config, name: str | None) -> str:
+    if name is None and len(config.pipelines) == 1:
+        return next(iter(config.pipelines))
+    if name is None:
+        raise UsageError(
+            f"the configuration has several pipelines: give --pipeline {'|'.join(config.pipelines)}"
+        )
+    if name not in config.pipelines:
+        raise UsageError(f"the configuration has no pipeline {name!r}: {suggest(name, config.pipelines)}")
+    return name
+
+
+def override(settings: EngineSettings, **flags: Any) -> EngineSettings:
+    """Apply the flags that were given, and check the outcome as a configuration is checked."""
+    given = {name: value for name, value in flags.items() if value is not None}
+    try:
+        return msgspec.convert(msgspec.structs.asdict(settings) | given, EngineSettings)
+    except msgspec.ValidationError as error:
+        raise UsageError(str(error)) from None

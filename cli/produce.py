@@ -1,0 +1,63 @@
+"""`thalweg produce`: sends a table to a pipeline's input topics."""
+
+import secrets
+import time
+from typing import Any
+
+from thalweg.cli.row_events import RowEvent, row_events
+from thalweg.cli.tables import Table
+from thalweg.cli.terminal import Rejections, progress
+from thalweg.schemas.config import Config
+from thalweg.workers.kafka import send_order
+from thalweg.workers.kafka.clients import Publisher
+from thalweg.workers.kafka.cluster import Cluster
+
+_CHECK_EVERY_ROWS = 500
+
+
+class EventSender:
+    """Numbers its records, so that the sequencer can restore their order across topics and partitions."""
+
+    def __init__(self, config: Config, pipeline: str) -> None:
+        Cluster(config).prepare_inputs(pipeline)
+        self.rows = self.labels = 0
+        self._topics = config.topics(pipeline)
+        self._publisher = Publisher(config.kafka)
+        self._run = 1 + secrets.randbits(62)
+
+    def send(self, event: RowEvent) -> None:
+        header = send_order.header(self._run, self.rows + self.labels)
+        if event.label is not None:
+            self._publisher.send_now(self._topics.labels, event.value, event.key, headers=header)
+            self.labels += 1
+            return
+        self._publisher.send_now(self._topics.features, event.value, event.key, headers=header)
+        self.rows += 1
+        if self.rows % _CHECK_EVERY_ROWS == 0:
+            self._publisher.check()
+
+    def flush(self) -> None:
+        self._publisher.flush_now()
+
+
+def produce(
+    table: Table, config: Config, pipeline: str, label_delay: int, rate: float | None, id_prefix: str
+) -> dict[str, Any]:
+    sender = EventSender(config, pipeline)
+    rejections = Rejections()
+    events = row_events(table, config.pipelines[pipeline], rejections.add_bad_row, label_delay, id_prefix)
+    started = time.monotonic()
+    with progress("Sending") as show:
+        try:
+            for event in events:
+                if event.label is None:
+                    if rate is not None and (early := started + sender.rows / rate - time.monotonic()) > 0:
+                        time.sleep(early)
+                    if rate is not None or sender.rows % _CHECK_EVERY_ROWS == 0:
+                        show(table.fraction_read, f"{sender.rows:,} rows")
+                sender.send(event)
+        finally:
+            # What was queued before a file turned out to be damaged, or before Ctrl-C, is still sent.
+            sender.flush()
+    rejections.summarise()
+    return {"rows": sender.rows, "labels": sender.labels, "rejected": rejections.count}

@@ -1,0 +1,94 @@
+"""What the commands show: results on standard output, and everything else on standard error."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import msgspec
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
+
+from thalweg.cli.tables import BadRow
+
+_REJECTIONS_SHOWN = 10
+_FEATURES_SHOWN = 3
+
+
+class UsageError(Exception):
+    """A mistake of the user's. The message gives the cause, the place and a remedy."""
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that text from a file cannot steer the terminal."""
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def say(line: str = "") -> None:
+    print(printable(line), flush=True)
+
+
+def warn(line: str) -> None:
+    print(f"thalweg: {printable(line)}", file=sys.stderr, flush=True)
+
+
+def print_json(result: Mapping[str, Any]) -> None:
+    sys.stdout.buffer.write(msgspec.json.encode(result) + b"\n")
+    sys.stdout.flush()
+
+
+def percent(rate: float | None) -> str:
+    return "n/a" if rate is None else f"{rate:.1%}"
+
+
+def describe_baselines(majority: float, no_change: float) -> str:
+    return f"Baselines: majority class {percent(majority)}, latest label {percent(no_change)}"
+
+
+def describe_drift(
+    kind: str, detected_at: int, change_point: int, features: Sequence[str], severity: float
+) -> str:
+    named = ", ".join(features[:_FEATURES_SHOWN])
+    if len(features) > _FEATURES_SHOWN:
+        named += f" and {len(features) - _FEATURES_SHOWN} more"
+    text = f"{kind} drift at row {detected_at:,}, since row {change_point:,}, severity {severity:.3g}"
+    return f"{text}: {named}" if named else text
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[float, str], None]]:
+    """Yield a function that takes the fraction done and a note. It shows nothing off a terminal."""
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        TextColumn("{task.description}", markup=False),
+        TimeRemainingColumn(),
+    )
+    with Progress(
+        *columns,
+        console=Console(stderr=True),
+        transient=True,
+        disable=not sys.stderr.isatty(),
+        redirect_stdout=sys.stdout.isatty(),
+    ) as bar:
+        task = bar.add_task("", total=1.0)
+        yield lambda fraction, note: bar.update(task, completed=fraction, description=note)
+
+
+class Rejections:
+    """Counts the rows that could not be used, and shows the first few."""
+
+    def __init__(self) -> None:
+        self.count = 0
+
+    def add_bad_row(self, row: BadRow) -> None:
+        self.add(f"line {row.line}", row.problem)
+
+    def add(self, place: str, problem: str) -> None:
+        self.count += 1
+        if self.count <= _REJECTIONS_SHOWN:
+            warn(f"rejected {place}: {problem}")
+
+    def summarise(self) -> None:
+        if self.count > _REJECTIONS_SHOWN:
+            warn(f"{self.count:,} rows were rejected in all; `thalweg replay --out DIR` lists every one")

@@ -1,0 +1,71 @@
+"""Turns the bytes of an input record into an event, or says why it cannot."""
+
+import re
+from itertools import accumulate
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from thalweg.schemas.events import FeatureEvent, LabelEvent
+
+Event = TypeVar("Event", FeatureEvent, LabelEvent)
+
+MAX_DEPTH = 64
+
+# The closing quote is optional so that an unclosed string is scanned once, not once per quote in it.
+_STRING = rb'"(?:[^"\\]++|\\.)*+"?'
+_STRINGS = re.compile(_STRING, re.DOTALL)
+_STRINGS_AND_NON_FINITE = re.compile(_STRING + rb"|(-?Infinity|NaN)", re.DOTALL)
+_NOT_BRACKETS = bytes(byte for byte in range(256) if byte not in b"[]{}")
+_BYTE_ORDER_MARK = b"\xef\xbb\xbf"
+
+
+class EventError(ValueError):
+    """A record is no valid event. `reason` is a short, stable name for the cause."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+class EventDecoder(Generic[Event]):
+    """Decodes one kind of event. With `key_field`, that top-level field becomes the attribute `key`."""
+
+    def __init__(self, event_type: type[Event], key_field: str | None = None) -> None:
+        decoded_type: Any = event_type
+        if key_field is not None:
+            key = ("key", Any, msgspec.field(default=None, name=key_field))
+            decoded_type = msgspec.defstruct("KeyedEvent", [key], bases=(event_type,), kw_only=True)
+        self._decode = msgspec.json.Decoder(decoded_type).decode
+
+    def decode(self, value: bytes | None) -> Event:
+        if not value:
+            raise EventError("empty", "the record is a tombstone" if value is None else "the value is empty")
+        # The parser's own limit depends on the depth of the caller's stack, so replay could disagree.
+        if len(value) > MAX_DEPTH and value.count(b"[") + value.count(b"{") > MAX_DEPTH:
+            _check_depth(value)
+        try:
+            event: Event = self._decode(value)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            event = self._decode_leniently(value)
+        return event
+
+    def _decode_leniently(self, value: bytes) -> Any:
+        """Accept a byte order mark, and the bare NaN and Infinity that Python's `json` writes."""
+        value = value.removeprefix(_BYTE_ORDER_MARK)
+        if b"NaN" in value or b"Infinity" in value:
+            value = _STRINGS_AND_NON_FINITE.sub(lambda match: b"null" if match[1] else match[0], value)
+        try:
+            return self._decode(value.decode())
+        except UnicodeDecodeError as error:
+            raise EventError("invalid_utf8", f"byte {error.start} is not valid UTF-8") from None
+        except msgspec.ValidationError as error:
+            raise EventError("invalid_event", str(error)[:300]) from None
+        except msgspec.DecodeError as error:
+            raise EventError("invalid_json", str(error)[:300]) from None
+
+
+def _check_depth(value: bytes) -> None:
+    brackets = _STRINGS.sub(b"", value).translate(None, _NOT_BRACKETS)
+    if any(depth > MAX_DEPTH for depth in accumulate(1 if byte in b"[{" else -1 for byte in brackets)):
+        raise EventError("too_deep", f"arrays and objects are nested more than {MAX_DEPTH} deep")

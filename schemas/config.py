@@ -1,0 +1,165 @@
+"""The configuration's types, defaults and rules."""
+
+import re
+from collections import Counter
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+from thalweg.schemas.events import Label
+
+ModelKind = Literal["plastic-a", "plastic", "efdt", "hoeffding", "none"]
+LeafKind = Literal["adaptive", "majority"]
+DriftKind = Literal["pca", "kpca", "autoencoder", "off"]
+Count = Annotated[int, Meta(ge=1, le=2**31 - 1)]
+
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
+_DURATION_PART = re.compile(r"\s*(\d{1,12}(?:\.\d{1,6})?)\s*(ms|s|m|h|d)\s*")
+_LONGEST_DURATION = 3650 * _MILLISECONDS["d"]
+_TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
+_BROKER = re.compile(r"(?:[A-Za-z0-9._-]+|\[[0-9A-Fa-f:.]+\])(?::([0-9]{1,5}))?")
+_RECORD = re.compile(r"[A-Za-z0-9._-]+:[0-9]{1,9}:[0-9]{1,18}")
+
+
+def milliseconds(duration: str, setting: str = "the duration") -> int:
+    """Read a duration such as "90s", "1.5h" or "1h30m"."""
+    parts = _DURATION_PART.findall(duration)
+    total = round(sum(float(amount) * _MILLISECONDS[unit] for amount, unit in parts))
+    if _DURATION_PART.sub("", duration) or not 0 < total <= _LONGEST_DURATION:
+        raise ValueError(
+            f'{setting} is {duration!r}: give a duration from "1ms" to "3650d", such as "90s", "15m" or "6h"'
+        )
+    return total
+
+
+class _Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class KafkaConfig(_Section, frozen=True, kw_only=True):
+    """The `[kafka]` section."""
+
+    brokers: str | list[str] = "localhost:9092"
+    group: Annotated[str, Meta(min_length=1, max_length=200)] = "thalweg"
+    create_topics: bool = True
+    replication_factor: Annotated[int, Meta(ge=1, le=100)] | None = None
+    session_timeout: str = "10s"
+
+    def __post_init__(self) -> None:
+        if not 1000 <= milliseconds(self.session_timeout, "session_timeout") <= 3_600_000:
+            raise ValueError(f'session_timeout is {self.session_timeout!r}: give "1s" to "1h"')
+        for address in self.addresses:
+            match = _BROKER.fullmatch(address)
+            if match is None or not 0 < int(match[1] or 9092) < 65536:
+                raise ValueError(f"brokers holds {address!r}: give host:port, with commas between several")
+
+    @property
+    def addresses(self) -> list[str]:
+        listed = self.brokers if isinstance(self.brokers, str) else ",".join(self.brokers)
+        return [address.strip() for address in listed.split(",")]
+
+
+class TopicNames(_Section, frozen=True, kw_only=True):
+    """A pipeline's topics. One that is left out is named after the pipeline, such as NAME.features."""
+
+    features: str = ""
+    labels: str = ""
+    predictions: str = ""
+    drift: str = ""
+    dead_letters: str = ""
+    journal: str = ""
+    snapshots: str = ""
+
+
+class EngineSettings(_Section, frozen=True, kw_only=True):
+    """The settings of a pipeline that affect its outputs. They reach the engine through the journal."""
+
+    model: ModelKind = "plastic-a"
+    leaves: LeafKind = "adaptive"
+    drift: DriftKind = "pca"
+    performance_drift: bool = True
+    explain: bool = False
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
+    key_field: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    shards: Annotated[int, Meta(ge=1, le=1024)] = 1
+    feature_types: dict[str, Literal["numeric", "categorical"]] = {}
+    label_wait: str = "6h"
+    default_label: Label | None = None
+    max_pending: Count = 1_000_000
+    max_remembered_ids: Count = 1_000_000
+    max_keys: Count = 100_000
+    max_features: Count = 10_000
+    max_categories: Annotated[int, Meta(ge=1, le=10_000)] = 10_000
+    # The next two keep every output below Kafka's default limit of 1 MB a record.
+    max_classes: Annotated[int, Meta(ge=2, le=1000)] = 1000
+    max_record_bytes: Annotated[int, Meta(ge=1000, le=600_000)] = 500_000
+    max_model_megabytes: Count | None = None
+
+    def __post_init__(self) -> None:
+        milliseconds(self.label_wait, "label_wait")
+        if self.shards > 1 and self.key_field is None:
+            raise ValueError("shards above 1 needs a key_field, because one model lives in one shard")
+        if self.key_field in ("id", "features", "label", "time") or not _is_plain_name(self.key_field or ""):
+            raise ValueError(f"key_field cannot be {self.key_field!r}: name a field such as 'customer'")
+        if self.model == "none" and self.drift == "off":
+            raise ValueError('model = "none" with drift = "off" leaves nothing to do')
+        if self.model == "none" and (self.default_label is not None or self.explain):
+            raise ValueError('default_label and explain need a model, but model is "none"')
+        if self.default_label != self.default_label or len(str(self.default_label)) > 150:
+            raise ValueError("default_label must be a label of at most 150 characters, and not nan")
+
+
+class PipelineConfig(EngineSettings, frozen=True, kw_only=True):
+    """A `[pipelines.NAME]` section."""
+
+    topics: TopicNames = TopicNames()
+    partitions: Annotated[int, Meta(ge=1, le=1024)] = 1
+    journal_retention: str = "7d"
+    snapshot_interval: str = "10s"
+    quarantine: list[str] = []
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        interval = milliseconds(self.snapshot_interval, "snapshot_interval")
+        if milliseconds(self.journal_retention, "journal_retention") < max(10 * interval, 3_600_000):
+            raise ValueError("journal_retention must be at least an hour, and ten times snapshot_interval")
+        for record in self.quarantine:
+            if not _RECORD.fullmatch(record):
+                raise ValueError(f'quarantine holds {record!r}: name a record as "topic:partition:offset"')
+
+
+class Config(_Section, frozen=True, kw_only=True):
+    """A whole configuration file."""
+
+    kafka: KafkaConfig = msgspec.field(default_factory=KafkaConfig)
+    pipelines: dict[str, PipelineConfig] = {}
+
+    def __post_init__(self) -> None:
+        if not self.pipelines:
+            raise ValueError("there is no pipeline: add a section such as [pipelines.flights]")
+        topics = [topic for name in self.pipelines for topic in msgspec.structs.astuple(self.topics(name))]
+        for name in [*self.pipelines, *topics]:
+            if not _TOPIC_NAME.fullmatch(name):
+                raise ValueError(
+                    f"{name!r} cannot name a pipeline or topic: use up to 249 of A-Z a-z 0-9 . _ -"
+                )
+        topic, uses = Counter(topics).most_common(1)[0]
+        if uses > 1:
+            raise ValueError(f"topic {topic!r} has {uses} uses: give each use a topic of its own")
+
+    def topics(self, pipeline: str) -> TopicNames:
+        """Return a pipeline's topics, with the default names filled in."""
+        given = msgspec.structs.asdict(self.pipelines[pipeline].topics)
+        return TopicNames(
+            **{use: name or f"{pipeline}.{use.replace('_', '-')}" for use, name in given.items()}
+        )
+
+
+def engine_settings(pipeline: PipelineConfig) -> EngineSettings:
+    """Leave out the settings that concern Kafka alone."""
+    return EngineSettings(**{name: getattr(pipeline, name) for name in EngineSettings.__struct_fields__})
+
+
+def _is_plain_name(name: str) -> bool:
+    return all(character >= " " and character not in '"\\' for character in name)

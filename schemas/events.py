@@ -1,0 +1,97 @@
+"""The events that Thalweg reads and writes, one JSON object a record."""
+
+from typing import Any, Literal
+
+import msgspec
+
+EventId = str | int | float
+Label = str | bool | int | float
+
+
+class FeatureEvent(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """A row to predict. It may carry its label, which is learned after the prediction."""
+
+    id: EventId
+    features: dict[str, Any]
+    label: Label | None = None
+    time: Any = None
+
+
+class LabelEvent(msgspec.Struct, kw_only=True, gc=False):
+    """The true label of the row with this id."""
+
+    id: EventId
+    label: Label | None
+
+
+class PathStep(msgspec.Struct, kw_only=True):
+    """A condition on the way to the leaf that answered. If `missing`, the row lacked the feature."""
+
+    feature: str
+    operator: str
+    value: float | str | None
+    missing: bool
+
+
+class Prediction(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The answer to one feature event. `label` is null until the model has learned a label."""
+
+    event_id: str
+    id: str
+    key: str | None
+    label: str | None
+    probabilities: dict[str, float]
+    model_version: int
+    labels_learned: int
+    warming_up: bool
+    path: list[PathStep] | None = None
+
+
+class Position(msgspec.Struct, kw_only=True):
+    """A feature event: its id, its time and its place in Kafka."""
+
+    id: str
+    time: str | None
+    topic: str
+    partition: int
+    offset: int
+
+
+class DriftedFeature(msgspec.Struct, kw_only=True):
+    """A feature that changed. A categorical one has no means."""
+
+    name: str
+    score: float
+    mean_before: float | None
+    mean_after: float | None
+
+
+class DriftEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A change in the features (`input`), or a rise in the error rate (`performance`)."""
+
+    event_id: str
+    key: str | None
+    kind: Literal["input", "performance"]
+    onset: Position
+    detection: Position
+    features: list[DriftedFeature]
+    localised: bool
+    severity: float
+    error_rate_before: float | None = None
+    error_rate_after: float | None = None
+
+
+class DeadLetter(msgspec.Struct, kw_only=True):
+    """An input record that was refused. In JSON, `source_key` and `value` are base64."""
+
+    event_id: str
+    id: str | None
+    key: str | None
+    reason: str
+    message: str
+    topic: str
+    partition: int
+    offset: int
+    source_key: bytes | None
+    value: bytes | None
+    truncated: bool

@@ -1,0 +1,152 @@
+"""A one-node Apache Kafka on loopback. Run as a module, it is `make kafka`."""
+
+import argparse
+import base64
+import hashlib
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import AdminClient
+
+POM = Path(__file__).resolve().parents[1] / "pom.xml"
+
+
+def missing_tools():
+    return [tool for tool in ("java", "mvn") if shutil.which(tool) is None]
+
+
+def jar_folder():
+    """Have Maven fetch the jars, once for each version of the pom."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "thalweg"
+    folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
+    if not (folder / "complete").exists():
+        command = [
+            "mvn",
+            "-q",
+            "-B",
+            "-f",
+            POM,
+            "dependency:copy-dependencies",
+            f"-DoutputDirectory={folder}",
+        ]
+        subprocess.run(command, check=True)
+        (folder / "complete").touch()
+    return folder
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class ApacheKafka:
+    def __init__(self, folder, port=None):
+        self.folder = Path(folder)
+        self.address = f"127.0.0.1:{port or free_port()}"
+        self._process = None
+
+    def __enter__(self):
+        controller = f"127.0.0.1:{free_port()}"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://{self.address}",
+            "log.dirs": self.folder / "data",
+            "auto.create.topics.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "share.coordinator.state.topic.replication.factor": 1,
+            "share.coordinator.state.topic.min.isr": 1,
+        }
+        properties = self.folder / "server.properties"
+        properties.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
+        java = [
+            "java",
+            "-Xmx1g",
+            "-XX:+UseSerialGC",
+            "-XX:TieredStopAtLevel=1",
+            "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
+            "-cp",
+            f"{jar_folder()}/*",
+        ]
+        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+        with (self.folder / "kafka.log").open("w") as log:
+            to_log = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
+            storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties]
+            if subprocess.run([*java, *storage], **to_log).returncode:
+                raise self._failure()
+            self._process = subprocess.Popen([*java, "kafka.Kafka", properties], **to_log)
+        try:
+            self._wait_until_ready()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *_):
+        self._process.kill()
+        self._process.wait()
+
+    def wait(self):
+        self._process.wait()
+        raise self._failure()
+
+    def _wait_until_ready(self):
+        admin = AdminClient({"bootstrap.servers": self.address, "log_level": 0})
+        deadline = time.monotonic() + 120
+        while self._process.poll() is None and time.monotonic() < deadline:
+            try:
+                if admin.list_topics(timeout=1).brokers:
+                    return
+            except KafkaException:
+                continue
+        raise self._failure()
+
+    def _failure(self):
+        return RuntimeError(
+            f"Apache Kafka is not running:\n{(self.folder / 'kafka.log').read_text()[-3000:]}"
+        )
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run a throwaway Apache Kafka on loopback until Ctrl-C.")
+    parser.add_argument("--port", type=int, default=9092)
+    port = parser.parse_args().port
+    if missing_tools():
+        sys.exit(f"Apache Kafka needs Java 17 and Maven. Not found: {', '.join(missing_tools())}.")
+    with socket.socket() as probe:
+        if probe.connect_ex(("127.0.0.1", port)) == 0:
+            sys.exit(f"Port {port} is in use. Choose another: make kafka PORT={port + 1}")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="thalweg-kafka-") as folder,
+            ApacheKafka(folder, port) as kafka,
+        ):
+            print(
+                f"Apache Kafka listens on {kafka.address}. Ctrl-C stops it and deletes its data.", flush=True
+            )
+            kafka.wait()
+    except KeyboardInterrupt:
+        pass
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,111 @@
+"""Runs one model's drift detectors, and turns their alarms into events that name rows and features."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.drift.detector import DetectorSettings, InputDetector
+from thalweg.models.drift.errors import ErrorDetector
+from thalweg.schemas.config import DriftKind, EngineSettings
+from thalweg.schemas.events import DriftedFeature, DriftEvent
+from thalweg.workers.engine.partitions import InputPartitions
+from thalweg.workers.engine.rows import Origin
+
+# An event must fit in one Kafka record.
+_MAX_FEATURES_NAMED = 250
+
+
+class SavedWatch(msgspec.Struct):
+    kind: DriftKind
+    inputs: bytes | None
+    input_origins: list[Origin]
+    errors: bytes | None
+    error_origins: list[Origin]
+
+
+class DriftWatch:
+    """Its methods yield each event with the index, in the batch, of the row that raised it."""
+
+    def __init__(self, key: str | None, partitions: InputPartitions, saved: SavedWatch | None = None) -> None:
+        saved = saved or SavedWatch("off", None, [], None, [])
+        self._key = key
+        self._partitions = partitions
+        self._kind = saved.kind
+        self.inputs = None if saved.inputs is None else InputDetector.from_bytes(saved.inputs)
+        self.errors = None if saved.errors is None else ErrorDetector.from_bytes(saved.errors)
+        # The latest rows that each detector saw, as far back as it can place an onset.
+        self._input_origins = saved.input_origins
+        self._error_origins = saved.error_origins
+
+    def configure(self, settings: EngineSettings) -> None:
+        """Start a detector afresh where its setting has changed."""
+        if settings.drift != self._kind:
+            self._kind, self.inputs, self._input_origins = settings.drift, None, []
+            if settings.drift != "off":
+                self.inputs = InputDetector(DetectorSettings(encoder=settings.drift, seed=settings.seed))
+        if not settings.performance_drift or settings.drift == "off" or settings.model == "none":
+            self.errors, self._error_origins = None, []
+        elif self.errors is None:
+            self.errors = ErrorDetector()
+
+    def see_rows(
+        self, rows: NDArray[np.float64], origins: list[Origin], names: list[str]
+    ) -> Iterator[tuple[int, DriftEvent]]:
+        assert self.inputs is not None
+        alarms = self.inputs.update(rows)
+        recent, seen = self._input_origins, self.inputs.rows_seen
+        recent += origins
+        for alarm in alarms:
+            features = [
+                DriftedFeature(
+                    name=names[change.column],
+                    score=change.score,
+                    mean_before=change.mean_before,
+                    mean_after=change.mean_after,
+                )
+                for change in alarm.columns[:_MAX_FEATURES_NAMED]
+            ]
+            onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
+            details = {"features": features, "localised": alarm.localised, "severity": alarm.severity}
+            yield alarm.detected_at - seen + len(origins), self._event("input", onset, detection, details)
+        del recent[: -self.inputs.look_back]
+
+    def see_errors(
+        self, errors: NDArray[np.uint8], origins: list[Origin]
+    ) -> Iterator[tuple[int, DriftEvent]]:
+        assert self.errors is not None
+        alarms = self.errors.update(errors)
+        recent, seen = self._error_origins, self.errors.rows_seen
+        recent += origins
+        for alarm in alarms:
+            onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
+            details = {
+                "features": [],
+                "localised": False,
+                "severity": alarm.severity,
+                "error_rate_before": alarm.rate_before,
+                "error_rate_after": alarm.rate_after,
+            }
+            yield (
+                alarm.detected_at - seen + len(origins),
+                self._event("performance", onset, detection, details),
+            )
+        del recent[: -self.errors.look_back]
+
+    def save(self) -> SavedWatch:
+        inputs = None if self.inputs is None else self.inputs.to_bytes()
+        errors = None if self.errors is None else self.errors.to_bytes()
+        return SavedWatch(self._kind, inputs, self._input_origins, errors, self._error_origins)
+
+    def _event(self, kind: Any, onset: Origin, detection: Origin, details: dict[str, Any]) -> DriftEvent:
+        return DriftEvent(
+            event_id=self._partitions.event_id(kind, detection),
+            key=self._key,
+            kind=kind,
+            onset=self._partitions.position(onset),
+            detection=self._partitions.position(detection),
+            **details,
+        )

@@ -1,0 +1,75 @@
+"""Routes ordered records to shards, and cuts them into frames that fit in a Kafka record."""
+
+import zlib
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import accumulate
+
+from thalweg.schemas.config import EngineSettings
+from thalweg.workers.engine.inputs import InputReader
+from thalweg.workers.engine.journal import Frame, Identity, Records, Source
+
+_FRAME_BYTES = 700_000
+_RECORD_OVERHEAD = 48
+_TRUNCATED_KEY_BYTES = 1024
+
+
+class Framer:
+    def __init__(self, settings: EngineSettings, sources: list[Source]) -> None:
+        self._settings = settings
+        self._sources = sources
+        self._identity = Identity.of(settings)
+        self._reader = InputReader(settings.key_field)
+
+    def settings_frame(self) -> Frame:
+        """It leaves the clock alone, since a backlog may follow."""
+        return Frame(self._identity, now=0, settings=self._settings)
+
+    def idle_frame(self, now: int) -> Frame:
+        return Frame(self._identity, now)
+
+    def frames(self, records: Records, now: int) -> Iterator[tuple[int, Frame]]:
+        """Yield each frame with its shard. `now` is the clock after the last record."""
+        for shard, routed in self._route(records).items():
+            sizes = [len(k or b"") + len(v or b"") for k, v in zip(routed.keys, routed.values, strict=True)]
+            oversized = self._truncate(routed, sizes)
+            ends = list(accumulate([size + _RECORD_OVERHEAD for size in sizes], initial=0))
+            start = 0
+            while start < len(routed):
+                stop = max(start + 1, bisect_right(ends, ends[start] + _FRAME_BYTES) - 1)
+                flagged = {index - start: size for index, size in oversized.items() if start <= index < stop}
+                frame_now = now if stop == len(routed) else routed.clocks[stop]
+                yield shard, self._frame(routed.slice(start, stop), frame_now, flagged)
+                start = stop
+
+    def _frame(self, records: Records, now: int, oversized: dict[int, int]) -> Frame:
+        # A frame lists only its own sources: a pipeline may have a thousand.
+        used = {source: index for index, source in enumerate(sorted(set(records.sources)))}
+        records.sources = [used[source] for source in records.sources]
+        return Frame(
+            self._identity, now, None, [self._sources[source] for source in used], records, oversized
+        )
+
+    def _route(self, records: Records) -> dict[int, Records]:
+        if self._settings.shards == 1:
+            return {0: records}
+        routed = defaultdict(list)
+        for index, source in enumerate(records.sources):
+            _, key = self._reader.identify(
+                self._sources[source].role, records.keys[index], records.values[index]
+            )
+            routed[zlib.crc32((key or "").encode()) % self._settings.shards].append(index)
+        return {shard: records.select(indices) for shard, indices in routed.items()}
+
+    def _truncate(self, records: Records, sizes: list[int]) -> dict[int, int]:
+        limit = self._settings.max_record_bytes
+        if max(sizes, default=0) <= limit:
+            return {}
+        oversized = {index: size for index, size in enumerate(sizes) if size > limit}
+        for index in oversized:
+            key, value = records.keys[index], records.values[index]
+            records.keys[index] = key and key[:_TRUNCATED_KEY_BYTES]
+            records.values[index] = value and value[:limit]
+            sizes[index] = limit + _TRUNCATED_KEY_BYTES
+        return oversized

@@ -1,0 +1,91 @@
+"""The journal's frames: input records in their final order, with the clock and the settings."""
+
+import msgspec
+
+from thalweg.models.state import StateError
+from thalweg.schemas.config import EngineSettings
+
+FORMAT = 1
+_MAGIC = b"THWJ"
+_PREFIX = _MAGIC + bytes([FORMAT])
+
+
+class Source(msgspec.Struct, frozen=True, array_like=True):
+    """An input partition. The topic's id tells a recreated topic from its namesake."""
+
+    role: str
+    topic: str
+    topic_id: str
+    partition: int
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """What is fixed when a pipeline is created. Every frame carries it, so retention cannot lose it."""
+
+    model: str
+    leaves: str
+    key_field: str | None
+    shards: int
+    routing: str = "crc32"
+
+    @classmethod
+    def of(cls, settings: EngineSettings) -> "Identity":
+        return cls(settings.model, settings.leaves, settings.key_field, settings.shards)
+
+    def differences(self, wanted: "Identity") -> str:
+        """Say how `wanted` departs from this identity; empty if it does not."""
+        pairs = ((name, getattr(self, name), getattr(wanted, name)) for name in self.__struct_fields__)
+        return ", ".join(f"{name} = {old!r} (not {new!r})" for name, old, new in pairs if old != new)
+
+
+class Records(msgspec.Struct):
+    """Input records as parallel columns. Times are milliseconds since 1970."""
+
+    sources: list[int] = []  # indices into the frame's sources
+    offsets: list[int] = []
+    timestamps: list[int] = []  # as Kafka had them, or -1; only reported
+    clocks: list[int] = []  # the time that waits run on when the record is applied
+    keys: list[bytes | None] = []
+    values: list[bytes | None] = []
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def slice(self, start: int, stop: int) -> "Records":
+        return Records(*(column[start:stop] for column in msgspec.structs.astuple(self)))
+
+    def select(self, indices: list[int]) -> "Records":
+        return Records(*([column[i] for i in indices] for column in msgspec.structs.astuple(self)))
+
+
+class Frame(msgspec.Struct, omit_defaults=True):
+    """One record of the journal. `settings` apply before the records, and `now` after them."""
+
+    identity: Identity
+    now: int
+    settings: EngineSettings | None = None
+    sources: list[Source] = []
+    records: Records = msgspec.field(default_factory=Records)
+    oversized: dict[int, int] = {}  # the full size of each record that was truncated, by index
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Frame).decode
+
+
+def encode_frame(frame: Frame) -> bytes:
+    return _PREFIX + _encode(frame)
+
+
+def decode_frame(data: bytes | None) -> Frame:
+    if data is None or len(data) <= len(_PREFIX) or not data.startswith(_MAGIC):
+        raise StateError("this is not a journal frame: only Thalweg may write to the journal")
+    if not data.startswith(_PREFIX):
+        raise StateError(
+            f"the frame has format {data[len(_MAGIC)]}, and this version of Thalweg reads format {FORMAT}: "
+            "use the version that wrote it, or a later one"
+        )
+    try:
+        return _decode(memoryview(data)[len(_PREFIX) :])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StateError(f"the frame is damaged: {error}") from None

@@ -1,0 +1,48 @@
+"""What the engine remembers about a feature event, and what it counts."""
+
+import msgspec
+
+
+class Origin(msgspec.Struct, array_like=True, gc=False):
+    """Where a row came from, for the drift event that may name it later."""
+
+    id: str
+    source: int  # index into the engine's input partitions
+    offset: int
+    timestamp: int
+    time: str | None
+
+
+class Row(msgspec.Struct, array_like=True, gc=False):
+    """A row as the model saw it, with the answers given then. Classes are indices, and -1 is no answer."""
+
+    origin: Origin
+    key: str | None
+    arrived: int
+    values: bytes
+    predicted: int = -1
+    majority: int = -1
+    previous: int = -1
+
+
+class Counters(msgspec.Struct):
+    """Everything that happened to a shard's input records, since the pipeline was created."""
+
+    rows: int = 0
+    labels_learned: int = 0
+    labels_early: int = 0
+    labels_late: int = 0
+    labels_repeated: int = 0
+    labels_unmatched: int = 0
+    labels_overflowed: int = 0
+    labels_past_class_limit: int = 0
+    rows_repeated: int = 0
+    rows_expired: int = 0
+    rows_defaulted: int = 0
+    rows_overflowed: int = 0
+    ids_forgotten: int = 0
+    categories_overflowed: int = 0
+    records_redelivered: int = 0
+    settings_refused: int = 0
+    drifts: int = 0
+    dead_letters: dict[str, int] = {}

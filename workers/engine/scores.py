@@ -1,0 +1,67 @@
+"""Scores of the predictions as they were served, beside the majority and no-change baselines."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Scores:
+    """A row that was answered with no prediction counts as wrong. A rate is None before any label."""
+
+    confusion: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # by (true, predicted)
+    majority_hits: int = 0
+    no_change_hits: int = 0
+
+    def add(self, other: "Scores") -> None:
+        self.confusion.update(other.confusion)
+        self.majority_hits += other.majority_hits
+        self.no_change_hits += other.no_change_hits
+
+    def rates(self) -> dict[str, float | None]:
+        names = ("accuracy", "balanced_accuracy", "kappa", "majority_accuracy", "no_change_accuracy")
+        return {name: getattr(self, name) for name in names}
+
+    @property
+    def labelled(self) -> int:
+        return self.confusion.total()
+
+    @property
+    def accuracy(self) -> float | None:
+        return self._rate(
+            sum(count for (true, predicted), count in self.confusion.items() if true == predicted)
+        )
+
+    @property
+    def majority_accuracy(self) -> float | None:
+        return self._rate(self.majority_hits)
+
+    @property
+    def no_change_accuracy(self) -> float | None:
+        return self._rate(self.no_change_hits)
+
+    @property
+    def balanced_accuracy(self) -> float | None:
+        """The mean recall of the classes that occurred."""
+        recalls = [self.confusion[label, label] / count for label, count in self._margins()[0].items()]
+        return sum(sorted(recalls)) / len(recalls) if recalls else None
+
+    @property
+    def kappa(self) -> float | None:
+        """Cohen's kappa; None where chance alone agrees fully."""
+        true_counts, predicted_counts = self._margins()
+        by_chance = sum(count * predicted_counts[label] for label, count in true_counts.items())
+        if self.accuracy is None or by_chance == self.labelled**2:
+            return None
+        chance = by_chance / self.labelled**2
+        return (self.accuracy - chance) / (1 - chance)
+
+    def _margins(self) -> tuple[Counter[str], Counter[str | None]]:
+        true_counts: Counter[str] = Counter()
+        predicted_counts: Counter[str | None] = Counter()
+        for (true, predicted), count in self.confusion.items():
+            true_counts[true] += count
+            predicted_counts[predicted] += count
+        return true_counts, predicted_counts
+
+    def _rate(self, hits: int) -> float | None:
+        return hits / self.labelled if self.labelled else None

@@ -1,0 +1,69 @@
+"""Builds the Faust app: for each pipeline a snapshot table, a learner agent and a sequencer agent."""
+
+from pathlib import Path
+from typing import Any
+
+from thalweg.schemas.config import Config, milliseconds
+from thalweg.workers.kafka.assignment import Job
+from thalweg.workers.kafka.clients import MAX_MESSAGE_BYTES
+from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.driver import App, PassThrough
+from thalweg.workers.kafka.learner import Learner
+from thalweg.workers.kafka.sequencer import Sequencer
+from thalweg.workers.kafka.stage import Stage
+from thalweg.workers.kafka.stages import Stages
+
+
+def build_app(config: Config, cluster: Cluster, data_dir: Path | None) -> App:
+    app = App(config.kafka.group, Stages(), [], **_settings(config, data_dir))
+    for name, pipeline in config.pipelines.items():
+        topics = config.topics(name)
+        table = app.Table(
+            name,
+            partitions=pipeline.shards,
+            changelog_topic=app.topic(topics.snapshots, schema=PassThrough(), acks=False),
+            key_type=bytes,
+            value_type=bytes,
+            recovery_buffer_size=8,
+        )
+        # The learner goes first: it checks the stored state, and its snapshot lets the sequencer commit.
+        _add_agent(app, Learner(name, config, cluster, table.data))
+        sequencer = Sequencer(name, config, cluster)
+        _add_agent(app, sequencer)
+        app.jobs.append(Job(tuple(sequencer.topics), None))
+        app.jobs += [Job((topics.journal, topics.snapshots), shard) for shard in range(pipeline.shards)]
+    return app
+
+
+def _add_agent(app: App, stage: Stage) -> None:
+    async def agent(stream: Any) -> None:
+        async for fetch in stream:
+            await app.stages.handle(stage, fetch.generation, fetch.runs)
+
+    app.stages.add(stage)
+    # Stages commit for themselves, so Faust has nothing to acknowledge.
+    app.agent(app.topic(*stage.topics, schema=PassThrough(), acks=False), name=stage.name)(agent)
+
+
+def _settings(config: Config, data_dir: Path | None) -> dict[str, Any]:
+    session = milliseconds(config.kafka.session_timeout) / 1000
+    folder = {} if data_dir is None else {"datadir": data_dir}
+    return folder | {
+        "broker": [f"kafka://{address}" for address in config.kafka.addresses],
+        "broker_client_id": "thalweg",
+        "broker_session_timeout": session,
+        "broker_heartbeat_interval": min(1.0, session / 4),
+        "broker_rebalance_timeout": max(60.0, session),
+        "broker_request_timeout": max(90.0, session + 30),
+        "consumer_max_fetch_size": MAX_MESSAGE_BYTES,
+        "consumer_metadata_max_age_ms": 10_000,  # how soon a new input partition is noticed
+        # Faust reads settings such as BROKER_URL from the environment unless they carry this prefix.
+        "env_prefix": "THALWEG_FAUST_",
+        "store": "memory://",
+        "stream_buffer_maxsize": 2,  # whole fetches
+        "stream_recovery_delay": 0,
+        "table_standby_replicas": 0,
+        "topic_allow_declare": False,
+        "topic_disable_leader": True,
+        "web_enabled": False,
+    }

@@ -1,0 +1,144 @@
+"""One journal partition at work: its engine, its outputs and its snapshots."""
+
+import logging
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import msgspec
+
+from thalweg.models.state import StateError
+from thalweg.schemas.config import PipelineConfig, TopicNames, milliseconds
+from thalweg.workers.engine.engine import Engine, EngineCrashError, Outputs
+from thalweg.workers.engine.journal import Frame, Identity, decode_frame
+from thalweg.workers.kafka.clients import Publisher
+from thalweg.workers.kafka.cluster import require_identity
+from thalweg.workers.kafka.errors import WorkerError
+from thalweg.workers.kafka.recovery import recover
+from thalweg.workers.kafka.snapshots import ShardSnapshots, Snapshot, Table
+from thalweg.workers.kafka.stage import Commit, Membership, Record
+
+log = logging.getLogger("thalweg")
+
+_SNAPSHOT_RECORDS = 1_000_000
+_IDLE_SECONDS = 2.0
+# Even idle frames must be snapshotted now and then, or retention would overtake the snapshot.
+_IDLE_INTERVALS = 5
+
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What the shards of one pipeline share."""
+
+    name: str
+    config: PipelineConfig
+    topics: TopicNames
+    table: Table
+    publisher: Publisher
+
+
+class Shard:
+    def __init__(
+        self, pipeline: Pipeline, number: int, membership: Membership, journal_id: str, held: range
+    ) -> None:
+        self.name = f"{pipeline.name} shard {number}"
+        self._pipeline = pipeline
+        self._number = number
+        self._membership = membership
+        self._journal_id = journal_id
+        self._snapshots = ShardSnapshots(pipeline.table, number)
+        recovered = recover(self.name, self._snapshots, journal_id, held, pipeline.config.quarantine)
+        self._latest: Snapshot | None = recovered[0] if recovered else None
+        self.engine: Engine | None = recovered[1] if recovered else None
+        if self.engine is not None:
+            require_identity(pipeline.name, Identity.of(self.engine.settings), Identity.of(pipeline.config))
+        self.next_offset = self._durable_offset
+        self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
+        self._snapshot_at = self._busy_at = time.monotonic()
+        self._unsaved_records = 0
+
+    async def apply(self, record: Record) -> None:
+        """Run one journal frame through the engine, and queue its outputs."""
+        try:
+            frame = decode_frame(record.value)
+            outputs = (self.engine or self._first_engine(frame)).process(frame)
+        except StateError as error:
+            raise WorkerError(f"{self.name}, journal offset {record.offset}: {error}") from None
+        except EngineCrashError as error:
+            raise WorkerError(
+                f"{self.name}, journal offset {record.offset}: {error}. Please report this. To go on, "
+                'list the record in the pipeline\'s quarantine setting, as "topic:partition:offset"'
+            ) from error
+        self.next_offset = record.offset + 1
+        if frame.records or frame.settings:
+            self._unsaved_records += len(frame.records) or 1
+            self._busy_at = time.monotonic()
+        await self._publish(outputs)
+
+    def snapshot_is_due(self) -> bool:
+        now = time.monotonic()
+        if not self._unsaved_records:
+            return now >= self._snapshot_at + _IDLE_INTERVALS * self._interval
+        return (
+            now >= self._snapshot_at + self._interval
+            or now >= self._busy_at + _IDLE_SECONDS
+            or self._unsaved_records >= _SNAPSHOT_RECORDS
+        )
+
+    async def snapshot(self) -> None:
+        """The order of these steps is the guarantee: a stop after any of them loses nothing."""
+        self._snapshot_at, self._unsaved_records = time.monotonic(), 0
+        if self.engine is None or self.next_offset == self._durable_offset:
+            return
+        # 1. Outputs first: nothing before a snapshot's offset is ever computed again.
+        await self._pipeline.publisher.flush()
+        # 2. A worker that the group has evicted writes no snapshot. A refused commit tells.
+        if not await self._commit(self._durable_offset):
+            return
+        # 3. Chunks, and only then the manifest that makes them a snapshot.
+        draft = self._snapshots.draft(self.next_offset, self._journal_id, self.engine.save(), self._latest)
+        await self._write(draft.chunks)
+        await self._write(draft.manifest)
+        older, self._latest = self._latest, draft.snapshot
+        # 4. The commit, which also lets the sequencer commit the inputs.
+        if await self._commit(draft.snapshot.offset) and older is not None:
+            # 5. Delete what neither of the last two snapshots needs.
+            await self._write(dict.fromkeys(self._snapshots.superseded(older, draft.snapshot)))
+
+    @property
+    def _durable_offset(self) -> int:
+        return 0 if self._latest is None else self._latest.offset
+
+    def _first_engine(self, frame: Frame) -> Engine:
+        if frame.settings is None:
+            raise StateError("the journal does not begin with the pipeline's settings")
+        require_identity(self._pipeline.name, frame.identity, Identity.of(self._pipeline.config))
+        self.engine = Engine(frame.settings, self._pipeline.config.quarantine)
+        return self.engine
+
+    async def _publish(self, outputs: Outputs) -> None:
+        send_all, topics = self._pipeline.publisher.send_all, self._pipeline.topics
+        await send_all(topics.predictions, [(event.id, _encode(event)) for event in outputs.predictions])
+        await send_all(topics.drift, [(event.key, _encode(event)) for event in outputs.drifts])
+        await send_all(
+            topics.dead_letters, [(event.id or event.key, _encode(event)) for event in outputs.dead_letters]
+        )
+        for warning in outputs.warnings:
+            log.warning("%s: %s", self.name, warning)
+
+    async def _commit(self, offset: int) -> bool:
+        return await self._membership.commit({(self._pipeline.topics.journal, self._number): Commit(offset)})
+
+    async def _write(self, entries: Mapping[bytes, bytes | None]) -> None:
+        """Change the table and its changelog. Faust's own producer would only log a failed send."""
+        pipeline = self._pipeline
+        for key, value in entries.items():
+            await pipeline.publisher.send(pipeline.topics.snapshots, value, key, partition=self._number)
+        await pipeline.publisher.flush()
+        for key, value in entries.items():
+            if value is None:
+                del pipeline.table[key]
+            else:
+                pipeline.table[key] = value

@@ -1,0 +1,114 @@
+"""One shard's snapshots in the pipeline's table: immutable chunks, and a manifest written after them.
+
+Keys are SHARD/chunk/OFFSET/DIGEST and SHARD/manifest/OFFSET, where OFFSET is the journal offset to go
+on from. The manifest names the chunks of an index, and the index names the chunks of each part.
+"""
+
+import hashlib
+from collections.abc import Iterator, Mapping, MutableMapping
+from dataclasses import dataclass
+
+import msgspec
+
+from thalweg.models.state import StateError, pack_state, unpack_state
+from thalweg.workers.engine.aging_map import Parts
+
+CHUNK_BYTES = 512_000
+_FORMAT = 1
+
+Table = MutableMapping[bytes, bytes]
+Index = dict[str, list[bytes]]
+
+
+class _Manifest(msgspec.Struct):
+    offset: int
+    journal_id: str
+    index_chunks: list[bytes]
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    offset: int
+    journal_id: str
+    index: Index
+    keys: frozenset[bytes]  # all that it needs, its manifest too
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What must be written, chunks first, for `snapshot` to exist."""
+
+    snapshot: Snapshot
+    chunks: dict[bytes, bytes]
+    manifest: dict[bytes, bytes]
+
+
+class ShardSnapshots:
+    def __init__(self, table: Table, shard: int) -> None:
+        self._table = table
+        self._prefix = b"%d/" % shard
+
+    def offsets(self) -> list[int]:
+        """Return the offsets that have a manifest, newest first."""
+        manifests = (key for key in self._table if key.startswith(self._prefix + b"manifest/"))
+        return sorted((offset for key in manifests if (offset := _offset_of(key)) is not None), reverse=True)
+
+    def read(self, offset: int) -> tuple[Snapshot, dict[str, bytes]]:
+        """Return a snapshot with its parts, or raise a `StateError`."""
+        key = self._manifest_key(offset)
+        manifest, _ = unpack_state(self._table[key], "snapshot manifest", _FORMAT, _Manifest)
+        index, _ = unpack_state(self._join(manifest.index_chunks), "snapshot index", _FORMAT, Index)
+        parts = {name: self._join(chunks) for name, chunks in index.items()}
+        return _snapshot(key, manifest, index), parts
+
+    def draft(self, offset: int, journal_id: str, parts: Parts, previous: Snapshot | None) -> Draft:
+        """Parts that have not changed keep the chunks that they have in `previous`."""
+        chunks: dict[bytes, bytes] = {}
+
+        def add(data: bytes) -> list[bytes]:
+            pieces = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
+            keys = [b"%schunk/%d/%s" % (self._prefix, offset, _digest(piece)) for piece in pieces]
+            chunks.update(zip(keys, pieces, strict=True))
+            return keys
+
+        unchanged: Mapping[str, list[bytes]] = {} if previous is None else previous.index
+        index = {name: unchanged[name] if data is None else add(data) for name, data in parts.items()}
+        manifest = _Manifest(offset, journal_id, add(pack_state("snapshot index", _FORMAT, index)))
+        key = self._manifest_key(offset)
+        return Draft(
+            _snapshot(key, manifest, index), chunks, {key: pack_state("snapshot manifest", _FORMAT, manifest)}
+        )
+
+    def superseded(self, older: Snapshot, newer: Snapshot) -> list[bytes]:
+        """Return what neither snapshot needs, manifests first. What is newer may be another worker's."""
+        unneeded = (key for key in self.keys() if key not in older.keys and key not in newer.keys)
+        keys = [key for key in unneeded if (offset := _offset_of(key)) is not None and offset < older.offset]
+        return sorted(keys, reverse=True)
+
+    def keys(self) -> Iterator[bytes]:
+        return (key for key in self._table if key.startswith(self._prefix))
+
+    def _manifest_key(self, offset: int) -> bytes:
+        return b"%smanifest/%d" % (self._prefix, offset)
+
+    def _join(self, keys: list[bytes]) -> bytes:
+        for key in keys:
+            if key not in self._table:
+                raise StateError(f"its chunk {key.decode()} is missing")
+            if not key.endswith(_digest(self._table[key])):
+                raise StateError(f"its chunk {key.decode()} does not match its checksum")
+        return b"".join(self._table[key] for key in keys)
+
+
+def _snapshot(key: bytes, manifest: _Manifest, index: Index) -> Snapshot:
+    keys = frozenset([key, *manifest.index_chunks, *(chunk for chunks in index.values() for chunk in chunks)])
+    return Snapshot(manifest.offset, manifest.journal_id, index, keys)
+
+
+def _offset_of(key: bytes) -> int | None:
+    fields = key.split(b"/")
+    return int(fields[2]) if len(fields) > 2 and fields[2].isdigit() else None
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest()[:24].encode()

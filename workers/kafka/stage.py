@@ -1,0 +1,67 @@
+"""What the driver and the agents expect of each other. It keeps Faust out of the agents' logic."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple, Protocol
+
+Partition = tuple[str, int]
+
+
+class Record(Protocol):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]]
+
+
+class Run(NamedTuple):
+    """What one fetch learned about one partition. It may hold no records."""
+
+    records: Sequence[Record]
+    position: int  # the next offset to read, past any aborted records and transaction markers
+    caught_up_at: int | None  # when nothing more was there to read, in ms since 1970; None if it lags
+
+
+class Commit(NamedTuple):
+    offset: int
+    note: str = ""
+
+
+class Membership(Protocol):
+    """The worker's place in the consumer group, for one generation."""
+
+    async def commit(self, offsets: Mapping[Partition, Commit]) -> bool:
+        """Return False if the group has moved on without this worker."""
+
+    async def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]: ...
+
+    async def log_range(self, partition: Partition) -> range:
+        """Return the offsets that the brokers still hold."""
+
+
+class Stage(ABC):
+    """The work of one agent. The driver never runs two of its coroutines at once."""
+
+    name: str
+    topics: list[str]
+
+    @abstractmethod
+    async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
+        """Take over the partitions, and return the offsets to read from."""
+
+    @abstractmethod
+    async def handle(self, runs: Mapping[Partition, Run]) -> None:
+        """Process one fetch. While nothing arrives, it is still called several times a second."""
+
+    @abstractmethod
+    async def stop(self) -> None:
+        """Make durable what can be, and forget the partitions."""
+
+    @abstractmethod
+    def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
+        """Return where to go on when the brokers lack `offset`, or raise a `WorkerError`."""
+
+    def full_partitions(self) -> Collection[Partition]:
+        """Return the partitions that should not be fetched for now."""
+        return ()

@@ -1,0 +1,98 @@
+"""A worker process, from the checks before it joins the group to its orderly stop."""
+
+import asyncio
+import gc
+import logging
+import os
+import signal
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+from thalweg.schemas.config import Config
+from thalweg.workers.engine.warm_up import prepare_kernels
+from thalweg.workers.kafka.app import build_app
+from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.driver import App
+from thalweg.workers.kafka.errors import WorkerError
+from thalweg.workers.kafka.stages import abort
+
+log = logging.getLogger("thalweg")
+
+_STALL_SECONDS = 300
+_SAVE_SECONDS = 60
+_LEAVE_SECONDS = 10
+
+
+def run_worker(config: Config, data_dir: Path | None = None) -> NoReturn:
+    """Serve until SIGTERM or SIGINT, then end the process."""
+    _configure_logging()
+    cluster = Cluster(config)
+    for pipeline in config.pipelines:
+        cluster.prepare_pipeline(pipeline)
+    # Compiling holds the GIL for long enough to be evicted from a group, so it comes before joining.
+    log.info("loading kernels; the first start compiles them")
+    prepare_kernels()
+    # Batches allocate many short-lived objects and few cycles.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    asyncio.run(_serve(config, cluster, data_dir))
+
+
+def _configure_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    log.setLevel(logging.INFO)
+    # Faust narrates its services under the name of the module that subclasses them.
+    logging.getLogger(App.__module__).setLevel(logging.WARNING)
+    # librdkafka calls the gapless guarantee experimental at every start.
+    logging.getLogger("librdkafka").addFilter(lambda record: not record.getMessage().startswith("CONFWARN"))
+
+
+async def _serve(config: Config, cluster: Cluster, data_dir: Path | None) -> NoReturn:
+    stopping = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    try:
+        app = build_app(config, cluster, data_dir)
+        starting = asyncio.create_task(app.start())
+        watchdog = asyncio.create_task(_watch(app, starting))
+        await asyncio.wait(
+            [watchdog, asyncio.create_task(stopping.wait())], return_when=asyncio.FIRST_COMPLETED
+        )
+        if watchdog.done():
+            watchdog.result()
+        watchdog.cancel()
+        await _stop(app)
+    except Exception as error:
+        abort(error)
+    log.info("stopped")
+    # All is durable, and a thread of Faust's that failed to stop must not keep the process alive.
+    os._exit(0)
+
+
+async def _watch(app: App, starting: asyncio.Task[None]) -> NoReturn:
+    """Raise if Faust has failed, or if the worker is alive but does nothing."""
+    seen, stalled = -1, 0
+    while stalled < _STALL_SECONDS:
+        # Seconds are counted, not measured, so that a suspended machine does not look like a stall.
+        await asyncio.sleep(1)
+        if starting.done():
+            starting.result()
+        if app.crash_reason is not None:
+            raise WorkerError(f"Faust stopped: {app.crash_reason!r}") from app.crash_reason
+        with suppress(TimeoutError):
+            await asyncio.wait_for(app.consumer.check_group(), 1)
+        stalled = stalled + 1 if app.stages.progress == seen else 0
+        seen = app.stages.progress
+    raise WorkerError(f"no progress for {_STALL_SECONDS} s. Check the brokers, then start the worker again")
+
+
+async def _stop(app: App) -> None:
+    log.info("stopping")
+    try:
+        await asyncio.wait_for(app.consumer.close_stages(), _SAVE_SECONDS)
+    except TimeoutError:
+        raise WorkerError(
+            "Kafka did not take the last snapshot; the next start will redo that work"
+        ) from None
+    await asyncio.wait([asyncio.create_task(app.stop())], timeout=_LEAVE_SECONDS)
