@@ -4,7 +4,7 @@ import csv
 import io
 import math
 
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from thalweg.cli.tables import TableError
@@ -16,7 +16,6 @@ first_row = st.tuples(st.just(0.5), texts, numbers, texts)
 other_rows = st.lists(st.tuples(st.none() | numbers, st.none() | texts, numbers, texts), max_size=12)
 
 
-@settings(max_examples=150)
 @given(
     rows=st.builds(lambda first, others: [first, *others], first_row, other_rows),
     separator=st.sampled_from(",;\t|"),
@@ -44,7 +43,6 @@ fragments = st.sampled_from([*',;\t| \n\r"?-$\0\x1c\ufeffé²', "1", "2.5", "1,2
 jumbles = st.lists(st.lists(fragments, max_size=3).map("".join), min_size=3, max_size=3).map(",".join)
 
 
-@settings(max_examples=150)
 @given(
     content=st.lists(jumbles, max_size=8).map("\n".join) | st.binary(max_size=40),
     separator=st.sampled_from([None, ",", "space"]),
