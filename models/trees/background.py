@@ -7,6 +7,8 @@ from thalweg.models.trees.layout import BACKGROUND, MAIN, NONE, Model, inner
 from thalweg.models.trees.nodes import free_subtree, new_node
 
 _LEAST_WIDTH = 200
+_PROBATION = 5000
+_DECISIVE_RATIO = 0.25
 _CONFIDENCE = math.log(2 / 0.05)
 
 
@@ -26,13 +28,14 @@ def _retire(model: Model, tree: int) -> None:
 @inner
 def compare_trees(model: Model, main_erred: bool, background_erred: bool) -> None:
     """Act on the two trees' answers to the current row. Takes up to one free node."""
-    clock, windows = model.head[0].clock, model.windows
-    restart = error_rose(windows[MAIN], main_erred, clock)
+    head, windows = model.head[0], model.windows
+    restart = error_rose(windows[MAIN], main_erred, head.clock)
     if model.roots[BACKGROUND] != NONE:
-        restart = error_rose(windows[BACKGROUND], background_erred, clock)
+        restart = error_rose(windows[BACKGROUND], background_erred, head.clock)
     if restart:
         _retire(model, BACKGROUND)
         model.roots[BACKGROUND] = new_node(model)
+        head.background_start = head.clock
     if model.roots[BACKGROUND] == NONE:
         return
     main_width, main_errors = measure(windows[MAIN])
@@ -41,5 +44,12 @@ def compare_trees(model: Model, main_erred: bool, background_erred: bool) -> Non
         main_rate = main_errors / main_width
         lead = main_rate - errors / width
         bound = math.sqrt(2.0 * main_rate * (1.0 - main_rate) * _CONFIDENCE * (1 / main_width + 1 / width))
-        if abs(lead) > bound:
+        # Under adaptive leaves the background tree already has a say, so a passing lead need not cost
+        # the main tree all that it knows.
+        is_proven = (
+            not head.adaptive
+            or head.clock - head.background_start >= _PROBATION
+            or errors / width < _DECISIVE_RATIO * main_rate
+        )
+        if -lead > bound or (lead > bound and is_proven):
             _retire(model, MAIN if lead > 0.0 else BACKGROUND)

@@ -74,10 +74,13 @@ def count_categories(model: Model, node: int, label: int, weight: float) -> None
 
 
 @inner
-def forget_categories(model: Model, node: int) -> None:
+def forget_categories(model: Model, node: int, longer_than: int) -> None:
+    """Drop the counts of the columns for which the node has seen more than so many categories."""
     head, cells, buckets = model.head[0], model.cells, model.buckets
     for column in range(head.width if head.n_cells else 0):
         cell = find_cell(cells, buckets, node, column, NONE) if model.nominal[column] else NONE
+        if cell != NONE and cells[cell].size <= longer_than:
+            continue
         while cell != NONE:
             bucket = _bucket(buckets, node, column, cells[cell].code)
             before = buckets[bucket]

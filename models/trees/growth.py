@@ -3,7 +3,20 @@
 import math
 
 from thalweg.models.trees.budget import node_bytes
-from thalweg.models.trees.layout import AT_MOST, EFDT, HOEFFDING, LEAF, LEFT, NO, RIGHT, YES, Model, inner
+from thalweg.models.trees.layout import (
+    AT_MOST,
+    EFDT,
+    HOEFFDING,
+    LEAF,
+    LEFT,
+    NO,
+    NONE,
+    RIGHT,
+    YES,
+    Model,
+    entry,
+    inner,
+)
 from thalweg.models.trees.links import child_on
 from thalweg.models.trees.nodes import forget_features, has_room, largest, make_leaf
 from thalweg.models.trees.restructure import count_branches, count_within_reach, restructure, split_leaf
@@ -27,28 +40,33 @@ def _keeps_a_majority(model: Model, node: int, split: Split) -> bool:
 
 
 @inner
-def review(model: Model, node: int) -> bool:
-    """Split a leaf or revise an inner node, if the evidence suffices. False for lack of room."""
+def needs_change(model: Model, node: int) -> bool:
+    """Whether the evidence suffices to split a leaf, or to revise an inner node."""
     head, record = model.head[0], model.nodes[node]
     n_present = 0
     for label in range(head.n_classes):
         n_present += model.counts[node, label] > 0.0
     if n_present < 2 or record.depth >= head.max_depth:
-        return True
+        return False
     bound = math.log2(n_present) * math.sqrt(-math.log(head.delta) / (2.0 * record.observed))
     is_tie = bound < head.tie_threshold
     split, gain, second_gain = best_split(model, node)
-    if gain <= _LEAST_GAIN:
-        return True
-    is_leaf = record.test == LEAF
-    if is_leaf:
-        if not (is_tie or gain - (second_gain if head.kind == HOEFFDING else 0.0) > bound):
-            return True
+    head.due_test, head.due_column, head.due_value = split
+    if record.test == LEAF:
+        lead, least_lead = gain - (second_gain if head.kind == HOEFFDING else 0.0), -1.0
     else:
         lead = gain - max(gain_of(model, node, Split(record.test, record.column, record.value)), 0.0)
-        if not (lead > bound or (is_tie and lead > max(head.tie_threshold / 2, _LEAST_GAIN))):
-            return True
+        least_lead = max(head.tie_threshold / 2, _LEAST_GAIN)
+    return bool(gain > _LEAST_GAIN and (lead > bound or (is_tie and lead > least_lead)))
 
+
+@entry
+def change_due_node(model: Model) -> bool:
+    """Give the due node the test that `needs_change` found. False, with no change, for lack of room."""
+    head = model.head[0]
+    node, split = head.due_node, Split(head.due_test, head.due_column, head.due_value)
+    record = model.nodes[node]
+    is_leaf = record.test == LEAF
     n_branches = count_branches(model, node, split)
     n_copies = n_branches * count_within_reach(model, node, split.column) + 1
     if is_leaf:
@@ -69,4 +87,5 @@ def review(model: Model, node: int) -> bool:
         head.n_restructurings += 1
     elif head.kind == HOEFFDING:
         forget_features(model, node)
+    head.due_node = NONE
     return True

@@ -40,15 +40,17 @@ BLOCK_ROWS = 5
 SEEN, CENTRE, VARIANCE, PRECISION = range(4)
 SCALE_ROWS = 4
 # The rows of `Model.by_column` and of `Model.by_class`.
-NUMBERS, CODES, TERMS, FACTORS = range(4)
-COLUMN_ROWS = 4
-LEFT, RIGHT, MAJORITY, BAYES, ANSWER = range(5)
-CLASS_ROWS = 5
+NUMBERS, CODES, STANDARD, TERMS, FACTORS = range(5)
+COLUMN_ROWS = 5
+LEFT, RIGHT, MAJORITY, BAYES, ANSWER, EVIDENCE = _constants(0, 6)  # EVIDENCE takes a row per tree
+CLASS_ROWS = 7
+# The columns of `Model.layer`.
+BIAS, SLOPES = range(2)
 
 WINDOW_LEVELS = 40
 BUCKETS_PER_LEVEL = 5
 
-# Larger magnitudes are clamped, so that sums of weighted squares stay finite.
+# Larger magnitudes count as missing, so that sums of weighted squares stay finite.
 MAX_VALUE = 1e100
 MAX_WEIGHT = 1e50
 MAX_CODE = 2**31 - 1
@@ -59,12 +61,15 @@ def _record(integers: str, floats: str = "") -> np.dtype[Any]:
     return np.dtype((np.record, fields), align=True)
 
 
+# `due_*` is a change of test that waits to be made, and `wanted_*` a request for free slots.
 HEAD = _record(
     "kind adaptive max_bytes grace_period reevaluation_period n_thresholds max_depth reach binary_splits "
-    "clock width n_classes n_restructurings row_begun "
+    "clock background_start width n_classes n_restructurings row_begun due_node due_test due_column "
     "n_nodes n_blocks n_cells free_node free_block free_cell wanted_nodes wanted_blocks wanted_cells",
-    "delta tie_threshold",
+    "delta tie_threshold total_weight due_value",
 )
+# `events` counts rows since the last review, `observed` is their weight since the last revision, and
+# `visited` is the clock at the latest one. `source` has a meaning only during a restructuring.
 NODE = _record(
     "test column child sibling branch parent depth events visited source",
     "value observed majority_score bayes_score",
@@ -88,6 +93,8 @@ class Model(NamedTuple):
     cell_counts: Floats  # (cells, classes)
     buckets: Integers  # (a power of two,) hash table over the cells
     scales: Floats  # (SCALE_ROWS, columns) each column's recent location and spread
+    layer: Floats  # (classes, SLOPES + columns) the correction of adaptive leaves
+    trust: Floats  # (2,) the weight of each tree in that correction
     windows: Integers  # (2, WINDOW_LEVELS, 2 + BUCKETS_PER_LEVEL) ADWIN, per tree
     by_column: Floats  # (COLUMN_ROWS, columns) scratch
     by_class: Floats  # (CLASS_ROWS, classes) scratch

@@ -1,16 +1,18 @@
 """A tree over arrays of column values and class numbers: what the engine and the Python classes drive."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, cast
 
+import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from thalweg.models.trees import layout
-from thalweg.models.trees.budget import bytes_in_use
+from thalweg.models.trees.budget import bytes_in_use, shrink
+from thalweg.models.trees.growth import change_due_node
 from thalweg.models.trees.saving import load_model, save_model
 from thalweg.models.trees.settings import TreeSettings
-from thalweg.models.trees.storage import empty_model, widened, with_room
+from thalweg.models.trees.storage import abandon_row, empty_model, widened, with_room
 from thalweg.models.trees.stream import BAD_CLASS, run_rows
 
 __all__ = ["Operator", "Predictions", "Step", "TreeLearner", "TreeSettings", "compile_kernels"]
@@ -81,18 +83,42 @@ class TreeLearner:
         predicted = np.empty(n_rows, np.int32)
         probabilities = np.zeros((n_rows, self._n_classes))
         steps = np.zeros((n_rows, self.settings.max_depth), layout.STEP) if explain else _NO_STEPS
-        row = output = 0
-        while True:
-            row, output = run_rows(
-                self.model, rows, classes, weights, answer_all, row, output, predicted, probabilities, steps
-            )
-            if row == n_rows:
-                break
-            if row == BAD_CLASS:
-                raise ValueError(f"classes must be -1, or at least 0 and below {self._n_classes}")
-            self.model = with_room(self.model)
+        row, output, stopped = 0, 0, True
+        try:
+            while stopped:
+                row, output, stopped = run_rows(
+                    self.model,
+                    rows,
+                    classes,
+                    weights,
+                    answer_all,
+                    row,
+                    output,
+                    predicted,
+                    probabilities,
+                    steps,
+                )
+                if row == BAD_CLASS:
+                    raise ValueError(f"classes must be -1, or at least 0 and below {self._n_classes}")
+                if stopped:
+                    self._maintain()
+        except BaseException:
+            # After Ctrl-C, the next call must not take its first row for the rest of this one.
+            abandon_row(self.model)
+            raise
         paths = _as_paths(steps[:output]) if explain else None
         return Predictions(predicted[:output], probabilities[:output], paths)
+
+    def _maintain(self) -> None:
+        """Do the rare work that the batch kernel stopped for."""
+        head = self.model.head[0]
+        if head["due_node"] != layout.NONE:
+            while not change_due_node(self.model):
+                self.model = with_room(self.model)
+        elif head["wanted_nodes"] or head["wanted_blocks"]:
+            self.model = with_room(self.model)
+        else:
+            shrink(self.model)
 
     def to_bytes(self) -> bytes:
         return save_model(self.model, self.settings)
@@ -127,6 +153,8 @@ def compile_kernels() -> None:
     learner.reshape([True], 1)
     learner.run(np.zeros((1, 1)), np.zeros(1, np.int32))
     _ = TreeLearner.from_bytes(learner.to_bytes()).nbytes
+    for kernel in (change_due_node, shrink):
+        cast(Any, kernel).compile((numba.typeof(learner.model),))
 
 
 def checked_weights(weights: ArrayLike, n_rows: int) -> NDArray[np.float64]:

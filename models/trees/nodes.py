@@ -62,7 +62,7 @@ def forget_features(model: Model, node: int) -> None:
             head.free_block = block
             head.n_blocks -= 1
             model.block_of[node, label] = NONE
-    forget_categories(model, node)
+    forget_categories(model, node, NONE)
     record.events = 0
     record.observed = record.majority_score = record.bayes_score = 0.0
 

@@ -34,6 +34,8 @@ class _Metadata(msgspec.Struct):
     learned_classes: _Count
     clock: _Count
     n_restructurings: _Count
+    background_start: _Count
+    total_weight: Annotated[float, msgspec.Meta(ge=0, le=1e100)]
 
 
 def preorder(model: Model) -> Integers:
@@ -67,6 +69,8 @@ def save_model(model: Model, settings: TreeSettings) -> bytes:
         n_classes,
         int(head["clock"]),
         int(head["n_restructurings"]),
+        int(head["background_start"]),
+        float(head["total_weight"]),
     )
     arrays: dict[str, NDArray[Any]] = {
         "node_integers": np.array([nodes[name] for name in _NODE_INTEGERS]),
@@ -77,6 +81,8 @@ def save_model(model: Model, settings: TreeSettings) -> bytes:
         "cells": np.array([cells[name] for name in _CELL_INTEGERS]),
         "cell_counts": model.cell_counts[cell_order, :n_classes],
         "scales": model.scales[:, :width],
+        "layer": model.layer[:n_classes, : layout.SLOPES + width],
+        "trust": model.trust,
         "windows": model.windows[:, : np.count_nonzero(model.windows[:, :, 0].any(axis=0))],
     }
     return pack_state(_KIND, _FORMAT, metadata, arrays)
@@ -102,15 +108,23 @@ def load_model(data: bytes) -> tuple[Model, TreeSettings]:
         cells=cells,
         cell_counts=_load_weights(arrays, "cell_counts", (len(cells), n_classes)),
         scales=arrays.take("scales", np.float64, (layout.SCALE_ROWS, width)),
+        layer=arrays.take("layer", np.float64, (n_classes, layout.SLOPES + width)),
+        trust=arrays.take("trust", np.float64, (2,)),
     )
-    _require(np.isfinite(model.scales).all(), "a scale is not finite")
+    _require(
+        all((np.abs(values) < 1e250).all() for values in (model.scales, model.layer, model.trust))
+        and (np.delete(model.scales, layout.CENTRE, axis=0) >= 0).all(),
+        "a scale or a coefficient is invalid",
+    )
     _load_windows(arrays, model.windows)
     roots = np.flatnonzero(nodes["parent"] == NONE)
     _require(len(roots) <= (2 if saved.settings.kind == "plastic-a" else 1), "it has too many roots")
+    _require((len(roots) > 0) == (n_classes > 0), "it has nodes without classes, or classes without nodes")
     model.roots[: len(roots)] = roots
     head = model.head[0]
     head["width"], head["n_classes"] = width, n_classes
     head["clock"], head["n_restructurings"] = saved.clock, saved.n_restructurings
+    head["background_start"], head["total_weight"] = saved.background_start, saved.total_weight
     head["n_nodes"], head["n_blocks"], head["n_cells"] = len(nodes), len(blocks), len(cells)
     return indexed(widened(model, saved.nominal, saved.n_classes)), saved.settings
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from thalweg.models.trees.categories import find_cell, first_category
+from thalweg.models.trees.categories import find_cell
 from thalweg.models.trees.layout import (
     AT_MOST,
     EQUALS,
@@ -144,10 +144,14 @@ def _best_threshold(model: Model, node: int, column: int) -> tuple[Split, float]
 @inner
 def _best_categories(model: Model, node: int, column: int) -> tuple[Split, float]:
     best, best_gain, n_open = Split(LEAF, column, 0.0), -1.0, 0
-    cell = first_category(model.cells, model.buckets, node, column)
+    totals = find_cell(model.cells, model.buckets, node, column, NONE)
+    if totals == NONE:
+        return best, best_gain
+    n_classes, cell = model.head[0].n_classes, model.cells[totals].next
+    least_weight = _LEAST_SHARE * total(model.cell_counts, totals, n_classes)
     while cell != NONE:
         split = Split(EQUALS, column, float(model.cells[cell].code))
-        if is_open(model.nodes, node, split):
+        if total(model.cell_counts, cell, n_classes) > least_weight and is_open(model.nodes, node, split):
             n_open += 1
             gain = gain_of(model, node, split)
             if gain >= best_gain:

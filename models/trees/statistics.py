@@ -27,6 +27,7 @@ from thalweg.models.trees.layout import (
 )
 
 _SCALE_MEMORY = 1000.0
+_LARGEST_OFFSET = 30.0  # in standard deviations: one wild value at most doubles a settled variance
 _TINY = 1e-300
 
 
@@ -37,9 +38,9 @@ def read_row(model: Model, rows: Floats, row: int) -> int:
     n_codes = 0
     for column in range(len(nominal)):
         value = rows[row, column]
-        is_number = (abs(value) < math.inf) & (not nominal[column])
+        is_number = (abs(value) <= MAX_VALUE) & (not nominal[column])
         is_code = (value >= 0.0) & (value <= MAX_CODE) & nominal[column]
-        by_column[NUMBERS, column] = min(max(value, -MAX_VALUE), MAX_VALUE) if is_number else math.nan
+        by_column[NUMBERS, column] = value if is_number else math.nan
         by_column[CODES, column] = value if is_code else -1.0
         n_codes += is_code
     return n_codes
@@ -57,12 +58,15 @@ def extend_to_row(model: Model, label: int) -> None:
 
 @inner
 def update_scales(scales: Floats, by_column: Floats, width: int) -> None:
+    """Track each column's mean and variance over about the last `_SCALE_MEMORY` values."""
     for column in range(width):
         value = by_column[NUMBERS, column]
         present = value == value
         seen = min(scales[SEEN, column] + (1.0 if present else 0.0), _SCALE_MEMORY)
         rate = 1.0 / seen if present else 0.0
         offset = value - scales[CENTRE, column] if present else 0.0
+        limit = _LARGEST_OFFSET / math.sqrt(scales[PRECISION, column])
+        offset = min(max(offset, -limit), limit)
         variance = (1.0 - rate) * (scales[VARIANCE, column] + rate * offset * offset)
         scales[SEEN, column] = seen
         scales[CENTRE, column] += rate * offset

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.trees import layout
 from thalweg.models.trees.categories import index_cells
+from thalweg.models.trees.correction import INITIAL_TRUST
 from thalweg.models.trees.layout import NONE, Model
 from thalweg.models.trees.settings import TreeSettings
 
@@ -26,7 +27,7 @@ def empty_model(settings: TreeSettings) -> Model:
         head[name] = getattr(settings, name)
     head["kind"] = _KINDS[settings.kind]
     head["adaptive"] = settings.leaves == "adaptive"
-    head["free_node"] = head["free_block"] = head["free_cell"] = NONE
+    head["free_node"] = head["free_block"] = head["free_cell"] = head["due_node"] = NONE
     levels = layout.WINDOW_LEVELS if settings.kind == "plastic-a" else 0
     return Model(
         head=head,
@@ -40,6 +41,8 @@ def empty_model(settings: TreeSettings) -> Model:
         cell_counts=np.zeros((0, 0)),
         buckets=np.full(1, NONE),
         scales=np.zeros((layout.SCALE_ROWS, 0)),
+        layer=np.zeros((0, layout.SLOPES)),
+        trust=np.array([INITIAL_TRUST, 0.0]),
         windows=np.zeros((2, levels, 2 + layout.BUCKETS_PER_LEVEL), np.int64),
         by_column=np.zeros((layout.COLUMN_ROWS, 0)),
         by_class=np.zeros((layout.CLASS_ROWS, 0)),
@@ -61,6 +64,7 @@ def widened(model: Model, nominal: Sequence[bool], n_classes: int) -> Model:
         blocks=blocks,
         cell_counts=_padded(model.cell_counts, n_classes, -1),
         scales=_padded(model.scales, width, -1),
+        layer=_padded(_padded(model.layer, layout.SLOPES + width, -1), n_classes, 0),
         by_column=_padded(model.by_column, width, -1),
         by_class=_padded(model.by_class, n_classes, -1),
     )
@@ -68,7 +72,7 @@ def widened(model: Model, nominal: Sequence[bool], n_classes: int) -> Model:
 
 def with_room(model: Model) -> Model:
     """The same model with the free slots that a kernel has asked for."""
-    head = model.head[0]
+    head = model.head[0].copy()  # if memory runs out halfway, the old model must still be whole
     if new := _new_slots(len(model.nodes), head["n_nodes"] + head["wanted_nodes"]):
         nodes = _padded(model.nodes, new.stop, 0)
         head["free_node"] = _chain(nodes["sibling"], new, head["free_node"])
@@ -86,7 +90,15 @@ def with_room(model: Model) -> Model:
         cells["node"][new.start :] = NONE
         head["free_cell"] = _chain(cells["next"], new, head["free_cell"])
         model = indexed(model._replace(cells=cells, cell_counts=_padded(model.cell_counts, new.stop, 0)))
-    return model
+    head["wanted_nodes"] = head["wanted_blocks"] = head["wanted_cells"] = 0
+    return model._replace(head=np.array([head], layout.HEAD))
+
+
+def abandon_row(model: Model) -> None:
+    """Withdraw what a stopped kernel has asked for. The current row stays learned as far as it got."""
+    head = model.head[0]
+    head["row_begun"] = head["wanted_nodes"] = head["wanted_blocks"] = head["wanted_cells"] = 0
+    head["due_node"] = NONE
 
 
 def indexed(model: Model) -> Model:

@@ -1,15 +1,17 @@
 """The kernel that takes a batch of predictions and updates through a model.
 
-It returns early when a pool is full, and is called again from the same row. The row then carries on
-where it stopped: `row_begun` says that it has been answered, and `visited` which nodes have learned it.
+It stops for rare work: a full pool, a change of test, the memory cap. Leaving that to other kernels keeps
+this one quick to compile. Called again, a row carries on where it stopped: `row_begun` says that it has
+been answered, and `visited` which nodes have learned it.
 """
 
 import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.trees.background import compare_trees
-from thalweg.models.trees.budget import bytes_in_use, shrink
-from thalweg.models.trees.growth import review
+from thalweg.models.trees.budget import bytes_in_use
+from thalweg.models.trees.correction import correct, learn_correction, note_evidence, standardise
+from thalweg.models.trees.growth import needs_change
 from thalweg.models.trees.layout import (
     ANSWER,
     BACKGROUND,
@@ -18,15 +20,16 @@ from thalweg.models.trees.layout import (
     MAIN,
     NONE,
     PLASTIC_A,
+    STANDARD,
     Floats,
     Model,
     Records,
     entry,
     inlined,
 )
-from thalweg.models.trees.leaves import answer, learn_from_answer
+from thalweg.models.trees.leaves import answer
 from thalweg.models.trees.links import attach
-from thalweg.models.trees.nodes import branch_taken, child_taken, has_room, new_node
+from thalweg.models.trees.nodes import branch_taken, child_taken, has_room, largest, new_node
 from thalweg.models.trees.statistics import extend_to_row, observe, read_row, update_scales
 
 BAD_CLASS = -1
@@ -51,8 +54,29 @@ def _descend(model: Model, node: int, steps: Records, output: int) -> int:
 
 
 @inlined
+def _predict(
+    model: Model, n_codes: int, truth: int, weight: float, steps: Records, output: int
+) -> tuple[int, int]:
+    """Put the model's probabilities in ANSWER, and return the main and the background tree's own classes."""
+    head, main, background = model.head[0], NONE, NONE
+    for tree in (BACKGROUND, MAIN):
+        root = model.roots[tree]
+        if root != NONE:
+            node = _descend(model, root, steps, output if tree == MAIN else len(steps))
+            background, main = main, answer(model, node, n_codes, truth, weight)
+        if head.adaptive:
+            note_evidence(model.by_class, tree, root != NONE, head.n_classes)
+    if head.adaptive:
+        standardise(model.scales, model.by_column, head.width)
+        correct(
+            model.layer, model.trust, model.by_column[STANDARD], model.by_class, head.width, head.n_classes
+        )
+    return main, background
+
+
+@inlined
 def _train(model: Model, node: int, label: int, weight: float, n_codes: int) -> bool:
-    """Learn the current row from `node` down. False for lack of room."""
+    """Learn the current row from `node` down. False if it has to stop on the way."""
     head, nodes = model.head[0], model.nodes
     while node != NONE:
         record = nodes[node]
@@ -64,9 +88,10 @@ def _train(model: Model, node: int, label: int, weight: float, n_codes: int) -> 
             model.counts[node, label] += weight
             record.visited = head.clock
         if record.events >= (head.grace_period if record.test == LEAF else head.reevaluation_period):
-            if not review(model, node):
-                return False
             record.events = 0
+            if needs_change(model, node):
+                head.due_node = node
+                return False
         if record.test == LEAF:
             break
         branch = branch_taken(record, model.by_column)
@@ -92,40 +117,37 @@ def run_rows(
     predicted: NDArray[np.int32],
     probabilities: Floats,
     steps: Records,
-) -> tuple[int, int]:
-    """Return the next row, or BAD_CLASS, and the next output. Empty `weights` are all 1."""
-    head, roots = model.head[0], model.roots
+) -> tuple[int, int, bool]:
+    """Return the next row (or BAD_CLASS), the next output, and whether work waits. No `weights` means 1."""
+    head, roots, by_class = model.head[0], model.roots, model.by_class
     for row in range(len(labels) if first_row == 0 else 0):
         if not NONE <= labels[row] < model.counts.shape[1]:
-            return BAD_CLASS, output
+            return BAD_CLASS, output, True
     for row in range(first_row, len(labels)):
-        label, weight = int(np.int64(labels[row])), weights[row] if len(weights) else 1.0
-        learns, answers = label != NONE and weight > 0.0, label == NONE or answer_all
+        weight = weights[row] if len(weights) else 1.0
+        label = int(np.int64(labels[row])) if weight > 0.0 else NONE
         n_codes = read_row(model, rows, row)
         if not head.row_begun:
-            if learns and not has_room(model, 1, 0, 0):
-                return row, output
-            main = background = NONE
-            n_trees = 2 if learns and (head.adaptive or head.kind == PLASTIC_A) else int(answers)
-            for tree in range(n_trees):
-                if roots[tree] == NONE:
-                    break
-                reported = answers and tree == MAIN
-                node = _descend(model, roots[tree], steps, output if reported else len(steps))
-                likeliest = answer(model, node, n_codes)
-                main, background = (likeliest, NONE) if tree == MAIN else (main, likeliest)
-                if likeliest != NONE:
-                    for known in range(head.n_classes if reported else 0):
-                        probabilities[output, known] = model.by_class[ANSWER, known]
-                    if learns and head.adaptive:
-                        learn_from_answer(model, node, label, weight)
+            if label != NONE and not has_room(model, 1, 0, 0):
+                return row, output, True
+            answers, main, background = answer_all or labels[row] == NONE, NONE, NONE
+            if answers or head.adaptive or head.kind == PLASTIC_A:
+                main, background = _predict(
+                    model, n_codes, label, weight, steps, output if answers else len(steps)
+                )
             if answers:
-                predicted[output] = main
+                predicted[output] = NONE if main == NONE else largest(by_class, ANSWER, head.n_classes)
+                for known in range(head.n_classes):
+                    probabilities[output, known] = by_class[ANSWER, known]
                 output += 1
-            if not learns:
+            if label == NONE:
                 continue
             head.clock += 1
+            head.total_weight += weight
             head.row_begun = True
+            if head.adaptive and label < head.n_classes:
+                scores = model.by_column[STANDARD]
+                learn_correction(model.layer, model.trust, scores, by_class, model.head, label, weight)
             extend_to_row(model, label)
             if head.adaptive:
                 update_scales(model.scales, model.by_column, head.width)
@@ -133,10 +155,10 @@ def run_rows(
                 roots[MAIN] = new_node(model)
             elif head.kind == PLASTIC_A:
                 compare_trees(model, main != label, background != label)
-        for tree in range(BACKGROUND + 1):
-            if not _train(model, roots[tree], label, weight, n_codes):
-                return row, output
+        for root in roots:
+            if not _train(model, root, label, weight, n_codes):
+                return row, output, True
         head.row_begun = False
         if bytes_in_use(model.head) > head.max_bytes:
-            shrink(model)
-    return len(labels), output
+            return row + 1, output, True
+    return len(labels), output, False
