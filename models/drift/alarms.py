@@ -47,6 +47,13 @@ def rank_columns(
     return ranked
 
 
+def moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
+    """The count, mean and population variance of each column's values that are not missing."""
+    count = (~np.isnan(values)).sum(axis=0, dtype=np.float64)
+    mean = np.nansum(values, axis=0) / np.maximum(count, 1)
+    return count, mean, np.nansum((values - mean) ** 2, axis=0) / np.maximum(count, 1)
+
+
 def describe(finding: Finding, rows: NDArray[np.float64], first: int, nominal: NDArray[np.bool_]) -> Alarm:
     """Turn a finding in `rows`, which start at stream position `first`, into an alarm."""
     before, after = rows[: finding.split], rows[finding.split :]

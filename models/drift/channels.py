@@ -1,8 +1,8 @@
-"""The improved test: Bernstein's bound on many series at once, over geometrically spaced splits.
+"""The series that the improved method watches, and the scan over their splits.
 
-A channel is one series. With d inputs, channel i is input i's level, channel d + i its distance from
-its centre, and channel 2d the logarithm of the loss. The sums of a span of rows are a 4 x channels
-array. A mark is a copy of the running sums, so that both sides of a split there cost a subtraction.
+A channel is one series. With d inputs, channel i is input i's level, d + i its distance from its
+centre, 2d + i the size of its step from the row before, and 3d the logarithm of the loss.
+A mark is a baseline kept from an earlier position, so testing a split there needs no old rows.
 """
 
 import math
@@ -11,73 +11,51 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.compiled import kernel, kernel_with
+from thalweg.models.drift.encoders import Doubles, Floats
+from thalweg.models.drift.evidence import could_pass, summarise, weigh
+from thalweg.models.drift.scaling import KNEE, expand
+from thalweg.models.drift.sums import BLOCK, COUNT, LANES, SQUARES, TOTAL, add_block, count_tiles
 
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
-
-COUNT, TOTAL, SQUARES, STEPS = range(4)
-# Splits are marked, and tested, at stream positions that are multiples of this.
-STRIDE = 8
 SHORTEST_SIDE = 24
-SHORTEST_BASELINE = 56
-LEAST_VARIANCE = 1e-3
+# Past this many scored rows the threshold starts to rise.
+_YOUNG = 400
 # Keeps the logarithm of a perfect reconstruction finite, and rounding noise out of it.
-LOSS_FLOOR = 0.01
+_LOSS_FLOOR = 0.01
 
 
 def count_marks(window: int) -> int:
     """Two marks for each doubling of age and four for the last, which reaches across the window."""
-    return 2 * max(0, (math.ceil(window / (4 * STRIDE)) - 1).bit_length()) + 4
+    return 2 * (math.ceil(window / (4 * BLOCK)) - 1).bit_length() + 4
+
+
+def to_channels(inputs: Floats, losses: Floats) -> Floats:
+    """One row of channels for each loss. `inputs` may start one row earlier, for the first step."""
+    values = np.empty((len(losses), count_tiles(3 * inputs.shape[1] + 1) * LANES), np.float32)
+    _fill(inputs, losses, values)
+    return values
 
 
 @kernel
-def add_rows(inputs: Floats, losses: Floats, start: int, stop: int, sums: Doubles, last: Doubles) -> None:
-    """Add rows to `sums`. `last[0]` is each channel's latest value, and `last[1]` is scratch space."""
+def _fill(inputs: Floats, losses: Floats, values: Floats) -> None:
     width = inputs.shape[1]
-    for row in range(start, stop):
+    for row in range(len(losses)):
+        now = row + inputs.shape[0] - len(losses)
+        before = now - 1 if now else now
+        compressed = False
         for i in range(width):
-            last[1, i] = inputs[row, i]
-        for i in range(width):
-            last[1, width + i] = abs(inputs[row, i])
-        last[1, 2 * width] = math.log(losses[row] + LOSS_FLOOR)
-        for channel in range(sums.shape[1]):
-            value, previous = last[1, channel], last[0, channel]
-            present = value == value
-            step = value - previous
-            last[0, channel] = value if present else previous
-            value = value if present else 0.0
-            sums[COUNT, channel] += 1.0 if present else 0.0
-            sums[TOTAL, channel] += value
-            sums[SQUARES, channel] += value * value
-            sums[STEPS, channel] += step * step if step == step else 0.0
-
-
-@kernel
-def weigh_split(left: Doubles, sums: Doubles, least: float, floor: float, evidence: Doubles) -> None:
-    """Write each channel's evidence, minus the log of a tail bound, that its mean differs at a split.
-
-    `left` sums the rows before the split and `sums` all rows. A side needs `least` values. Evidence
-    below `floor` may be overstated, which spares a logarithm for nearly every channel.
-    """
-    for channel in range(sums.shape[1]):
-        n1 = left[COUNT, channel]
-        n2 = sums[COUNT, channel] - n1
-        mean1 = left[TOTAL, channel] / n1
-        mean2 = (sums[TOTAL, channel] - left[TOTAL, channel]) / n2
-        v1 = left[SQUARES, channel] / n1 - mean1 * mean1 + LEAST_VARIANCE
-        v2 = (sums[SQUARES, channel] - left[SQUARES, channel]) / n2 - mean2 * mean2
-        v2 = v2 if v2 > v1 else v1
-        worth = (left[STEPS, channel] / n1 + 2 * LEAST_VARIANCE) / (4 * v1)
-        worth = worth / (1 - worth) if worth < 0.5 else 1.0
-        effective1, effective2 = 1 + (n1 - 1) * worth, 1 + (n2 - 1) * worth
-        gap = abs(mean1 - mean2)
-        noise = v1 / effective1 + (v2 + math.sqrt(v1) * gap / 3) / effective2
-        evidence[0, channel] = gap * gap / (2 * noise) if (n1 >= SHORTEST_BASELINE) & (n2 >= least) else 0.0
-        evidence[1, channel] = effective1 / 3
-    for channel in range(sums.shape[1]):
-        if evidence[0, channel] > floor:
-            half = evidence[1, channel]
-            evidence[0, channel] = half * math.log1p(evidence[0, channel] / half)
+            level, previous = inputs[now, i], inputs[before, i]
+            compressed |= (abs(level) > KNEE) | (abs(previous) > KNEE)
+            values[row, i] = level
+            values[row, np.uint32(width + i)] = abs(level)
+            values[row, np.uint32(2 * width + i)] = abs(level - previous) if now else np.float32(np.nan)
+        # Compression would make a level that merely wandered off seem to take smaller steps.
+        for i in range(width if compressed and now else 0):
+            if abs(inputs[now, i]) > KNEE or abs(inputs[before, i]) > KNEE:
+                step = abs(expand(inputs[now, i]) - expand(inputs[before, i]))
+                values[row, 2 * width + i] = 2 * KNEE if step > 2 * KNEE else step
+        values[row, 3 * width] = math.log(losses[row] + _LOSS_FLOOR)
+        for spare in range(3 * width + 1, values.shape[1]):
+            values[row, spare] = np.nan
 
 
 @kernel_with(inline="always")
@@ -92,42 +70,59 @@ def _mark_for(block: int, marks: int) -> int:
 
 @kernel
 def scan(
-    inputs: Floats,
-    losses: Floats,
+    values: Floats,
+    width: int,
     position: int,
     sums: Doubles,
-    last: Doubles,
     marks: Doubles,
     marked_at: NDArray[np.int64],
+    mark_from: int,
     window: int,
     threshold: float,
-    evidence: Doubles,
 ) -> tuple[int, int]:
-    """Take rows from stream `position` to the end of a stride, or up to an alarm.
+    """Take rows from stream `position` on, to the end of a block, and stop at an alarm.
 
-    Returns the position reached, and the mark that alarmed or -1. `evidence[0]` then belongs to it.
+    Returns the position reached, and the mark that alarmed or -1.
     """
-    origin, end, loss = position, position + len(losses), sums.shape[1] - 1
-    # The loss has half of the error budget, and the other channels share the rest.
-    handicap = math.log(loss)
+    origin, end = position, position + len(values)
+    loss_tile, loss_lane = divmod(3 * width, LANES)
+    # The loss has as much of the error budget as all other channels together.
+    handicap = math.log(3 * width)
     while position < end:
-        reached = (position // STRIDE + 1) * STRIDE
-        add_rows(inputs, losses, position - origin, reached - origin, sums, last)
-        position = reached
-        best, strongest = -1, threshold
+        block = position // BLOCK + 1
+        add_block(values, position - origin, block * BLOCK - origin, sums)
+        position = block * BLOCK
+        # A long regime offers chance more tries, and its baseline has the power to spare.
+        tries = sums[loss_tile, COUNT + loss_lane] / _YOUNG
+        best, strongest = -1, threshold + math.log(1.0 if tries < 1 else tries if tries < 20 else 20.0)
         for mark in range(len(marked_at) if threshold < math.inf else 0):
-            if marked_at[mark] >= 0 and SHORTEST_SIDE <= position - marked_at[mark] <= window - SHORTEST_SIDE:
-                weigh_split(marks[mark], sums, float(SHORTEST_SIDE), threshold, evidence)
-                for channel in range(loss + 1):
-                    found = evidence[0, channel] - (handicap if channel < loss else 0.0)
-                    if found > strongest:
+            age = position - marked_at[mark]
+            if marked_at[mark] < 0 or not SHORTEST_SIDE <= age <= window - SHORTEST_SIDE:
+                continue
+            # One more block adds little to an old split, so those are tested less often.
+            if age > 8 * BLOCK and (block + mark) % (2 if age <= 16 * BLOCK else 4):
+                continue
+            for tile in range(sums.shape[0]):
+                candidates = 0
+                for lane in range(LANES):
+                    candidates += could_pass(marks, mark, sums, tile, lane, strongest + handicap)
+                for lane in range(LANES if candidates or tile == loss_tile else 0):
+                    extra = 0.0 if tile == loss_tile and lane == loss_lane else handicap
+                    if (extra and not candidates) or not could_pass(
+                        marks, mark, sums, tile, lane, strongest + extra
+                    ):
+                        continue
+                    count = sums[tile, COUNT + lane] - marks[mark, tile, COUNT + lane]
+                    total = sums[tile, TOTAL + lane] - marks[mark, tile, TOTAL + lane]
+                    squares = sums[tile, SQUARES + lane] - marks[mark, tile, SQUARES + lane]
+                    found = weigh(marks, mark, tile * LANES + lane, count, total, squares) - extra
+                    # A few rows may lack the value, but a few values are not yet a regime.
+                    if found > strongest and count >= SHORTEST_SIDE - BLOCK:
                         best, strongest = mark, found
         if best >= 0:
-            weigh_split(marks[best], sums, float(SHORTEST_SIDE), 0.0, evidence)
             return position, best
-        mark = _mark_for(position // STRIDE, len(marked_at))
-        marked_at[mark] = position
-        for kind in range(4):
-            for channel in range(loss + 1):
-                marks[mark, kind, channel] = sums[kind, channel]
+        if position >= mark_from:
+            mark = _mark_for(block, len(marked_at))
+            marked_at[mark] = position
+            summarise(sums, marks, mark, width)
     return position, -1

@@ -20,10 +20,11 @@ __all__ = ["Alarm", "ColumnChange", "DetectorSettings", "InputDetector", "compil
 
 _KIND = "input detector"
 _FORMAT = 1
-# Rows are taken this many at a time, which bounds both memory and the work that an alarm voids.
-_CHUNK = 256
-# How often, in rows, columns that were too empty to scale get another look.
-_REVIEW = 128
+# Rows are taken about this many cells at a time. That keeps the work in the cache, and bounds what
+# an alarm voids of it.
+_CHUNK_CELLS = 32_768
+# How often, in rows, the detector asks whether its scaling still fits the columns.
+_REVIEW = 256
 
 _Monitor = ImprovedMonitor | PublishedMonitor
 _MONITORS: dict[str, type[_Monitor]] = {"improved": ImprovedMonitor, "published": PublishedMonitor}
@@ -76,8 +77,9 @@ class InputDetector:
             raise ValueError(f"expected rows of {len(self._nominal)} columns, got shape {rows.shape}")
         alarms: list[Alarm] = []
         history, stride = self._history, self._monitor_type.stride
-        for start in range(0, len(rows), _CHUNK):
-            history.append(rows[start : start + _CHUNK], self._oldest())
+        chunk = _REVIEW if rows.shape[1] <= _CHUNK_CELLS // _REVIEW else _CHUNK_CELLS // rows.shape[1] + 8
+        for start in range(0, len(rows), chunk):
+            history.append(rows[start : start + chunk], self._oldest())
             stop = history.end - history.end % stride
             while self._done < stop:
                 if self._monitor is None:
@@ -111,7 +113,10 @@ class InputDetector:
         rows, losses = arrays.take("rows", "f8", (count, width)), arrays.take("losses", "f4", (count,))
         detector._history = History(rows, losses, detector._oldest())
         if saved.trained:
-            detector._adopt(detector._monitor_type.load(saved.settings, _load_scaling(arrays, width), arrays))
+            if detector._done < saved.regime_start + saved.settings.training_rows:
+                raise StateError(f"the saved {_KIND} is damaged: it has a model but no rows to train on")
+            scaling = _load_scaling(arrays, width)
+            detector._adopt(detector._monitor_type.load(saved.settings, scaling, arrays, detector._done))
         return detector
 
     def _oldest(self) -> int:
@@ -129,24 +134,29 @@ class InputDetector:
 
     def _watch(self, monitor: _Monitor, stop: int) -> Alarm | None:
         history, start = self._history, self._done
-        if len(self._unwatched):
-            stop = min(stop, _next_review(start))
-        reached = monitor.watch(history.rows(start, stop), history.losses(start, stop), start)
+        stop = min(stop, _next_review(start))
+        reached = monitor.watch(history.rows(start - 1, stop), history.losses(start, stop), start)
         self._done = stop if reached is None else reached
-        first = self._oldest()
         if reached is None:
-            if stop % _REVIEW == 0 and len(self._unwatched):
-                present = np.isfinite(history.rows(first, stop)[:, self._unwatched]).sum(axis=0)
-                if present.max() >= LEAST_VALUES:
-                    self._train()
+            if stop % _REVIEW == 0 and (monitor.is_stale() or self._has_new_column()):
+                self._train()
             return None
+        first = self._oldest()
         rows = history.rows(first, reached)
-        alarm = describe(monitor.explain(rows, history.losses(first, reached)), rows, first, self._nominal)
+        finding = monitor.explain(rows, history.losses(first, reached), first)
+        alarm = describe(finding, rows, first, self._nominal)
         self._regime_start = alarm.change_point
         self._adopt(None)
         if reached - alarm.change_point >= self.settings.training_rows:
             self._train()
         return alarm
+
+    def _has_new_column(self) -> bool:
+        """Whether a column that was too empty to scale has enough values by now."""
+        if not len(self._unwatched):
+            return False
+        rows = self._history.rows(self._oldest(), self._done)
+        return bool(np.isfinite(rows[:, self._unwatched]).sum(axis=0).max() >= LEAST_VALUES)
 
     def _train(self) -> None:
         first = self._oldest()

@@ -204,17 +204,26 @@ def _similarities(points: Floats, anchors: Floats, width: int) -> Floats:
 # "reassoc" lets sums vectorise. Their order is still the same for every row, and NaN keeps its meaning.
 @kernel_with(fastmath={"reassoc", "contract"})
 def _project(inputs: Floats, mean: Floats, directions: Floats, centred: Floats, rebuilt: Floats) -> None:
+    last = directions.shape[0] - 1
     for row in range(inputs.shape[0]):
         for i in range(len(mean)):
             value = inputs[row, i] - mean[i]
             centred[0, i] = value if value == value else np.float32(0)
             rebuilt[row, i] = mean[i]
-        for direction in range(directions.shape[0]):
-            code = np.float32(0)
+        # Four directions a pass quarter the loads and stores of the row. The last pass repeats one.
+        for a in range(0, last + 1, 4):
+            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
+            at_a = at_b = at_c = at_d = np.float32(0)
             for i in range(len(mean)):
-                code += centred[0, i] * directions[direction, i]
+                at_a += centred[0, i] * directions[a, i]
+                at_b += centred[0, i] * directions[b, i]
+                at_c += centred[0, i] * directions[c, i]
+                at_d += centred[0, i] * directions[d, i]
+            at_b, at_c, at_d = at_b * np.float32(b > a), at_c * np.float32(c > b), at_d * np.float32(d > c)
             for i in range(len(mean)):
-                rebuilt[row, i] += code * directions[direction, i]
+                rebuilt[row, i] += (at_a * directions[a, i] + at_b * directions[b, i]) + (
+                    at_c * directions[c, i] + at_d * directions[d, i]
+                )
 
 
 @kernel_with(fastmath={"reassoc", "contract"})

@@ -8,115 +8,188 @@ from numpy.typing import NDArray
 
 from thalweg.models.compiled import kernel
 from thalweg.models.drift import channels
-from thalweg.models.drift.alarms import Finding, rank_columns
-from thalweg.models.drift.channels import COUNT, LEAST_VARIANCE, LOSS_FLOOR, SQUARES, TOTAL, Doubles, Floats
-from thalweg.models.drift.encoders import ENCODERS, Encoder, fit_encoder, mean_squared_errors
+from thalweg.models.drift.alarms import Finding, moments, rank_columns
+from thalweg.models.drift.encoders import ENCODERS, Doubles, Encoder, Floats, fit_encoder, mean_squared_errors
+from thalweg.models.drift.evidence import BASELINE_SIZE, LEAST_VARIANCE, weigh
 from thalweg.models.drift.scaling import Scaling, expand, standardise
 from thalweg.models.drift.settings import DetectorSettings
-from thalweg.models.state import SavedArrays
+from thalweg.models.drift.sums import (
+    BLOCK,
+    BLOCK_COUNT,
+    BLOCK_SQUARES,
+    LANES,
+    SQUARES,
+    new_sums,
+    retile,
+    untile,
+)
+from thalweg.models.state import SavedArrays, StateError
 
+# The change point is fitted to at most this many of the channels that moved most.
 _MOST_WITNESSES = 32
+# Rows searched for the change point, beyond twice those after the split that alarmed.
+_LEAD = 64
+# How many columns an alarm lists when none stands out.
 _MOST_SUSPECTS = 10
+# An input's block means have a mean square of 1 at most on the rows that it was scaled on.
+_STALE = 3.5
 
 
 class ImprovedMonitor:
-    """One regime's frozen scaling and encoder, and the sums of its channels."""
+    """One regime's frozen scaling and encoder, and the sums and marks of its channels."""
 
-    stride = channels.STRIDE
+    stride = BLOCK
 
     def __init__(self, settings: DetectorSettings, scaling: Scaling, encoder: Encoder) -> None:
         self.settings = settings
         self.scaling = scaling
         self.encoder = encoder
-        count, marks = 2 * len(scaling.column) + 1, channels.count_marks(settings.window)
-        self._sums = np.zeros((4, count))
-        self._last = np.full((2, count), np.nan)
-        self._marks = np.zeros((marks, 4, count))
+        self._channels = 3 * len(scaling.column) + 1
+        self._sums = new_sums(self._channels)
+        marks = channels.count_marks(settings.window)
+        self._marks = np.empty((marks, len(self._sums), BASELINE_SIZE))
         self._marked_at = np.full(marks, -1, np.int64)
-        self._evidence = np.empty((2, count))
-        self._threshold = -math.log(settings.level)
+        self._alarmed = -1
 
     @classmethod
     def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Doubles, first: int) -> Self:
+        """Train on `rows`, which start at stream position `first`."""
         inputs = standardise(rows, scaling)
         training = inputs[-2 * settings.training_rows :]
         encoder = fit_encoder(training, np.zeros(1), int(np.count_nonzero(scaling.spread)), settings)
         monitor = cls(settings, scaling, encoder)
         # Training rows are a fair baseline for the inputs, but their losses would be too low.
-        monitor._scan(inputs, np.full(len(rows), np.nan, np.float32), first, math.inf)
+        values = channels.to_channels(inputs, np.full(len(rows), np.nan, np.float32))
+        monitor._scan(values, first, first + settings.training_rows - BLOCK, math.inf)
         return monitor
 
     def watch(self, rows: Doubles, losses: Floats, first: int) -> int | None:
-        """Score rows into `losses`. On an alarm, return the position after the row that raised it."""
+        """Score `rows[1:]` into `losses`. On an alarm, return the position after the row that raised it."""
         inputs = standardise(rows, self.scaling)
-        mean_squared_errors(inputs, self.encoder.rebuild(inputs, self.settings), losses)
-        reached, mark = self._scan(inputs, losses, first, self._threshold)
-        return reached if mark >= 0 else None
+        mean_squared_errors(inputs[1:], self.encoder.rebuild(inputs[1:], self.settings), losses)
+        threshold = -math.log(self.settings.level)
+        reached, self._alarmed = self._scan(channels.to_channels(inputs, losses), first, 0, threshold)
+        return reached if self._alarmed >= 0 else None
 
-    def explain(self, rows: Doubles, losses: Floats) -> Finding:
+    def is_stale(self) -> bool:
+        """Whether an input has wandered so far, without an alarm, that it needs a new scale."""
+        return _any_stale(self._sums, len(self.scaling.column))
+
+    def explain(self, rows: Doubles, losses: Floats, first: int) -> Finding:
         """Explain the alarm that `watch` just raised at the last of `rows`."""
+        width, mark = len(self.scaling.column), self._alarmed
+        # The change lies near the mark. Further back, an old trend could explain more than it does.
+        age = first + len(rows) - int(self._marked_at[mark])
+        skipped = max(0, len(rows) - 2 * age - _LEAD)
+        rows, losses, first = rows[skipped:], losses[skipped:], first + skipped
         inputs = standardise(rows, self.scaling)
-        width, evidence = inputs.shape[1], self._evidence[0]
-        witnesses = np.argsort(-evidence, kind="stable")[:_MOST_WITNESSES]
+        values = channels.to_channels(inputs, losses)
+        evidence, after = np.empty(self._channels), np.empty((3, self._channels))
+        _weigh_rows(values, max(0, int(self._marked_at[mark]) - first), self._marks, mark, after, evidence)
+        witnesses = (-evidence).argsort(kind="stable")[:_MOST_WITNESSES]
         witnesses = witnesses[evidence[witnesses] >= evidence[witnesses[0]] / 2]
-        split = _locate(inputs, losses, witnesses, np.empty(len(rows)), np.zeros(len(rows)))
-        after = np.zeros_like(self._sums)
-        channels.add_rows(inputs, losses, split, len(rows), after, np.full_like(self._last, np.nan))
-        before = self._sums - after
-        channels.weigh_split(before, self._sums, 8.0, 0.0, self._evidence)
-        scores = np.maximum(evidence[:width], evidence[width:-1])
-        named = np.flatnonzero(scores > math.log(2 * width) + 1).tolist()
+        split = _locate(values, witnesses, np.zeros(len(rows)))
+
+        earlier = [(at, i) for i, at in enumerate(self._marked_at.tolist()) if 0 <= at <= first + split]
+        mark = max(earlier)[1] if earlier else mark
+        at_alarm = evidence.copy()
+        _weigh_rows(values, split, self._marks, mark, after, evidence)
+        scores = np.maximum(evidence, at_alarm)[:-1].reshape(3, width).max(axis=0)
+        named = (scores > math.log(3 * width) + 1).nonzero()[0].tolist()
+        if not named:
+            scores = self._error_scores(inputs, losses, split)
+            moved = scores > math.log(width) + 2
+            if np.count_nonzero(moved) <= max(2, width * 3 // 4):
+                named = (moved & (scores > scores.max() / 2)).nonzero()[0].tolist()
         localised = bool(named)
         if not localised:
-            named = np.argsort(-scores, kind="stable")[:_MOST_SUSPECTS].tolist()
-        severity = _effect(before, after, int(evidence.argmax()))
-        return Finding(split, rank_columns(named, scores, self.scaling.column), localised, severity)
+            named = (-scores).argsort(kind="stable")[:_MOST_SUSPECTS].tolist()
+        severity = self._severity(mark, after, witnesses.tolist())
+        return Finding(skipped + split, rank_columns(named, scores, self.scaling.column), localised, severity)
 
     def save(self) -> dict[str, NDArray[Any]]:
         return {
-            "sums": self._sums,
-            "last": self._last[0],
-            "marks": self._marks,
+            "sums": untile(self._sums, self._channels),
             "marked_at": self._marked_at,
+            "marks": untile(self._marks[self._marked_at >= 0], self._channels),
         }
 
     @classmethod
-    def load(cls, settings: DetectorSettings, scaling: Scaling, arrays: SavedArrays) -> Self:
+    def load(cls, settings: DetectorSettings, scaling: Scaling, arrays: SavedArrays, position: int) -> Self:
         monitor = cls(settings, scaling, ENCODERS[settings.encoder].load(arrays, len(scaling.column)))
-        for name, array in monitor.save().items():
-            array[...] = arrays.take(name, array.dtype, array.shape)
+        monitor._marked_at = arrays.take("marked_at", np.int64, monitor._marked_at.shape)
+        if monitor._marked_at.max() > position:
+            raise StateError("the saved input detector is damaged: it has a split beyond its last row")
+        used, width = monitor._marked_at >= 0, monitor._channels
+        monitor._sums = retile(arrays.take("sums", np.float64, (monitor._sums.shape[1] // LANES, width)))
+        marks = arrays.take("marks", np.float64, (int(used.sum()), BASELINE_SIZE // LANES, width))
+        monitor._marks[used] = retile(marks)
         return monitor
 
-    def _scan(self, inputs: Floats, losses: Floats, first: int, threshold: float) -> tuple[int, int]:
-        state = self._sums, self._last, self._marks, self._marked_at
-        return channels.scan(inputs, losses, first, *state, self.settings.window, threshold, self._evidence)
+    def _scan(self, values: Floats, first: int, mark_from: int, threshold: float) -> tuple[int, int]:
+        state = self._sums, self._marks, self._marked_at
+        return channels.scan(
+            values, len(self.scaling.column), first, *state, mark_from, self.settings.window, threshold
+        )
 
+    def _error_scores(self, inputs: Floats, losses: Floats, split: int) -> Doubles:
+        """Half of Welch's squared t for each input's reconstruction error, on rows not trained on.
 
-def _effect(before: Doubles, after: Doubles, channel: int) -> float:
-    n1, n2 = before[COUNT, channel], after[COUNT, channel]
-    if not n1 or not n2:
-        return 0.0
-    mean = before[TOTAL, channel] / n1
-    deviation = math.sqrt(abs(before[SQUARES, channel] / n1 - mean * mean) + LEAST_VARIANCE)
-    return float(abs(expand(after[TOTAL, channel] / n2) - expand(mean)) / deviation)
+        This names the inputs when only their relation changed, and each looks as it did.
+        """
+        errors = np.abs(inputs - self.encoder.rebuild(inputs, self.settings), dtype=np.float64)
+        errors[np.isnan(losses)] = np.nan
+        (n1, mean1, v1), (n2, mean2, v2) = moments(errors[:split]), moments(errors[split:])
+        noise = (v1 + LEAST_VARIANCE) / np.maximum(n1, 1) + (v2 + LEAST_VARIANCE) / np.maximum(n2, 1)
+        return np.where(np.minimum(n1, n2) >= BLOCK, (mean2 - mean1) ** 2 / (2 * noise), 0.0)
+
+    def _severity(self, mark: int, after: Doubles, witnesses: list[int]) -> float:
+        """The largest move of a witness's mean, in deviations of that channel before the change."""
+        severity = 0.0
+        for channel in witnesses:
+            tile, lane = divmod(channel, LANES)
+            n1, total1, squares1 = self._marks[mark, tile, lane : SQUARES + LANES : LANES].tolist()
+            n2, total2, _ = after[:, channel].tolist()
+            if n1 and n2:
+                deviation = math.sqrt(abs(squares1 / n1 - (total1 / n1) ** 2) + LEAST_VARIANCE)
+                severity = max(severity, abs(expand(total2 / n2) - expand(total1 / n1)) / deviation)
+        return severity
 
 
 @kernel
-def _locate(
-    inputs: Floats, losses: Floats, witnesses: NDArray[np.intp], series: Doubles, gain: Doubles
-) -> int:
+def _any_stale(sums: Doubles, width: int) -> bool:
+    stale = False
+    for level in range(width):
+        tile, lane = divmod(level, LANES)
+        stale |= sums[tile, BLOCK_SQUARES + lane] > _STALE * sums[tile, BLOCK_COUNT + lane]
+    return stale
+
+
+@kernel
+def _weigh_rows(
+    values: Floats, start: int, marks: Doubles, mark: int, sums: Doubles, evidence: Doubles
+) -> None:
+    """Write each channel's count, total and squares from row `start` on, and its evidence."""
+    for channel in range(len(evidence)):
+        sums[0, channel] = sums[1, channel] = sums[2, channel] = 0.0
+    for row in range(start, values.shape[0]):
+        for channel in range(len(evidence)):
+            present = values[row, channel] == values[row, channel]
+            value = values[row, channel] if present else 0.0
+            sums[0, channel] += 1.0 if present else 0.0
+            sums[1, channel] += value
+            sums[2, channel] += value * value
+    for channel in range(len(evidence)):
+        evidence[channel] = weigh(marks, mark, channel, sums[0, channel], sums[1, channel], sums[2, channel])
+
+
+@kernel
+def _locate(values: Floats, witnesses: NDArray[np.intp], gain: Doubles) -> int:
     """Return the split that explains the largest share of the witness channels' variance."""
-    rows, width = inputs.shape
     for channel in witnesses:
         count = total = squares = 0.0
-        for row in range(rows):
-            if channel < width:
-                value = float(inputs[row, channel])
-            elif channel < 2 * width:
-                value = abs(inputs[row, channel - width])
-            else:
-                value = math.log(losses[row] + LOSS_FLOOR)
-            series[row] = value
+        for row in range(len(gain)):
+            value = values[row, channel]
             if value == value:
                 count += 1
                 total += value
@@ -124,14 +197,14 @@ def _locate(
         mean = total / count
         scatter = squares - total * mean + count * LEAST_VARIANCE
         seen = excess = 0.0
-        for row in range(rows):
+        for row in range(len(gain)):
             if 0 < seen < count:
                 gain[row] += excess * excess * count / (seen * (count - seen) * scatter)
-            if series[row] == series[row]:
+            if values[row, channel] == values[row, channel]:
                 seen += 1
-                excess += series[row] - mean
+                excess += values[row, channel] - mean
     best = 1
-    for row in range(2, rows):
+    for row in range(2, len(gain) - BLOCK + 1):
         if gain[row] >= gain[best]:
             best = row
     return best

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.compiled import kernel
-from thalweg.models.drift.alarms import Finding, rank_columns
+from thalweg.models.drift.alarms import Finding, moments, rank_columns
 from thalweg.models.drift.encoders import ENCODERS, Doubles, Encoder, Floats, fit_encoder, mean_squared_errors
 from thalweg.models.drift.scaling import Scaling, standardise
 from thalweg.models.drift.settings import DetectorSettings
@@ -44,8 +44,8 @@ class PublishedMonitor:
         return cls(settings, unscaled, fit_encoder(inputs, scaling.centre, columns, settings))
 
     def watch(self, rows: Doubles, losses: Floats, first: int) -> int | None:
-        """Score rows into `losses`. On an alarm, return the position after the row that raised it."""
-        inputs, window = standardise(rows, self.scaling), self.settings.window
+        """Score `rows[1:]` into `losses`. On an alarm, return the position after the row that raised it."""
+        inputs, window = standardise(rows[1:], self.scaling), self.settings.window
         if inputs.shape[1] == 1:
             losses[:] = inputs[:, 0]
         else:
@@ -57,7 +57,11 @@ class PublishedMonitor:
         )
         return first + taken if self._after_change else None
 
-    def explain(self, rows: Doubles, losses: Floats) -> Finding:
+    def is_stale(self) -> bool:
+        """The published method keeps its model until an alarm."""
+        return False
+
+    def explain(self, rows: Doubles, losses: Floats, first: int) -> Finding:
         """Explain the alarm that `watch` just raised at the last of `rows`."""
         scored = np.flatnonzero(~np.isnan(losses))
         inputs = standardise(rows[scored], self.scaling)
@@ -66,15 +70,15 @@ class PublishedMonitor:
             errors = (errors - self.encoder.rebuild(inputs, self.settings)) ** 2
         # Rows without a single value take up room in the window, and can push the split out of it.
         split = min(max(len(scored) - self._after_change, 1), len(scored) - 1)
-        before, after = _moments(errors[:split]), _moments(errors[split:])
+        before, after = moments(errors[:split]), moments(errors[split:])
         bounds = np.array([score(*sides) for sides in np.column_stack((*before, *after)).tolist()])
         subspace = np.flatnonzero(bounds < _SUBSPACE_THRESHOLD)
         localised = len(subspace) > 0
         if not localised:
             subspace = np.arange(len(bounds))
-        counts, by_row, _ = _moments(errors[:, subspace].T)
+        counts, by_row, _ = moments(errors[:, subspace].T)
         by_row[counts == 0] = np.nan
-        (_, mean, variance), (_, mean_after, _) = _moments(by_row[:split]), _moments(by_row[split:])
+        (_, mean, variance), (_, mean_after, _) = moments(by_row[:split]), moments(by_row[split:])
         severity = float(abs(mean_after - mean) / max(math.sqrt(variance), 1e-12))
         evidence = np.log(4 / np.maximum(np.nan_to_num(bounds, nan=4), 1e-300))
         columns = rank_columns(subspace.tolist(), evidence, self.scaling.column)
@@ -84,20 +88,13 @@ class PublishedMonitor:
         return {"count": np.array([self._count], np.int64), "prefixes": self._prefixes[: self._count + 1]}
 
     @classmethod
-    def load(cls, settings: DetectorSettings, scaling: Scaling, arrays: SavedArrays) -> Self:
+    def load(cls, settings: DetectorSettings, scaling: Scaling, arrays: SavedArrays, position: int) -> Self:
         monitor = cls(settings, scaling, ENCODERS[settings.encoder].load(arrays, len(scaling.column)))
         monitor._count = int(arrays.take("count", np.int64, (1,))[0])
-        if not 0 <= monitor._count < 2**62:
+        if not 0 <= monitor._count <= position:
             raise StateError(f"the saved input detector is damaged: it counts {monitor._count} losses")
         monitor._prefixes = arrays.take("prefixes", np.float64, (min(monitor._count + 1, settings.window), 2))
         return monitor
-
-
-def _moments(values: Doubles) -> tuple[Doubles, Doubles, Doubles]:
-    """The count, mean and population variance of each column's values that are not missing."""
-    count = (~np.isnan(values)).sum(axis=0, dtype=np.float64)
-    mean = np.nansum(values, axis=0) / np.maximum(count, 1)
-    return count, mean, np.nansum((values - mean) ** 2, axis=0) / np.maximum(count, 1)
 
 
 @kernel

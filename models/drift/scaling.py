@@ -41,10 +41,11 @@ def fit_scaling(rows: NDArray[np.float64], nominal: NDArray[np.bool_]) -> Scalin
 def standardise(rows: NDArray[np.float64], scaling: Scaling) -> NDArray[np.float32]:
     """Return a matrix of inputs, with NaN where a cell is missing."""
     inputs = np.empty((len(rows), len(scaling.column)), np.float32)
-    _standardise(rows, *scaling, inputs)
+    _standardise(rows, *scaling, np.empty(len(scaling.column)), inputs)
     return inputs
 
 
+@kernel
 def expand(value: float) -> float:
     """Undo the compression past the knee."""
     size = abs(value)
@@ -68,22 +69,30 @@ def _standardise(
     bucket: NDArray[np.int32],
     centre: NDArray[np.float64],
     spread: NDArray[np.float64],
+    cells: NDArray[np.float64],
     inputs: NDArray[np.float32],
 ) -> None:
+    any_nominal = False
+    for i in range(len(column)):
+        any_nominal |= bucket[i] != NUMERIC
     for row in range(rows.shape[0]):
         for i in range(len(column)):
-            cell = rows[row, np.uint32(column[i])]
-            value = math.nan
-            if math.isfinite(cell):
-                value = _read(cell, bucket[i]) - centre[i]
-                if spread[i] > 0:
-                    value /= spread[i]
-                    if abs(value) > KNEE:
-                        size = KNEE + math.log1p(abs(value) - KNEE)
-                        value = math.copysign(size if size < LIMIT else LIMIT, value)
-                else:
-                    value = KNEE * ((value > 0) - (value < 0))
-            inputs[row, i] = value
+            cells[i] = rows[row, np.uint32(column[i])]
+        for i in range(len(column) if any_nominal else 0):
+            if math.isfinite(cells[i]):
+                cells[i] = _read(cells[i], bucket[i])
+        # No branch here, so that the loop vectorises: the rare large values wait for the next one.
+        large = False
+        for i in range(len(column)):
+            offset = cells[i] - centre[i]
+            off_constant = KNEE if offset > 0 else -KNEE if offset < 0 else 0.0
+            value = offset / spread[i] if spread[i] > 0 else off_constant
+            inputs[row, i] = value if abs(cells[i]) < math.inf else math.nan
+            large |= abs(value) > KNEE
+        for i in range(len(column) if large else 0):
+            if abs(inputs[row, i]) > KNEE:
+                size = KNEE + math.log1p(abs(inputs[row, i]) - KNEE)
+                inputs[row, i] = math.copysign(size if size < LIMIT else LIMIT, inputs[row, i])
 
 
 @kernel
