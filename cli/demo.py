@@ -39,6 +39,7 @@ class _Scoreboard:
         self.drifts: dict[str, DriftEvent] = {}
         self._truth = {str(event.row): event.label for event in events if event.label is not None}
         self._hits_reported = 0
+        self._unreported: list[DriftEvent] = []
         self._worker = worker
         self._say = say
         self._heard_at = time.monotonic()
@@ -70,7 +71,7 @@ class _Scoreboard:
                 continue
             self._heard_at = time.monotonic()
             if message.topic() == self._topics.drift:
-                self._show_drift(msgspec.json.decode(value, type=DriftEvent))
+                self._note_drift(msgspec.json.decode(value, type=DriftEvent))
             else:
                 self._score(msgspec.json.decode(value, type=Prediction))
         self._worker.check()
@@ -88,16 +89,23 @@ class _Scoreboard:
         self.answered.add(prediction.id)
         self.hits += prediction.label == self._truth[prediction.id]
         if len(self.answered) % _REPORT_EVERY_ROWS == 0:
-            lately, self._hits_reported = (self.hits - self._hits_reported) / _REPORT_EVERY_ROWS, self.hits
-            self._say(
-                f"{len(self.answered):>6,} rows  accuracy {percent(self.accuracy)}, lately {percent(lately)}"
-            )
+            self._report()
 
-    def _show_drift(self, event: DriftEvent) -> None:
+    def _note_drift(self, event: DriftEvent) -> None:
         if self.drifts.setdefault(event.event_id, event) is event:
+            self._unreported.append(event)
+
+    def _report(self) -> None:
+        """Covertype drifts every few hundred rows, so only the severest event of each kind is spelled out."""
+        lately, self._hits_reported = (self.hits - self._hits_reported) / _REPORT_EVERY_ROWS, self.hits
+        events, self._unreported = self._unreported, []
+        scores = f"accuracy {percent(self.accuracy)} (lately {percent(lately)})"
+        self._say(f"{len(self.answered):>6,} rows  {scores}  new drift events: {len(events)}")
+        severest = {event.kind: event for event in sorted(events, key=lambda event: event.severity)}
+        for kind, event in sorted(severest.items()):
             features = [feature.name for feature in event.features]
             rows = int(event.detection.id), int(event.onset.id)
-            self._say(" " * 13 + describe_drift(event.kind, *rows, features, event.severity))
+            self._say(" " * 13 + describe_drift(kind, *rows, features, event.severity))
 
 
 def demo(brokers: str | None, say: Say) -> dict[str, Any]:

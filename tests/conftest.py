@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.apache_kafka import ApacheKafka, missing_tools
 from tests.support.data import DATA
+from tests.support.deployment import Deployment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -24,3 +26,28 @@ def pytest_runtest_makereport():
         report.outcome = "failed"
         report.longrepr = f"Nothing may be skipped under CI=true: {report.longrepr[-1]}"
     return report
+
+
+@pytest.fixture(scope="session")
+def brokers(tmp_path_factory):
+    """The address of an Apache Kafka that lives as long as the test run."""
+    if missing := missing_tools():
+        pytest.skip(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
+    with ApacheKafka(tmp_path_factory.mktemp("kafka")) as kafka:
+        yield kafka.address
+
+
+@pytest.fixture
+def deployment(brokers, tmp_path):
+    deployed = Deployment(brokers, tmp_path)
+    yield deployed
+    deployed.close()
+    for worker in deployed.workers:
+        print(worker.log)  # shown when the test has failed
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "brokers" in item.fixturenames:
+            item.add_marker(pytest.mark.broker)

@@ -1,0 +1,95 @@
+"""What driver.py assumes of the private parts of Faust and aiokafka. These fail first on an upgrade."""
+
+import ast
+import asyncio
+import inspect
+from pathlib import Path
+
+import faust
+import pytest
+from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer.fetcher import READ_COMMITTED, OffsetResetStrategy
+from aiokafka.errors import OffsetOutOfRangeError
+from faust.assignor import PartitionAssignor
+from faust.transport.drivers import aiokafka as stock
+
+from thalweg.schemas import load_config
+from thalweg.workers.kafka import driver
+from thalweg.workers.kafka.app import build_app
+from thalweg.workers.kafka.cluster import Cluster
+
+OVERRIDES = [
+    (stock.AIOKafkaConsumerThread, "_create_worker_consumer", "_create_consumer"),
+    (stock.Consumer, "_new_consumer_thread", "__init__"),
+    (stock.Consumer, "_getmany", "_wait_next_records"),
+    (stock.Consumer, "getmany", "_drain_messages"),
+    (faust.App, "_new_transport", "transport"),
+]
+
+
+@pytest.mark.parametrize(("base", "hook", "caller"), OVERRIDES)
+def test_faust_still_calls_what_the_driver_overrides(base, hook, caller):
+    function = inspect.getattr_static(base, caller)
+    assert f"self.{hook}" in inspect.getsource(
+        getattr(function, "fget", None) or getattr(function, "_cached_property__get", function)
+    )
+
+
+def test_no_other_module_imports_faust_or_aiokafka():
+    def imports_them(path):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        names = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
+        names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+        return any(name.split(".")[0] in ("faust", "aiokafka") for name in names)
+
+    assert [path.name for path in Path(driver.__file__).parents[1].rglob("*.py") if imports_them(path)] == [
+        "driver.py"
+    ]
+
+
+def test_the_consumer_that_faust_builds_is_the_adapted_one(deployment):
+    async def check():
+        config = load_config(deployment.config_file)
+        app = build_app(config, Cluster(config), None)
+        app.finalize()
+        assert (app.consumer._read_offset, app.consumer._thread._consumer) == ({}, None)
+        assert app.consumer._is_changelog_tp(faust.types.TP(deployment.topic("snapshots"), 0))
+        assert isinstance(app.assignor, PartitionAssignor)
+        app.assignor._assignment.actives = {"t": [1]}
+        assert app.assignor.assigned_actives() == {("t", 1)}
+        assert list(app.boot_strategy.kafka_producer()) == list(app.boot_strategy.web_server()) == []
+        consumer = app.consumer._thread._create_worker_consumer(app.transport)
+        await consumer.start()
+        assert consumer._fetcher._isolation_level == READ_COMMITTED
+        assert consumer._fetcher._fetch_max_wait_ms == driver._FETCH_WAIT_MS
+        await consumer.stop()
+
+    asyncio.run(check())
+
+
+def test_aiokafka_shows_its_progress_and_can_be_made_to_report_lost_offsets(deployment):
+    deployment.create("features")
+    deployment.send("features", b"a", b"b")
+    partition = TopicPartition(deployment.topic("features"), 0)
+
+    async def check():
+        settings = {"group_id": deployment.name, "auto_offset_reset": "earliest", "enable_auto_commit": False}
+        async with AIOKafkaConsumer(
+            partition.topic, bootstrap_servers=deployment.brokers, **settings
+        ) as consumer:
+            records = await consumer._fetcher.fetched_records({partition}, 30)
+            assert [record.value for record in records[partition]] == [b"a", b"b"]
+            state = consumer._subscription.subscription.assignment.state_value(tuple(partition))
+            assert (state.position, state.lso) == (2, 2)
+            assert state.timestamp >= records[partition][-1].timestamp
+            await consumer.commit({partition: (1, "note")})
+            coordinator = consumer._coordinator
+            assert await coordinator.fetch_committed_offsets([partition]) == {partition: (1, "note")}
+            assert (coordinator.generation, coordinator.check_errors()) == (1, None)
+            consumer._fetcher._default_reset_strategy = OffsetResetStrategy.NONE
+            consumer.seek(partition, 99)
+            with pytest.raises(OffsetOutOfRangeError) as raised:
+                await consumer._fetcher.fetched_records({partition}, 30)
+            assert raised.value.args[0] == {partition: 99}
+
+    asyncio.run(check())

@@ -1,0 +1,115 @@
+from types import SimpleNamespace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from thalweg.workers.kafka.merge import GAP_WAIT_MS, Merger
+from thalweg.workers.kafka.send_order import header
+from thalweg.workers.kafka.stage import Run
+
+WALL = 1_800_000_000_000
+HOUR = 3_600_000
+
+
+def run(times, start=0, numbers=None, lagging=False):
+    records = [
+        SimpleNamespace(
+            offset=start + i,
+            timestamp=time,
+            key=None,
+            value=b"v",
+            headers=header(7, numbers[i]) if numbers else (),
+        )
+        for i, time in enumerate(times)
+    ]
+    return Run(records, start + len(times), None if lagging else WALL)
+
+
+def merge(*runs, merger=None, wall=WALL):
+    merger = merger or Merger([0] * len(runs))
+    for source, item in enumerate(runs):
+        merger.add(source, item, WALL)
+    return merger, merger.release(wall)
+
+
+def order(records):
+    return list(zip(records.sources, records.offsets, strict=True))
+
+
+def test_records_go_by_time_and_the_first_source_wins_a_tie():
+    merger, records = merge(run([10, 30]), run([10, 20]))
+    assert order(records) == [(0, 0), (1, 0), (1, 1), (0, 1)]
+    assert (records.clocks, merger.now) == ([10, 10, 20, 30], WALL)
+
+
+def test_only_a_lagging_partition_holds_records_and_the_clock():
+    merger, records = merge(run([10, 20], lagging=True), run([15, 25]))
+    assert (order(records), merger.now, merger.released_up_to()) == ([(0, 0), (1, 0), (0, 1)], 20, [2, 1])
+    assert (merger.release(WALL).offsets, merger.awaited_sources()) == ([], [0])
+    _, records = merge(run([22], start=2), run([], start=2), merger=merger)
+    assert order(records) == [(0, 2), (1, 1)]
+
+
+def test_the_clock_stops_at_what_was_last_known():
+    merger, _ = merge(run([]), run([]), wall=WALL + HOUR)
+    assert merger.now == WALL
+
+
+def test_a_wrong_timestamp_moves_neither_the_order_nor_the_clock():
+    start = WALL - 10 * HOUR
+    for wrong in (WALL + 1000 * HOUR, WALL - HOUR, 5, -1):
+        features = [start, wrong, start + 20, start + 30, start + 40]
+        _, records = merge(run(features), run([start + 35]))
+        assert order(records) == [(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (0, 4)]
+        assert max(records.clocks) == start + 40
+        assert records.timestamps[1] == wrong
+
+
+def test_send_numbers_order_records_of_one_millisecond():
+    _, records = merge(run([WALL] * 2, numbers=[0, 3]), run([WALL] * 2, numbers=[1, 2]))
+    assert order(records) == [(0, 0), (1, 0), (1, 1), (0, 1)]
+
+
+def test_a_gap_in_the_send_numbers_is_waited_for_but_not_for_ever():
+    merger, records = merge(run([WALL] * 3, numbers=[0, 2, 4]), run([]))
+    assert order(records) == [(0, 0)]
+    _, records = merge(run([], start=3), run([WALL], numbers=[1]), merger=merger)
+    assert order(records) == [(1, 0), (0, 1)]
+    assert order(merger.release(WALL + GAP_WAIT_MS - 1)) == []
+    assert order(merger.release(WALL + GAP_WAIT_MS)) == [(0, 2)]
+
+
+def test_an_old_gap_is_not_waited_for():
+    _, records = merge(run([WALL - HOUR] * 2, numbers=[5, 9]))
+    assert len(records) == 2
+
+
+def test_a_partition_that_runs_ahead_is_reported_full():
+    merger, _ = merge(run([10] * 20_000), run([], lagging=True))
+    assert merger.full_sources() == [0]
+
+
+TIMES = st.lists(st.sampled_from([-1, 0, 5, WALL - HOUR, WALL - 1, WALL, WALL + 1, 2**63 - 1]), max_size=6)
+FETCH = st.tuples(
+    TIMES, st.none() | st.lists(st.integers(-(2**63), 2**63 - 1), min_size=6, max_size=6), st.booleans()
+)
+
+
+@given(st.lists(st.tuples(FETCH, FETCH, FETCH), max_size=5))
+def test_whatever_comes_each_partition_keeps_its_order_and_the_clock_never_goes_back(fetches):
+    merger, ends, released, clocks = Merger([0] * 3), [0] * 3, [], []
+    for fetch in [*fetches, [([], None, False)] * 3]:
+        runs = [
+            run(times, end, numbers, lagging)
+            for end, (times, numbers, lagging) in zip(ends, fetch, strict=True)
+        ]
+        ends = [item.position for item in runs]
+        _, records = merge(*runs, merger=merger)
+        released += order(records)
+        clocks += [*records.clocks, merger.now]
+    released += order(merger.release(WALL + GAP_WAIT_MS))
+
+    for source, end in enumerate(ends):
+        assert [offset for found, offset in released if found == source] == list(range(end))
+    assert clocks == sorted(clocks)
+    assert clocks[-1] <= WALL

@@ -1,0 +1,140 @@
+"""The order of a snapshot's steps, broken at each step in turn, with the brokers played by a dict."""
+
+import asyncio
+import json
+from itertools import count
+from types import SimpleNamespace
+
+import pytest
+
+from tests.support.feed import FEATURES, SOURCES, Feed, threshold_rows
+from thalweg.schemas import Config, PipelineConfig
+from thalweg.schemas.config import EngineSettings
+from thalweg.workers.engine.framing import Framer
+from thalweg.workers.engine.journal import Records, encode_frame
+from thalweg.workers.kafka import snapshots
+from thalweg.workers.kafka.errors import WorkerError
+from thalweg.workers.kafka.shard import Pipeline, Shard
+
+CONFIG = Config(pipelines={"p": PipelineConfig()})
+
+
+class KilledError(Exception):
+    pass
+
+
+class Brokers:
+    """Keeps only what was flushed, and kills the worker once `lifetime` writes have been made."""
+
+    def __init__(self):
+        self.table, self.predictions, self.queued = {}, set(), []
+        self.offset, self.lifetime, self.evicted = 0, None, False
+
+    async def send(self, topic, value, key, **options):
+        self.queued.append((topic, key, value))
+
+    async def send_all(self, topic, records):
+        self.queued += [(topic, key, value) for key, value in records]
+
+    async def flush(self):
+        # Nothing orders records of different topics, so let the outputs come last.
+        queued, self.queued = sorted(self.queued, key=lambda item: item[0] != "p.snapshots"), []
+        for topic, key, value in queued:
+            if topic == "p.predictions":
+                self.predictions.add(value)
+            elif topic == "p.snapshots":
+                self._age()
+                self.table.pop(key) if value is None else self.table.update({key: value})
+
+    async def commit(self, offsets):
+        self._age()
+        if not self.evicted:
+            self.offset = offsets["p.journal", 0].offset
+        return not self.evicted
+
+    def _age(self):
+        if self.lifetime is not None:
+            self.lifetime -= 1
+            if self.lifetime < 0:
+                raise KilledError
+
+
+@pytest.fixture(scope="module")
+def journal():
+    feed, framer = Feed(), Framer(EngineSettings(), SOURCES)
+    rows = threshold_rows(200)
+    records = [
+        feed.record(FEATURES, {"id": n, "features": row, "label": y}) for n, (row, y) in enumerate(rows)
+    ]
+    columns = Records(*map(list, zip(*records, strict=True)))
+    frames = [
+        next(framer.frames(columns.slice(start, start + 50), feed.now))[1] for start in range(0, 200, 50)
+    ]
+    return [encode_frame(frame) for frame in [framer.settings_frame(), *frames]]
+
+
+@pytest.fixture(autouse=True)
+def small_chunks(monkeypatch):
+    monkeypatch.setattr(snapshots, "CHUNK_BYTES", 8000)
+
+
+def work(brokers, journal, first_held=0):
+    async def run():
+        brokers.queued = []
+        pipeline = Pipeline("p", CONFIG.pipelines["p"], CONFIG.topics("p"), dict(brokers.table), brokers)
+        shard = Shard(pipeline, 0, brokers, "journal id", range(first_held, len(journal)))
+        assert shard.next_offset >= brokers.offset
+        for offset in range(shard.next_offset, len(journal)):
+            await shard.apply(SimpleNamespace(offset=offset, value=journal[offset]))
+            await shard.snapshot()
+        return shard
+
+    return asyncio.run(run())
+
+
+def test_a_kill_at_any_step_loses_nothing(journal):
+    undisturbed = Brokers()
+    work(undisturbed, journal)
+    assert sorted(int(json.loads(value)["id"]) for value in undisturbed.predictions) == list(range(200))
+    for lifetime in count():
+        brokers = Brokers()
+        brokers.lifetime = lifetime
+        try:
+            work(brokers, journal)
+            break
+        except KilledError:
+            brokers.lifetime = None
+        shard = work(brokers, journal)
+        assert brokers.predictions == undisturbed.predictions
+        assert shard.engine.counters.labels_learned == 200
+    assert lifetime > 30
+
+
+def test_the_table_keeps_exactly_the_last_two_snapshots(journal):
+    brokers = Brokers()
+    work(brokers, journal)
+    stored = snapshots.ShardSnapshots(brokers.table, 0)
+    assert stored.offsets() == [5, 4]
+    assert stored.read(5)[0].keys | stored.read(4)[0].keys == set(brokers.table)
+
+
+def test_an_evicted_worker_writes_no_snapshot(journal):
+    brokers = Brokers()
+    brokers.evicted = True
+    work(brokers, journal)
+    assert brokers.table == {}
+
+
+def test_a_journal_that_starts_after_the_snapshot_stops_the_worker(journal):
+    brokers = Brokers()
+    work(brokers, journal[:2])
+    with pytest.raises(WorkerError, match="starts at 4: 2 frames are lost"):
+        work(brokers, journal, first_held=4)
+
+
+def test_altered_chunks_are_never_taken_for_an_empty_model(journal):
+    brokers = Brokers()
+    work(brokers, journal)
+    brokers.table = {key: value + b"!" if b"chunk" in key else value for key, value in brokers.table.items()}
+    with pytest.raises(WorkerError, match="does not match its checksum"):
+        work(brokers, journal, first_held=1)
