@@ -1,5 +1,17 @@
 """Stream learners and drift detectors. The names in `__all__` are public; the submodules are not."""
 
 from thalweg.models.state import StateError
+from thalweg.models.trees.export import Condition, Explanation
+from thalweg.models.trees.kinds import Efdt, HoeffdingTree, Plastic, PlasticA
+from thalweg.models.vocabulary import InputError
 
-__all__ = ["StateError"]
+__all__ = [
+    "Condition",
+    "Efdt",
+    "Explanation",
+    "HoeffdingTree",
+    "InputError",
+    "Plastic",
+    "PlasticA",
+    "StateError",
+]

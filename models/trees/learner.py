@@ -14,6 +14,7 @@ from thalweg.models.trees.saving import load_model, save_model
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.storage import abandon_row, empty_model, widened, with_room
 from thalweg.models.trees.stream import BAD_CLASS, run_rows
+from thalweg.models.vocabulary import InputError
 
 __all__ = ["Operator", "Predictions", "Step", "TreeLearner", "TreeSettings", "compile_kernels"]
 
@@ -142,6 +143,22 @@ class TreeLearner:
         return int(self.model.head["n_restructurings"][0])
 
     @property
+    def warming_up(self) -> bool:
+        """Whether the tree has yet to see a grace period of rows, two classes, and rows that differ."""
+        model = self.model
+        head, root = model.head[0], model.roots[layout.MAIN]
+        if head["clock"] < self.settings.grace_period or head["n_classes"] < 2:
+            return True
+        if head["n_nodes"] > 1:
+            return False
+        blocks = model.blocks[model.block_of[root][model.block_of[root] != layout.NONE]]
+        low, high = (
+            blocks[:, layout.LOW].min(0, initial=np.inf),
+            blocks[:, layout.HIGH].max(0, initial=-np.inf),
+        )
+        return not ((low < high).any() or (model.cells["size"][model.cells["node"] == root] > 1).any())
+
+    @property
     def nbytes(self) -> int:
         """The size of the nodes and statistics in use, which is what `max_bytes` limits."""
         return bytes_in_use(self.model.head)
@@ -160,10 +177,12 @@ def compile_kernels() -> None:
 def checked_weights(weights: ArrayLike, n_rows: int) -> NDArray[np.float64]:
     checked = _for_kernel(weights, np.float64)
     if checked.shape != (n_rows,):
-        raise ValueError(f"expected {n_rows} weights, one a row, got shape {checked.shape}")
+        raise InputError("wrong_shape", f"expected {n_rows} weights, one a row, got shape {checked.shape}")
     valid = (checked >= 0) & (checked <= layout.MAX_WEIGHT)
     if not valid.all():
-        raise ValueError(f"a weight must be from 0 to {layout.MAX_WEIGHT:g}, not {checked[~valid][0]}")
+        raise InputError(
+            "bad_weight", f"a weight must be from 0 to {layout.MAX_WEIGHT:g}, not {checked[~valid][0]}"
+        )
     return checked
 
 

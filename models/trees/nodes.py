@@ -135,7 +135,7 @@ def _heaviest_child(nodes: Records, counts: Floats, node: int, n_classes: int) -
     child, most = best, -1.0
     while child != NONE:
         weight = total(counts, child, n_classes)
-        if weight > most:
+        if weight > most or (weight == most and nodes[child].branch < nodes[best].branch):
             best, most = child, weight
         child = nodes[child].sibling
     return best

@@ -27,6 +27,7 @@ from thalweg.models.trees.layout import (
 from thalweg.models.trees.nodes import total
 
 _LEAST_SHARE = 0.01
+_ROUNDING = 1e-12  # a tie goes to multiway, then to the category seen first, whatever the last digits say
 _BITS = 1 / math.log(2)
 
 
@@ -154,13 +155,13 @@ def _best_categories(model: Model, node: int, column: int) -> tuple[Split, float
         if total(model.cell_counts, cell, n_classes) > least_weight and is_open(model.nodes, node, split):
             n_open += 1
             gain = gain_of(model, node, split)
-            if gain >= best_gain:
+            if gain >= best_gain - _ROUNDING:
                 best, best_gain = split, gain
         cell = model.cells[cell].next
     if n_open > 1 and not model.head[0].binary_splits:
         split = Split(MULTIWAY, column, 0.0)
         gain = gain_of(model, node, split)
-        if gain >= best_gain - 1e-12:  # it wins a tie, which rounding must not settle
+        if gain >= best_gain - _ROUNDING:
             best, best_gain = split, gain
     return best, best_gain
 

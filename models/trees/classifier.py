@@ -1,0 +1,268 @@
+"""The interface that the four trees share: River's verbs over a `TreeLearner`."""
+
+import difflib
+import sys
+import threading
+import warnings
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self, TypedDict, Unpack, get_args
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from thalweg.models.state import StateError, pack_state, unpack_state
+from thalweg.models.trees import export
+from thalweg.models.trees.export import Explanation
+from thalweg.models.trees.labels import Label, LabelSpace, SavedLabel
+from thalweg.models.trees.learner import Predictions, TreeLearner, checked_weights
+from thalweg.models.trees.rows import as_vector, encode_row, encode_table, name_of
+from thalweg.models.trees.settings import Kind, Leaves, TreeSettings
+from thalweg.models.vocabulary import FeatureSpace, FeatureType, InputError, SavedFeatures, stack_rows
+
+_FORMAT = 1
+_PREDICT = np.array([-1], np.int32)
+
+
+class Parameters(TypedDict, total=False):
+    leaves: Leaves
+    max_bytes: int
+    delta: float
+    grace_period: int
+    reevaluation_period: int
+    tie_threshold: float
+    n_thresholds: int
+    max_depth: int
+    reach: int
+    binary_splits: bool
+
+
+class _Saved(msgspec.Struct):
+    feature_types: dict[str, FeatureType]
+    features: SavedFeatures
+    labels: list[SavedLabel]
+    tree: bytes
+
+
+class TreeClassifier:
+    """A row is a dictionary or a sequence; a table is a data frame, an array or a list of rows."""
+
+    _kind: ClassVar[Kind]
+    _unused: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(
+        self, *, feature_types: Mapping[Any, FeatureType] | None = None, **parameters: Unpack[Parameters]
+    ) -> None:
+        known = [name for name in (*Parameters.__annotations__, "feature_types") if name not in self._unused]
+        for name in parameters:
+            if name not in known:
+                nearest = difflib.get_close_matches(name, known, 1) or known
+                raise TypeError(f"{type(self).__name__} has no parameter {name!r}; try {', '.join(nearest)}")
+        self._feature_types = {name_of(key): kind for key, kind in (feature_types or {}).items()}
+        for name, kind in self._feature_types.items():
+            if kind not in get_args(FeatureType):
+                raise ValueError(f"feature {name!r} must be 'numeric' or 'categorical', not {kind!r}")
+        self._learner = TreeLearner(TreeSettings(kind=self._kind, **parameters))
+        self._features = self._new_features()
+        self._labels = LabelSpace()
+        # The kernels release the GIL, and even a prediction writes to the model's scratch space.
+        self._lock = threading.RLock()
+
+    def learn_one(self, x: Any, y: Label, w: float = 1.0) -> None:
+        """Learn one row, with weight `w`."""
+        weights = None if w == 1.0 else checked_weights([w], 1)
+        with self._lock:
+            n_classes = len(self._labels.objects)
+            classes = np.array([self._labels.number(y)], np.int32)
+            try:
+                row = encode_row(self._features, x, grow=True)
+            except Exception:
+                self._labels.truncate(n_classes)
+                raise
+            self._run(stack_rows([row], len(row) // 8), classes, weights)
+
+    def predict_one(self, x: Any) -> Label | None:
+        """The likeliest label, or None before any has been learned."""
+        return self._label(self._predict_row(x))
+
+    def predict_proba_one(self, x: Any) -> dict[Label, float]:
+        """The probability of every known label; empty before any has been learned."""
+        return self._probabilities(self._predict_row(x))
+
+    def explain_one(self, x: Any) -> Explanation:
+        """The prediction, with the conditions that lead to its leaf."""
+        with self._lock:
+            answer = self._predict_row(x, explain=True)
+            assert answer.paths is not None
+            path = answer.paths[0]
+            weights = export.weights_at(self._learner, path)
+            return Explanation(
+                self._label(answer),
+                self._probabilities(answer),
+                [export.name_step(step, self._features) for step in path],
+                dict(zip(self._labels.objects, weights, strict=False)),
+            )
+
+    def learn_many(self, X: Any, y: Any, w: ArrayLike | None = None) -> None:
+        """Learn the rows in order. If one is refused, none is learned."""
+        self._learn_table(X, y, w, answer_all=False)
+
+    def test_then_train(self, X: Any, y: Any, w: ArrayLike | None = None) -> NDArray[Any]:
+        """Learn the rows in order, and return the label predicted for each just before it was learned."""
+        return self._labels.look_up(self._learn_table(X, y, w, answer_all=True).classes)
+
+    def predict_many(self, X: Any) -> NDArray[Any]:
+        """The likeliest label of each row."""
+        return self._labels.look_up(self._predict_table(X).classes)
+
+    def predict_proba_many(self, X: Any) -> NDArray[np.float64]:
+        """Each row's probabilities, with one column for each of `classes`."""
+        return self._predict_table(X).probabilities
+
+    @property
+    def classes(self) -> list[Label]:
+        """The labels, in order of first appearance."""
+        return list(self._labels.objects)
+
+    @property
+    def warming_up(self) -> bool:
+        """Whether the model has yet to see a grace period of rows, two classes, and rows that differ."""
+        return self._learner.warming_up
+
+    @property
+    def n_nodes(self) -> int:
+        """The number of nodes, a background tree's included."""
+        return self._learner.n_nodes
+
+    @property
+    def n_restructurings(self) -> int:
+        """How often an inner node has changed its test."""
+        return self._learner.n_restructurings
+
+    @property
+    def nbytes(self) -> int:
+        """The size of the nodes and statistics in use, which `max_bytes` limits."""
+        return self._learner.nbytes
+
+    def to_text(self) -> str:
+        """The tree as indented conditions, with each leaf's majority class."""
+        return export.format_text(self._describe())
+
+    def to_json(self) -> str:
+        """The tree as a JSON list of nodes."""
+        return export.format_json(self._describe())
+
+    def to_graphviz(self) -> str:
+        """The tree in Graphviz's DOT language."""
+        return export.format_graphviz(self._describe())
+
+    def to_bytes(self) -> bytes:
+        """The whole state: a model loaded from it continues exactly as this one would."""
+        with self._lock:
+            tree = self._learner.to_bytes()
+            saved = _Saved(self._feature_types, self._features.save(), self._labels.save(), tree)
+            return pack_state(f"{self._kind} classifier", _FORMAT, saved)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Load what `to_bytes` of the same class wrote, or raise a `StateError` that says why not."""
+        kind = f"{cls._kind} classifier"
+        saved, _ = unpack_state(data, kind, _FORMAT, _Saved)
+        model = cls(feature_types=saved.feature_types)
+        model._learner = TreeLearner.from_bytes(saved.tree)
+        try:
+            model._features.restore(saved.features)
+            model._labels.restore(saved.labels)
+            model._learner.reshape(model._features.nominal, len(model._labels.objects))
+        except ValueError:
+            raise StateError(f"the saved {kind} is damaged: its names do not fit its tree") from None
+        return model
+
+    def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
+        return self.from_bytes, (self.to_bytes(),)
+
+    def __repr__(self) -> str:
+        settings, defaults = self._learner.settings, TreeSettings()
+        arguments = [
+            f"{name}={getattr(settings, name)!r}"
+            for name in Parameters.__annotations__
+            if getattr(settings, name) != getattr(defaults, name)
+        ]
+        arguments += [f"feature_types={self._feature_types!r}"] if self._feature_types else []
+        return f"{type(self).__name__}({', '.join(arguments)})"
+
+    # What River asks of a classifier. Its metrics also test `isinstance`, which reads `__class__`: by then
+    # River is loaded, so the class can be registered without importing it, whichever was imported first.
+    _supervised = _multiclass = True
+    _raw_memory_usage = nbytes
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type[Self]:
+        if river_classifier := getattr(sys.modules.get("river.base"), "Classifier", None):
+            river_classifier.register(TreeClassifier)
+        return type(self)
+
+    def _new_features(self) -> FeatureSpace:
+        return FeatureSpace(self._feature_types, on_overflow=_warn_of_overflow)
+
+    def _run(
+        self,
+        rows: NDArray[np.float64],
+        classes: NDArray[np.int32],
+        weights: ArrayLike | None = None,
+        explain: bool = False,
+        answer_all: bool = False,
+    ) -> Predictions:
+        self._learner.reshape(self._features.nominal, len(self._labels.objects))
+        return self._learner.run(rows, classes, weights, explain, answer_all)
+
+    def _predict_row(self, x: Any, explain: bool = False) -> Predictions:
+        with self._lock:
+            row = encode_row(self._features, x, grow=False)
+            return self._run(stack_rows([row], len(row) // 8), _PREDICT, explain=explain)
+
+    def _predict_table(self, X: Any) -> Predictions:
+        with self._lock:
+            rows = encode_table(self._features, self._feature_types, X, grow=False)
+            return self._run(rows, _PREDICT.repeat(len(rows)))
+
+    def _learn_table(self, X: Any, y: Any, w: ArrayLike | None, answer_all: bool) -> Predictions:
+        labels = as_vector(y, "y")
+        weights = None if w is None else checked_weights(w, len(labels))
+        with self._lock:
+            n_classes, before = len(self._labels.objects), self._features.save()
+            sizes = [len(categories or ()) for categories in before.categories]
+            try:
+                classes = self._labels.number_all(labels)
+                rows = encode_table(self._features, self._feature_types, X, grow=True)
+                if len(rows) != len(classes):
+                    raise InputError("wrong_shape", f"X has {len(rows)} rows but y has {len(classes)} labels")
+            except Exception:
+                self._labels.truncate(n_classes)
+                categories = [known and known[:n] for known, n in zip(before.categories, sizes, strict=False)]
+                kept = SavedFeatures(before.names[: len(sizes)], categories, before.overflowed)
+                self._features = self._new_features().restore(kept)
+                raise
+            return self._run(rows, classes, weights, answer_all=answer_all)
+
+    def _label(self, answer: Predictions) -> Label | None:
+        number = answer.classes.item()
+        return None if number < 0 else self._labels.objects[number]
+
+    def _probabilities(self, answer: Predictions) -> dict[Label, float]:
+        if answer.classes.item() < 0:
+            return {}
+        return dict(zip(self._labels.objects, answer.probabilities[0].tolist(), strict=False))
+
+    def _describe(self) -> list[export.Node]:
+        with self._lock:
+            return export.describe(self._learner, self._features, list(self._labels.numbers))
+
+
+def _warn_of_overflow(name: str, first: bool) -> None:
+    if first:
+        warnings.warn(
+            f"feature {name!r} has reached the limit of categories, so new ones count as missing; "
+            "if it is an id, leave it out",
+            stacklevel=2,
+        )
