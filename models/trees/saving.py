@@ -197,6 +197,7 @@ def _load_blocks(arrays: SavedArrays, n_blocks: int, width: int) -> NDArray[np.f
     _require(
         np.isfinite(np.delete(blocks, extremes, axis=1)).all()
         and (blocks[:, [layout.WEIGHT, layout.SQUARES]] >= 0).all()
+        and (np.abs(blocks[:, layout.MEAN]) <= 2 * layout.MAX_VALUE).all()
         and (blocks[:, layout.LOW] >= -layout.MAX_VALUE).all()
         and (blocks[:, layout.HIGH] <= layout.MAX_VALUE).all(),
         "a feature's statistics are invalid",
