@@ -29,7 +29,10 @@ class Alarm(NamedTuple):
 
 
 class Finding(NamedTuple):
-    """A change within some rows: the first row after it, and the scores of the affected columns."""
+    """A change within some rows: the first row after it, and the scores of the affected columns.
+
+    With no scores, the model needs training again but there is no drift to report.
+    """
 
     split: int
     scores: dict[int, float]

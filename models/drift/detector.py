@@ -60,12 +60,16 @@ class InputDetector:
     def rows_seen(self) -> int:
         return self._history.end
 
+    @property
+    def nominal(self) -> list[bool]:
+        return list(map(bool, self._nominal))
+
     def reshape(self, nominal: Sequence[bool]) -> None:
         """Say which columns there are, and which of them are nominal. Columns can only be appended."""
         known = len(self._nominal)
         if len(nominal) == known:
             return
-        if list(nominal[:known]) != self._nominal.tolist():
+        if list(nominal[:known]) != self.nominal:
             raise ValueError(f"columns can only be appended to the {known} that the detector has")
         self._nominal = np.array(nominal, np.bool_)
         self._history.widen(len(nominal))
@@ -138,8 +142,8 @@ class InputDetector:
         reached = monitor.watch(history.rows(start - 1, stop), history.losses(start, stop), start)
         self._done = stop if reached is None else reached
         if reached is None:
-            if stop % _REVIEW == 0 and (monitor.is_stale() or self._has_new_column()):
-                self._train()
+            if stop % _REVIEW == 0:
+                self._review(monitor)
             return None
         first = self._oldest()
         rows = history.rows(first, reached)
@@ -149,7 +153,15 @@ class InputDetector:
         self._adopt(None)
         if reached - alarm.change_point >= self.settings.training_rows:
             self._train()
-        return alarm
+        return alarm if alarm.columns else None
+
+    def _review(self, monitor: _Monitor) -> None:
+        """Train again, without an alarm, if the model no longer suits the columns."""
+        start = monitor.retrain_from(self._done)
+        if start is not None:
+            self._regime_start = max(self._regime_start, min(start, self._done - self.settings.training_rows))
+        if start is not None or self._has_new_column():
+            self._train()
 
     def _has_new_column(self) -> bool:
         """Whether a column that was too empty to scale has enough values by now."""
@@ -186,7 +198,7 @@ def _load_scaling(arrays: SavedArrays, width: int) -> Scaling:
         raise StateError(f"the saved {_KIND} is damaged: its model reads columns that it does not have")
     return Scaling(
         column,
-        arrays.take("bucket", np.int32, column.shape),
+        arrays.take("buckets", np.int32, column.shape),
         arrays.take("centre", np.float64, column.shape),
         arrays.take("spread", np.float64, column.shape),
     )
@@ -194,8 +206,8 @@ def _load_scaling(arrays: SavedArrays, width: int) -> Scaling:
 
 def compile_kernels() -> None:
     """Compile, or load from the cache, every kernel that either detector can need."""
-    rows = np.random.default_rng(0).normal(size=(320, 3))
-    rows[240:] += 9
+    rows = np.random.default_rng(0).normal(size=(600, 3))
+    rows[530:] *= 9
     for settings in (
         DetectorSettings(),
         DetectorSettings(method="published"),

@@ -1,7 +1,8 @@
 """Performance drift: finds where the error rate of served predictions rose.
 
-Errors are counted in blocks. Every split of the recent blocks is weighed with Bernstein's bound, whose
-variance comes from the blocks themselves, so errors that come in runs count as fewer.
+Errors are counted in blocks, and splits of the recent blocks are weighed with Bernstein's bound.
+Errors often come in runs. So the detector learns, at several scales and across regimes, how much more
+this stream's counts swing than independent errors would, and counts rows as that many times fewer.
 """
 
 import math
@@ -19,11 +20,17 @@ _FORMAT = 1
 _BLOCK = 16
 _WINDOW = 2000
 _BLOCKS = _WINDOW // _BLOCK
-_LEAST_BLOCKS_BEFORE = 10
-_LEAST_BLOCKS_AFTER = 2
-_THRESHOLD = 11.0
-# A rise that begins within this many rows of the last one's detection is the same rise going on.
-_SETTLING_ROWS = 400
+_LEAST_BLOCKS_BEFORE = 8
+# Swings are measured between spans of 2, 4, 8, 16 and 32 blocks.
+_SCALES = 5
+_THRESHOLD = 10.0
+# A rise that begins within this many rows of the last one's detection is the same rise going on. A
+# slow rise is given longer, and one that shows within `_ABRUPT_ROWS` always counts as new.
+_SETTLING_ROWS = 300
+_ABRUPT_ROWS = 48
+
+Flags = NDArray[np.uint8]
+Doubles = NDArray[np.float64]
 
 
 class ErrorAlarm(NamedTuple):
@@ -53,8 +60,10 @@ class ErrorDetector:
         self._rising_until = 0
         # Two rings in one array: row r is at r % _WINDOW, and the blocks' error counts follow.
         self._rings = np.zeros(_WINDOW + _BLOCKS, np.uint8)
+        # For each scale, the dispersion (1 for independent errors) and how many swings it rests on.
+        self._swings = np.array([[1.0] * _SCALES, [0.0] * _SCALES])
 
-    def update(self, errors: NDArray[np.uint8]) -> list[ErrorAlarm]:
+    def update(self, errors: Flags) -> list[ErrorAlarm]:
         """Take one value a labelled row, 1 if its prediction was wrong, and return the alarms."""
         if errors.ndim != 1:
             raise ValueError(f"expected one error flag a row, got shape {errors.shape}")
@@ -62,7 +71,7 @@ class ErrorDetector:
         errors = errors.astype(np.uint8)
         alarms = []
         while len(errors):
-            taken, direction = _scan(errors, self._rings, self.rows_seen, self._regime_start)
+            taken, direction = _scan(errors, self._rings, self._swings, self.rows_seen, self._regime_start)
             self.rows_seen += taken
             if direction and (alarm := self._restart(direction)):
                 alarms.append(alarm)
@@ -71,7 +80,9 @@ class ErrorDetector:
 
     def to_bytes(self) -> bytes:
         saved = _Saved(self.rows_seen, self._regime_start, self._rising_until)
-        return pack_state(_KIND, _FORMAT, saved, {"errors": np.packbits(self._rings[:_WINDOW])})
+        return pack_state(
+            _KIND, _FORMAT, saved, {"errors": np.packbits(self._rings[:_WINDOW]), "swings": self._swings}
+        )
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
@@ -83,6 +94,7 @@ class ErrorDetector:
         errors = np.unpackbits(arrays.take("errors", np.uint8, (_WINDOW // 8,)))
         detector._rings[:_WINDOW] = errors
         detector._rings[_WINDOW:] = errors.reshape(_BLOCKS, _BLOCK).sum(axis=1)
+        detector._swings = arrays.take("swings", np.float64, (2, _SCALES))
         return detector
 
     def _restart(self, direction: int) -> ErrorAlarm | None:
@@ -93,63 +105,97 @@ class ErrorDetector:
         sizes = np.arange(1, rows)
         shortfall = direction * (sizes * totals[-1] / rows - totals[:-1])
         split = int((shortfall / np.sqrt(sizes * (rows - sizes))).argmax()) + 1
-        self._regime_start = first + split
-        is_new = self._regime_start >= self._rising_until
-        self._rising_until = self.rows_seen + _SETTLING_ROWS if direction > 0 else 0
+        self._regime_start, delay = first + split, rows - split
+        is_new = self._regime_start >= self._rising_until or delay <= _ABRUPT_ROWS
+        self._rising_until = self.rows_seen + _SETTLING_ROWS + 3 * delay if direction > 0 else 0
         if direction < 0 or not is_new:
             return None
         before = float(totals[split - 1] / split)
-        after = float((totals[-1] - totals[split - 1]) / (rows - split))
+        after = float((totals[-1] - totals[split - 1]) / delay)
         severity = (after - before) / math.sqrt(before * (1 - before) + 1 / split)
         return ErrorAlarm(self.rows_seen - 1, self._regime_start, before, after, severity)
 
 
 @kernel
-def _scan(errors: NDArray[np.uint8], rings: NDArray[np.uint8], position: int, start: int) -> tuple[int, int]:
+def _scan(errors: Flags, rings: Flags, swings: Doubles, position: int, start: int) -> tuple[int, int]:
     """Take errors until the rate moves. Returns how many, and 1 for a rise, -1 for a fall or 0."""
+    # The errors in the newest 0, 1, 2, ... blocks.
+    newest, dispersions = np.zeros(_BLOCKS + 1), np.zeros(_SCALES)
     for taken in range(len(errors)):
         at = position % _WINDOW
         rings[at] = errors[taken] != 0
         position += 1
-        if position % _BLOCK == 0:
-            count = 0
-            for row in range(at + 1 - _BLOCK, at + 1):
-                count += rings[row]
-            rings[_WINDOW + at // _BLOCK] = count
-            blocks = position // _BLOCK - (start + _BLOCK - 1) // _BLOCK
-            direction = _movement(rings, at // _BLOCK, blocks if blocks < _BLOCKS else _BLOCKS)
-            if direction:
-                return taken + 1, direction
+        if position % _BLOCK:
+            continue
+        block, count = at // _BLOCK, 0
+        for row in range(at + 1 - _BLOCK, at + 1):
+            count += rings[row]
+        rings[_WINDOW + block] = count
+        count = 0
+        for age in range(_BLOCKS):
+            count += rings[_WINDOW + block - age + (_BLOCKS if age > block else 0)]
+            newest[age + 1] = count
+        in_regime = position // _BLOCK - (start + _BLOCK - 1) // _BLOCK
+        _learn_swings(newest, position // _BLOCK, in_regime, swings)
+        _accumulate_dispersions(swings, dispersions)
+        direction = _movement(newest, min(in_regime, _BLOCKS), dispersions)
+        if direction:
+            return taken + 1, direction
     return len(errors), 0
 
 
 @kernel
-def _movement(rings: NDArray[np.uint8], newest: int, blocks: int) -> int:
-    """Weigh the splits of the last `blocks` blocks, more densely towards the newest."""
-    everything = 0.0
-    for age in range(blocks):
-        everything += rings[_WINDOW + (newest - age + _BLOCKS) % _BLOCKS]
-    independent = everything / blocks * (1 - everything / (blocks * _BLOCK))
-    total = squares = steps = previous = 0.0
-    strongest, direction, next_split = _THRESHOLD, 0, blocks - _LEAST_BLOCKS_BEFORE
-    for n1 in range(1, blocks - _LEAST_BLOCKS_AFTER + 1):
-        n2 = blocks - n1
-        count = float(rings[_WINDOW + (newest - n2 + _BLOCKS) % _BLOCKS])
-        total += count
-        squares += count * count
-        steps += (count - previous) ** 2 if n1 > 1 else 0.0
-        previous = count
-        if n2 > next_split:
-            continue
-        next_split = n2 - 1 - n2 // 5
-        gap = (everything - total) / n2 - total / n1
-        variance = (squares - total * total / n1) / (n1 - 1)
-        # With lag-one autocorrelation r, (1 + r) / (1 - r) blocks are worth one independent block.
-        span = 4 * variance * (n1 - 1) / steps - 1 if steps > 0 else 1.0
-        variance *= span if span > 1 else 1.0
-        variance = variance if variance > independent else independent
-        run = variance / independent
-        evidence = gap * gap / (2 * (variance / n1 + (variance + run * abs(gap) / 3) / n2))
+def _learn_swings(newest: Doubles, blocks: int, in_regime: int, swings: Doubles) -> None:
+    """Average the squared z-score between neighbouring spans, leaving out the span under test."""
+    for scale in range(_SCALES):
+        span = 2 << scale
+        # Short spans learn from every swing, lest each run of errors be excused as a change.
+        if 3 * span > (blocks if span <= 8 else in_regime):
+            break
+        later, earlier = newest[2 * span] - newest[span], newest[3 * span] - newest[2 * span]
+        # Chance swings both ways alike. Falls are left out, because learning causes them too.
+        if later > earlier:
+            swing = (later - earlier) ** 2 / (
+                (later + earlier) * (1 - (later + earlier) / (2 * span * _BLOCK))
+            )
+            mean, count = swings[0, scale], swings[1, scale]
+            if scale and not count:
+                mean = swings[0, scale - 1]
+            # Past this count, old swings fade. Successive ones overlap, so longer spans need more.
+            count = min(count + 1, 100.0 + 32 * span)
+            # The cap keeps one real rise from teaching that rises are usual.
+            swings[0, scale] = mean + (min(swing, 9 * max(mean, 1.0)) - mean) / (span + count)
+            swings[1, scale] = count
+
+
+@kernel
+def _accumulate_dispersions(swings: Doubles, dispersions: Doubles) -> None:
+    """Write how many times the binomial variance a span of each scale has."""
+    below = 1.0
+    for scale in range(_SCALES):
+        # Until a scale has seen many swings, it is taken to be no calmer than the one below.
+        is_young = swings[1, scale] < 12 << scale
+        dispersions[scale] = below = max(below, swings[0, scale]) if is_young else swings[0, scale]
+    # A span varies against its neighbour, and then together with it.
+    for scale in range(_SCALES - 2, -1, -1):
+        dispersions[scale] = (dispersions[scale] + dispersions[scale + 1]) / 2
+
+
+@kernel
+def _movement(newest: Doubles, blocks: int, dispersions: Doubles) -> int:
+    """Weigh geometrically spaced splits of the newest `blocks` blocks."""
+    rate = newest[blocks] / (blocks * _BLOCK)
+    strongest, direction = _THRESHOLD, 0
+    after, scale = 2, 0
+    while after <= blocks - _LEAST_BLOCKS_BEFORE:
+        scale += scale < _SCALES - 1 and 2 << scale < after
+        n1, n2 = (blocks - after) * _BLOCK, after * _BLOCK
+        gap = newest[after] / n2 - (newest[blocks] - newest[after]) / n1
+        # Bernstein's bound on one error is how far its distribution reaches out on the side of the gap.
+        skew = (1 - 2 * rate) * (1 / n2 - 1 / n1) * gap
+        noise = rate * (1 - rate) * (1 / n1 + 1 / n2) + (skew / 3 if skew > 0 else 0.0)
+        evidence = gap * gap / (2 * noise * max(dispersions[scale], 1.0))
         if evidence > strongest:
             strongest, direction = evidence, 1 if gap > 0 else -1
+        after += 1 + after // 5
     return direction

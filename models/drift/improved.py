@@ -10,15 +10,18 @@ from thalweg.models.compiled import kernel
 from thalweg.models.drift import channels
 from thalweg.models.drift.alarms import Finding, moments, rank_columns
 from thalweg.models.drift.encoders import ENCODERS, Doubles, Encoder, Floats, fit_encoder, mean_squared_errors
-from thalweg.models.drift.evidence import BASELINE_SIZE, LEAST_VARIANCE, weigh
+from thalweg.models.drift.evidence import BASELINE_SIZE, LEAST_VARIANCE, SLOW, WHITE, weigh
 from thalweg.models.drift.scaling import Scaling, expand, standardise
 from thalweg.models.drift.settings import DetectorSettings
 from thalweg.models.drift.sums import (
     BLOCK,
     BLOCK_COUNT,
     BLOCK_SQUARES,
+    COUNT,
     LANES,
     SQUARES,
+    STEPS,
+    TOTAL,
     new_sums,
     retile,
     untile,
@@ -33,6 +36,8 @@ _LEAD = 64
 _MOST_SUSPECTS = 10
 # An input's block means have a mean square of 1 at most on the rows that it was scaled on.
 _STALE = 3.5
+# An input has settled once it has been calm for this many rows.
+_CALM_ROWS = 160
 
 
 class ImprovedMonitor:
@@ -71,12 +76,20 @@ class ImprovedMonitor:
         reached, self._alarmed = self._scan(channels.to_channels(inputs, losses), first, 0, threshold)
         return reached if self._alarmed >= 0 else None
 
-    def is_stale(self) -> bool:
-        """Whether an input has wandered so far, without an alarm, that it needs a new scale."""
-        return _any_stale(self._sums, len(self.scaling.column))
+    def retrain_from(self, position: int) -> int | None:
+        """Where new training should start if this model no longer suits the stream, else None.
+
+        An input may have wandered off its scale without an alarm. Or it has settled after an upheaval,
+        such as the end of a short incident, which would otherwise blunt its test for good.
+        """
+        width, marked_at = len(self.scaling.column), self._marked_at.tolist()
+        old = [(at, mark) for mark, at in enumerate(marked_at) if 0 <= at <= position - _CALM_ROWS]
+        if old and _any_settled(self._sums, self._marks, max(old)[1], width):
+            return int(max(old)[0])
+        return 0 if _any_stale(self._sums, width) else None
 
     def explain(self, rows: Doubles, losses: Floats, first: int) -> Finding:
-        """Explain the alarm that `watch` just raised at the last of `rows`."""
+        """Explain the alarm that `watch` just raised at the last of `rows`, which start at `first`."""
         width, mark = len(self.scaling.column), self._alarmed
         # The change lies near the mark. Further back, an old trend could explain more than it does.
         age = first + len(rows) - int(self._marked_at[mark])
@@ -96,6 +109,8 @@ class ImprovedMonitor:
         _weigh_rows(values, split, self._marks, mark, after, evidence)
         scores = np.maximum(evidence, at_alarm)[:-1].reshape(3, width).max(axis=0)
         named = (scores > math.log(3 * width) + 1).nonzero()[0].tolist()
+        if not named and _presence_changed(inputs, split):
+            return Finding(skipped + split, {}, False, 0.0)
         if not named:
             scores = self._error_scores(inputs, losses, split)
             moved = scores > math.log(width) + 2
@@ -156,6 +171,12 @@ class ImprovedMonitor:
         return severity
 
 
+def _presence_changed(inputs: Floats, split: int) -> bool:
+    """Whether an input stopped or resumed. That moves the loss, though no value has changed."""
+    missing = np.isnan(inputs)
+    return bool(np.abs(missing[:split].mean(axis=0) - missing[split:].mean(axis=0)).max() > 0.5)
+
+
 @kernel
 def _any_stale(sums: Doubles, width: int) -> bool:
     stale = False
@@ -163,6 +184,23 @@ def _any_stale(sums: Doubles, width: int) -> bool:
         tile, lane = divmod(level, LANES)
         stale |= sums[tile, BLOCK_SQUARES + lane] > _STALE * sums[tile, BLOCK_COUNT + lane]
     return stale
+
+
+@kernel
+def _any_settled(sums: Doubles, marks: Doubles, mark: int, width: int) -> bool:
+    """Whether an input has been little but white noise since `mark`, and moved far more before it."""
+    settled = False
+    for level in range(width):
+        tile, lane = divmod(level, LANES)
+        count = sums[tile, COUNT + lane] - marks[mark, tile, COUNT + lane]
+        mean = (sums[tile, TOTAL + lane] - marks[mark, tile, TOTAL + lane]) / count
+        variance = (sums[tile, SQUARES + lane] - marks[mark, tile, SQUARES + lane]) / count - mean * mean
+        # Where the slow part is large, the baseline's white part is half its mean squared step.
+        before = (marks[mark, tile, WHITE + lane] - LEAST_VARIANCE) * (marks[mark, tile, COUNT + lane] - 1)
+        white = (sums[tile, STEPS + lane] / 2 - before) / count
+        ceiling = min(2.5 * white, marks[mark, tile, SLOW + lane] / 2)
+        settled |= count >= _CALM_ROWS / 2 and LEAST_VARIANCE < variance < ceiling
+    return settled
 
 
 @kernel

@@ -57,9 +57,9 @@ class PublishedMonitor:
         )
         return first + taken if self._after_change else None
 
-    def is_stale(self) -> bool:
+    def retrain_from(self, position: int) -> int | None:
         """The published method keeps its model until an alarm."""
-        return False
+        return None
 
     def explain(self, rows: Doubles, losses: Floats, first: int) -> Finding:
         """Explain the alarm that `watch` just raised at the last of `rows`."""

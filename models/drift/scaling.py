@@ -6,11 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel, kernel_with
+from thalweg.models.compiled import kernel
 
-# A nominal column becomes this many indicator inputs. Its first categories get one each.
-BUCKETS = 8
-NUMERIC = -1
+# A nominal column's categories fall into this many buckets, the first ones into one each. Each bucket
+# seen in training becomes an indicator input, and the rare ones share another.
+BUCKETS = 16
+NUMERIC = 0
 # A column is watched once it has this many values to take a scale from.
 LEAST_VALUES = 20
 # Past the knee, in deviations, a value grows by its logarithm up to the limit.
@@ -19,23 +20,28 @@ LIMIT = 12.0
 
 
 class Scaling(NamedTuple):
-    """One entry an input. A `spread` of 0 marks a constant: any other value lands on the knee."""
+    """One entry an input.
+
+    `buckets` has a bit for each bucket that an indicator stands for, and none for a number. If it is
+    negative, the indicator is for codes from minus that on: the newer categories among very many.
+    A `spread` of 0 marks a constant: any other value lands on the knee.
+    """
 
     column: NDArray[np.int32]
-    bucket: NDArray[np.int32]
+    buckets: NDArray[np.int32]
     centre: NDArray[np.float64]
     spread: NDArray[np.float64]
 
 
 def fit_scaling(rows: NDArray[np.float64], nominal: NDArray[np.bool_]) -> Scaling:
     """Scale the columns that have enough values in `rows`, and leave the others out."""
-    most = len(nominal) + (BUCKETS - 1) * np.count_nonzero(nominal)
-    column, bucket = np.empty(most, np.int32), np.empty(most, np.int32)
+    most = len(nominal) + (BUCKETS + 1) * np.count_nonzero(nominal)
+    column, buckets = np.empty(most, np.int32), np.empty(most, np.int32)
     centre, spread = np.empty(most), np.empty(most)
-    count = _fit(rows, nominal, column, bucket, centre, spread, np.empty(len(rows)))
+    count = _fit(rows, nominal, column, buckets, centre, spread, np.empty((2, len(rows))))
     if count == most:
-        return Scaling(column, bucket, centre, spread)
-    return Scaling(column[:count], bucket[:count], centre[:count], spread[:count])
+        return Scaling(column, buckets, centre, spread)
+    return Scaling(column[:count], buckets[:count], centre[:count], spread[:count])
 
 
 def standardise(rows: NDArray[np.float64], scaling: Scaling) -> NDArray[np.float32]:
@@ -52,21 +58,25 @@ def expand(value: float) -> float:
     return value if size <= KNEE else math.copysign(KNEE + math.expm1(size - KNEE), value)
 
 
-@kernel_with(inline="always")
-def _read(cell: float, bucket: int) -> float:
-    if bucket == NUMERIC:
-        return cell
+@kernel
+def _bucket_bit(cell: float) -> int:
     code = int(cell) if 0 <= cell < 1e9 else 0
-    # Later categories are scattered, or every run of consecutive codes would fill the buckets alike.
-    found = code if code < BUCKETS else (((code * code) % 1_000_003 * 2_654_435_761) >> 20) % BUCKETS
-    return 1.0 if found == bucket else 0.0
+    if code >= BUCKETS:
+        # Scattered, or every run of consecutive codes would fill the buckets alike.
+        code = (((code * code) % 1_000_003 * 2_654_435_761) >> 20) % BUCKETS
+    return 1 << code
+
+
+@kernel
+def _indicate(cell: float, buckets: int) -> float:
+    return 1.0 if (cell >= -buckets if buckets < 0 else _bucket_bit(cell) & buckets != 0) else 0.0
 
 
 @kernel
 def _standardise(
     rows: NDArray[np.float64],
     column: NDArray[np.int32],
-    bucket: NDArray[np.int32],
+    buckets: NDArray[np.int32],
     centre: NDArray[np.float64],
     spread: NDArray[np.float64],
     cells: NDArray[np.float64],
@@ -74,13 +84,13 @@ def _standardise(
 ) -> None:
     any_nominal = False
     for i in range(len(column)):
-        any_nominal |= bucket[i] != NUMERIC
+        any_nominal |= buckets[i] != NUMERIC
     for row in range(rows.shape[0]):
         for i in range(len(column)):
             cells[i] = rows[row, np.uint32(column[i])]
         for i in range(len(column) if any_nominal else 0):
-            if math.isfinite(cells[i]):
-                cells[i] = _read(cells[i], bucket[i])
+            if buckets[i] != NUMERIC and math.isfinite(cells[i]):
+                cells[i] = _indicate(cells[i], int(buckets[i]))
         # No branch here, so that the loop vectorises: the rare large values wait for the next one.
         large = False
         for i in range(len(column)):
@@ -100,25 +110,54 @@ def _fit(
     rows: NDArray[np.float64],
     nominal: NDArray[np.bool_],
     column: NDArray[np.int32],
-    bucket: NDArray[np.int32],
+    buckets: NDArray[np.int32],
     centre: NDArray[np.float64],
     spread: NDArray[np.float64],
     values: NDArray[np.float64],
 ) -> int:
     count = 0
     for source in range(rows.shape[1]):
-        for part in range(BUCKETS if nominal[source] else 1):
-            kind = part if nominal[source] else NUMERIC
-            present = 0
-            for row in range(rows.shape[0]):
-                if math.isfinite(rows[row, source]):
-                    values[present] = _read(rows[row, source], kind)
-                    present += 1
-            if present >= LEAST_VALUES:
-                column[count], bucket[count] = source, kind
-                centre[count], spread[count] = _winsorised_moments(values, present)
-                count += 1
+        present = seen = seen_early = 0
+        for row in range(rows.shape[0]):
+            cell = rows[row, source]
+            if math.isfinite(cell):
+                values[0, present] = cell
+                present += 1
+                seen |= _bucket_bit(cell) if nominal[source] else 0
+                # Buckets picked for being empty in all of these rows would later seem to fill.
+                seen_early = seen if row <= rows.shape[0] // 4 else seen_early
+        if present < LEAST_VALUES:
+            continue
+        for part in range(BUCKETS + 2 if nominal[source] else 1):
+            bits = NUMERIC
+            if nominal[source]:
+                if part < BUCKETS:
+                    bits = seen & (1 << part)
+                elif part == BUCKETS:
+                    bits = ~seen_early & ((1 << BUCKETS) - 1)
+                else:
+                    bits = -_first_new_code(values[0], present)
+                if not bits:
+                    continue
+            for i in range(present):
+                values[1, i] = _indicate(values[0, i], bits) if bits else values[0, i]
+            column[count], buckets[count] = source, bits
+            centre[count], spread[count] = _winsorised_moments(values[1], present)
+            count += 1
     return count
+
+
+@kernel
+def _first_new_code(codes: NDArray[np.float64], count: int) -> int:
+    """One past the codes of the first quarter of the rows, or 0 if every code has its own bucket.
+
+    The other rows then show how often a newer category turns up when nothing has changed.
+    """
+    early = highest = 0.0
+    for i in range(count):
+        highest = codes[i] if highest < codes[i] < 1e9 else highest
+        early = highest if i <= count // 4 else early
+    return int(early) + 1 if highest >= BUCKETS else 0
 
 
 @kernel
