@@ -52,7 +52,7 @@ def peer(script: str, python: str = sys.executable) -> Contender:
             command = [python, PEERS / script, backlog.brokers, backlog.name, own.name, str(rows)]
             process = subprocess.Popen(command, cwd=folder, stdout=subprocess.PIPE)
             seconds = cpu_seconds_at_exit(process)
-            assert int(process.stdout.read()) == own.count("predictions") == rows
+            assert int(process.stdout.read().split()[-1]) == own.count("predictions") == rows
         return seconds
 
     return run
