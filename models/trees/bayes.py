@@ -45,12 +45,16 @@ def log_density(block: Floats, scales: Floats, by_column: Floats, width: int) ->
         present = value == value
         by_column[TERMS, column] = min(offset * offset * precision / variance, 1e50) if present else 0.0
         by_column[FACTORS, column] = variance if present & (precision > 0.0) else 1.0
-    result, product = 0.0, 1.0  # one logarithm of a product costs less than one per column
-    for column in range(width):
-        result += by_column[TERMS, column]
-        product *= by_column[FACTORS, column]
+    # One logarithm of a product costs less than one per column, and pairs shorten the chain of dependencies.
+    terms, factors = by_column[TERMS], by_column[FACTORS]
+    result, product = 0.0, 1.0
+    for column in range(1, width, 2):
+        result += terms[column - 1] + terms[column]
+        product *= factors[column - 1] * factors[column]
         if not 1e-200 < product < 1e200:
             result, product = result + math.log(product), 1.0
+    if width % 2:
+        result, product = result + terms[width - 1], product * factors[width - 1]
     return -0.5 * (result + math.log(product))
 
 

@@ -19,6 +19,7 @@ from thalweg.models.trees.layout import (
     WEIGHT,
     YES,
     Floats,
+    Integers,
     Model,
     Records,
     inlined,
@@ -28,6 +29,7 @@ from thalweg.models.trees.nodes import total
 
 _LEAST_SHARE = 0.01
 _ROUNDING = 1e-12  # a tie goes to multiway, then to the category seen first, whatever the last digits say
+_TINY = 1e-300
 _BITS = 1 / math.log(2)
 
 
@@ -37,21 +39,12 @@ class Split(NamedTuple):
     value: float  # the threshold or the category's code
 
 
-@inner
-def divide(model: Model, node: int, split: Split) -> None:
-    """Estimate the class weights on the two sides of a binary test, into LEFT and RIGHT."""
-    blocks, sides, column = model.blocks, model.by_class, split.column
-    totals = cell = NONE
-    if split.test != AT_MOST:
-        totals = find_cell(model.cells, model.buckets, node, column, NONE)
-        cell = find_cell(model.cells, model.buckets, node, column, int(split.value))
-    for label in range(model.head[0].n_classes):
-        block = model.block_of[node, label]
+@inlined
+def _divide_numbers(blocks: Floats, block_of: Integers, sides: Floats, split: Split) -> None:
+    column = split.column
+    for label, block in enumerate(block_of):
         weight = left = 0.0
-        if totals != NONE:
-            weight = model.cell_counts[totals, label]
-            left = 0.0 if cell == NONE else model.cell_counts[cell, label]
-        elif block != NONE:
+        if block != NONE:
             weight = blocks[block, WEIGHT, column]
             if split.value >= blocks[block, HIGH, column]:
                 left = weight
@@ -61,6 +54,21 @@ def divide(model: Model, node: int, split: Split) -> None:
                     left = weight * 0.5 * math.erfc(-offset / math.sqrt(2.0 * squares / (weight - 1.0)))
                 elif offset >= 0.0:
                     left = weight
+        sides[LEFT, label], sides[RIGHT, label] = left, weight - left
+
+
+@inner
+def divide(model: Model, node: int, split: Split) -> None:
+    """Estimate the class weights on the two sides of a binary test, into LEFT and RIGHT."""
+    sides = model.by_class
+    if split.test == AT_MOST:
+        _divide_numbers(model.blocks, model.block_of[node], sides, split)
+        return
+    totals = find_cell(model.cells, model.buckets, node, split.column, NONE)
+    cell = find_cell(model.cells, model.buckets, node, split.column, int(split.value))
+    for label in range(model.head[0].n_classes):
+        weight = 0.0 if totals == NONE else model.cell_counts[totals, label]
+        left = 0.0 if cell == NONE else model.cell_counts[cell, label]
         sides[LEFT, label], sides[RIGHT, label] = left, max(weight - left, 0.0)
 
 
@@ -79,19 +87,27 @@ def _disorder(weights: Floats, row: int, n_classes: int) -> float:
 
 
 @inner
+def _gain_of_sides(sides: Floats, n_classes: int) -> float:
+    left, right = total(sides, LEFT, n_classes), total(sides, RIGHT, n_classes)
+    weight = left + right
+    if min(left, right) <= _LEAST_SHARE * weight:
+        return -1.0
+    gain = -left * math.log(left / weight) - right * math.log(right / weight)
+    for label in range(n_classes):
+        left, right = sides[LEFT, label], sides[RIGHT, label]
+        if left > 0.0 and right > 0.0:  # the terms of a class that goes one way cancel
+            both = left + right
+            gain += left * math.log(max(left / both, _TINY)) + right * math.log(max(right / both, _TINY))
+    return max(gain, 0.0) / weight * _BITS
+
+
+@inner
 def gain_of(model: Model, node: int, split: Split) -> float:
     """A test's information gain in bits, or -1 if it is inadmissible."""
-    n_classes, sides = model.head[0].n_classes, model.by_class
+    n_classes = model.head[0].n_classes
     if split.test != MULTIWAY:
         divide(model, node, split)
-        left, right = total(sides, LEFT, n_classes), total(sides, RIGHT, n_classes)
-        weight = left + right
-        if min(left, right) <= _LEAST_SHARE * weight:
-            return -1.0
-        remaining = _disorder(sides, LEFT, n_classes) + _disorder(sides, RIGHT, n_classes)
-        for label in range(n_classes):
-            sides[LEFT, label] += sides[RIGHT, label]
-        return max(_disorder(sides, LEFT, n_classes) - remaining, 0.0) / weight * _BITS
+        return _gain_of_sides(model.by_class, n_classes)
     totals = find_cell(model.cells, model.buckets, node, split.column, NONE)
     if totals == NONE:
         return -1.0
@@ -136,7 +152,8 @@ def _best_threshold(model: Model, node: int, column: int) -> tuple[Split, float]
     best, best_gain = Split(LEAF, column, 0.0), -1.0
     for step in range(1, head.n_thresholds + 1 if low < high else 0):
         split = Split(AT_MOST, column, low + step * (high - low) / (head.n_thresholds + 1))
-        gain = gain_of(model, node, split)
+        _divide_numbers(model.blocks, model.block_of[node], model.by_class, split)
+        gain = _gain_of_sides(model.by_class, head.n_classes)
         if gain > best_gain and is_open(model.nodes, node, split):
             best, best_gain = split, gain
     return best, best_gain

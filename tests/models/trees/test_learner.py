@@ -1,13 +1,22 @@
 """The array interface that the engine drives."""
 
 import itertools
+import re
+import subprocess
+import sys
 
+import numba
 import numpy as np
 import pytest
 
 from tests.models.trees.support import KINDS, new_learner, shifting_stream
+from tests.support.data import ROOT
 from thalweg.models.trees import learner as learner_module
+from thalweg.models.trees.bayes import log_density
+from thalweg.models.trees.correction import standardise
+from thalweg.models.trees.layout import Floats
 from thalweg.models.trees.learner import TreeLearner, TreeSettings
+from thalweg.models.trees.statistics import add_numbers, update_scales
 
 
 @pytest.mark.parametrize("max_bytes", [30_000, 2**25])
@@ -112,3 +121,31 @@ def test_a_small_model_is_small():
     learner.run(*shifting_stream(0, 1000))
     assert len(learner.to_bytes()) < 20_000
     assert sum(array.nbytes for array in learner.model) < 40_000
+
+
+def test_compile_kernels_leaves_nothing_to_compile():
+    """A worker that compiled in mid-stream would miss its heartbeats."""
+    script = """
+import numpy as np
+from numba.core import event
+from tests.models.trees.support import KINDS, new_learner, shifting_stream
+from thalweg.models.trees.learner import TreeLearner, TreeSettings, compile_kernels
+compile_kernels()
+rows, classes, weights = shifting_stream(1, 3000)
+with event.install_recorder("numba:compiler_lock") as recorder:
+    for kind in KINDS:
+        learner = new_learner(TreeSettings(kind=kind, max_bytes=10_000, grace_period=20))
+        learner.run(np.asfortranarray(rows), classes, weights, explain=True)
+        TreeLearner.from_bytes(learner.to_bytes()).run(rows, classes.astype(int))
+assert not recorder.buffer
+"""
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=False).returncode == 0
+
+
+@pytest.mark.parametrize("kernel", [add_numbers, update_scales, log_density, standardise])
+def test_the_loops_over_columns_vectorise(kernel):
+    matrix, function = numba.float64[:, ::1], kernel.py_func
+    types = {Floats: matrix, int: numba.int64, float: numba.float64}
+    signature = tuple(types[hint] for name, hint in function.__annotations__.items() if name != "return")
+    compiled = numba.njit(signature, error_model="numpy")(function)
+    assert re.search(r"fmul <\d+ x double>", compiled.inspect_llvm(signature))
