@@ -18,8 +18,9 @@ Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]
 
 _EPOCHS = 50
-_PUBLISHED_RATE = 0.001
-_RATE = 0.02
+# Kernel PCA by method: the kernel's divisor per input, the decoder's ridge, and a factor on the code
+# size. Standardised rows lie further apart than rows in [0, 1], and a curve takes two components.
+_KERNEL = {"published": (1, 1.0, 1), "improved": (4, 0.001, 2)}
 
 
 class Pca(NamedTuple):
@@ -56,13 +57,14 @@ class KernelPca(NamedTuple):
 
     @classmethod
     def fit(cls, X: Doubles, mean: Doubles, size: int, settings: DetectorSettings) -> Self:
-        gram = _gaussian_gram(X, X.shape[1])
+        reach, ridge, factor = _KERNEL[settings.method]
+        gram = _gaussian_gram(X, reach * X.shape[1])
         means = gram.mean(axis=0)
-        values, vectors = _leading_eigenpairs(gram - means - means[:, None] + means.mean(), size)
+        values, vectors = _leading_eigenpairs(gram - means - means[:, None] + means.mean(), factor * size)
         projection = vectors / np.sqrt(values)[:, None]
         projection -= projection.mean(axis=1, keepdims=True)
         codes = (gram - means) @ projection.T
-        decoder = np.linalg.solve(_gaussian_gram(codes, X.shape[1]) + np.eye(len(X)), X)
+        decoder = np.linalg.solve(_gaussian_gram(codes, X.shape[1]) + ridge * np.eye(len(X)), X)
         return cls(*map(_single, (mean, X, projection, -projection @ means, codes, decoder)))
 
     @classmethod
@@ -79,8 +81,8 @@ class KernelPca(NamedTuple):
         )
 
     def rebuild(self, inputs: Floats, settings: DetectorSettings) -> Floats:
-        width = inputs.shape[1]
-        similarity = _similarities(_filled(inputs, self.mean), self.anchors, width)
+        width, (reach, _, _) = inputs.shape[1], _KERNEL[settings.method]
+        similarity = _similarities(_filled(inputs, self.mean), self.anchors, reach * width)
         code = _layer(similarity, self.projection, self.offset)
         rebuilt = np.zeros_like(inputs)
         _combine(_similarities(code, self.codes, width), self.decoder, rebuilt)
@@ -101,6 +103,10 @@ class Autoencoder(NamedTuple):
         random = np.random.default_rng(settings.seed % 2**64)
         layout = (((size, width), width), (size, width), ((size, width), size), (width, size))
         weights = [_single(random.uniform(-1, 1, shape) / math.sqrt(fan_in or 1)) for shape, fan_in in layout]
+        if settings.method == "improved":
+            # Inputs are centred, so a unit without a head start would ignore half of the rows.
+            weights[1] += 1
+            weights[3] -= weights[2].sum(axis=0)
         _adam(rows, weights, settings.method == "published")
         return cls(_single(mean), *weights)
 
@@ -173,7 +179,8 @@ def _gaussian_gram(X: Doubles, width: int) -> Doubles:
 def _adam(X: Floats, weights: list[Floats], published: bool) -> None:
     """Full-batch Adam on the mean squared error. The paper's network ends in a sigmoid."""
     hidden_weights, hidden_bias, output_weights, output_bias = weights
-    rate = _PUBLISHED_RATE if published else _RATE
+    # At the paper's rate the network barely leaves its first weights.
+    rate = 0.001 if published else min(0.05, 0.2 / math.sqrt(X.shape[1]))
     moments = [(np.zeros_like(weight), np.zeros_like(weight)) for weight in weights]
     for step in range(1, _EPOCHS + 1):
         hidden = np.maximum(X @ hidden_weights.T + hidden_bias, 0)

@@ -41,7 +41,8 @@ class PublishedMonitor:
     def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Doubles, first: int) -> Self:
         unscaled = scaling._replace(centre=np.zeros_like(scaling.centre), spread=np.ones_like(scaling.spread))
         inputs, columns = standardise(rows, unscaled), len(np.unique(scaling.column))
-        return cls(settings, unscaled, fit_encoder(inputs, scaling.centre, columns, settings))
+        _, mean, _ = moments(inputs.astype(np.float64))
+        return cls(settings, unscaled, fit_encoder(inputs, mean, columns, settings))
 
     def watch(self, rows: Doubles, losses: Floats, first: int) -> int | None:
         """Score `rows[1:]` into `losses`. On an alarm, return the position after the row that raised it."""
