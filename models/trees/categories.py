@@ -27,6 +27,17 @@ def first_category(cells: Records, buckets: Integers, node: int, column: int) ->
     return first
 
 
+@inner
+def most_categories(model: Model, node: int) -> int:
+    """The number of categories that a node has seen of its most varied column."""
+    most = 0
+    for column in range(model.head[0].width if model.head[0].n_cells else 0):
+        totals = find_cell(model.cells, model.buckets, node, column, NONE) if model.nominal[column] else NONE
+        if totals != NONE:
+            most = max(most, model.cells[totals].size)
+    return most
+
+
 @entry
 def index_cells(cells: Records, buckets: Integers) -> None:
     for cell in range(len(cells)):

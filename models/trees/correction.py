@@ -1,7 +1,8 @@
 """One online softmax regression over the standardised numbers and the trees' log-probabilities.
 
 Leaves never forget, and naive Bayes counts correlated features twice. This layer learns how far to trust
-the trees, and follows drift that is too gradual for a restructuring.
+the leaves, and follows drift that is too gradual for a restructuring. It also hears the root, which knows
+every class while a young leaf has met only a few.
 """
 
 import math
@@ -30,10 +31,10 @@ _LARGEST_WEIGHT = 4.0  # relative to the mean
 
 
 @inner
-def note_evidence(by_class: Floats, tree: int, exists: bool, n_classes: int) -> None:
-    """Keep one tree's ANSWER as an input to the correction."""
+def note_evidence(by_class: Floats, source: int, exists: bool, n_classes: int) -> None:
+    """Keep one source's ANSWER as an input to the correction."""
     for label in range(n_classes):
-        by_class[EVIDENCE + tree, label] = math.log(by_class[ANSWER, label] + _DOUBT) if exists else 0.0
+        by_class[EVIDENCE + source, label] = math.log(by_class[ANSWER, label] + _DOUBT) if exists else 0.0
 
 
 @inner
@@ -63,12 +64,12 @@ def _dot(first: Floats, second: Floats, length: int) -> float:
 def correct(
     layer: Floats, trust: Floats, scores: Floats, by_class: Floats, width: int, n_classes: int
 ) -> None:
-    """Turn the trees' EVIDENCE and the row's standard scores into the probabilities in ANSWER."""
+    """Turn the EVIDENCE and the row's standard scores into the probabilities in ANSWER."""
     highest = -math.inf
     for label in range(n_classes):
         logit = layer[label, BIAS] + _dot(layer[label, SLOPES:], scores, width)
-        for tree in range(len(trust)):
-            logit += trust[tree] * by_class[EVIDENCE + tree, label]
+        for source in range(len(trust)):
+            logit += trust[source] * by_class[EVIDENCE + source, label]
         by_class[ANSWER, label] = logit
         highest = max(highest, logit)
     total = 0.0
@@ -98,8 +99,8 @@ def learn_correction(
     step = importance * _STEP * math.sqrt(warm_up / (1.0 + _dot(scores, scores, width)))
     for label in range(head.n_classes):
         error = (label == truth) - by_class[ANSWER, label]
-        for tree in range(len(trust)):
-            trust[tree] += importance * _TRUST_STEP * error * by_class[EVIDENCE + tree, label]
+        for source in range(len(trust)):
+            trust[source] += importance * _TRUST_STEP * error * by_class[EVIDENCE + source, label]
         layer[label, BIAS] += step * error
         slopes = layer[label, SLOPES:]
         for column in range(width):

@@ -31,7 +31,8 @@ def _constants(start: int, stop: int) -> list[int]:
 NONE, YES, NO = _constants(-1, 2)
 LEAF, AT_MOST, EQUALS, MULTIWAY = _constants(0, 4)
 HOEFFDING, EFDT, PLASTIC, PLASTIC_A = _constants(0, 4)
-MAIN, BACKGROUND = _constants(0, 2)
+# The sources of evidence for the correction: the two trees' leaves, and the main tree's root.
+MAIN, BACKGROUND, ROOT = _constants(0, 3)
 
 # The rows of a block: one class's numeric statistics at one node.
 WEIGHT, MEAN, SQUARES, LOW, HIGH = range(5)
@@ -42,8 +43,8 @@ SCALE_ROWS = 4
 # The rows of `Model.by_column` and of `Model.by_class`.
 NUMBERS, CODES, STANDARD, TERMS, FACTORS = range(5)
 COLUMN_ROWS = 5
-LEFT, RIGHT, MAJORITY, BAYES, ANSWER, EVIDENCE = _constants(0, 6)  # EVIDENCE takes a row per tree
-CLASS_ROWS = 7
+LEFT, RIGHT, MAJORITY, BAYES, ANSWER, EVIDENCE = _constants(0, 6)  # EVIDENCE takes a row per source
+CLASS_ROWS = 8
 # The columns of `Model.layer`.
 BIAS, SLOPES = range(2)
 
@@ -54,6 +55,8 @@ BUCKETS_PER_LEVEL = 5
 MAX_VALUE = 1e100
 MAX_WEIGHT = 1e50
 MAX_CODE = 2**31 - 1
+# Finding a child scans them all. Categories past this many get no branch: the node answers for them.
+MAX_BRANCHES = 256
 
 
 def _record(integers: str, floats: str = "") -> np.dtype[Any]:
@@ -68,8 +71,8 @@ HEAD = _record(
     "n_nodes n_blocks n_cells free_node free_block free_cell wanted_nodes wanted_blocks wanted_cells",
     "delta tie_threshold total_weight due_value",
 )
-# `events` counts rows since the last review, `observed` is their weight since the last revision, and
-# `visited` is the clock at the latest one. `source` has a meaning only during a restructuring.
+# `events` counts rows up to the next review, `observed` is the weight since the last revision, and
+# `visited` is the clock at the latest row. `source` has a meaning only during a restructuring.
 NODE = _record(
     "test column child sibling branch parent depth events visited source",
     "value observed majority_score bayes_score",
@@ -94,7 +97,7 @@ class Model(NamedTuple):
     buckets: Integers  # (a power of two,) hash table over the cells
     scales: Floats  # (SCALE_ROWS, columns) each column's recent location and spread
     layer: Floats  # (classes, SLOPES + columns) the correction of adaptive leaves
-    trust: Floats  # (2,) the weight of each tree in that correction
+    trust: Floats  # (3,) the weight of each source in that correction
     windows: Integers  # (2, WINDOW_LEVELS, 2 + BUCKETS_PER_LEVEL) ADWIN, per tree
     by_column: Floats  # (COLUMN_ROWS, columns) scratch
     by_class: Floats  # (CLASS_ROWS, classes) scratch

@@ -12,6 +12,15 @@ def attach(nodes: Records, parent: int, child: int, branch: int) -> None:
 
 
 @inner
+def last_child(nodes: Records, node: int) -> tuple[int, int]:
+    """The last child of an inner node, and how many children it has."""
+    child, n_children = nodes[node].child, 1
+    while nodes[child].sibling != NONE:
+        child, n_children = nodes[child].sibling, n_children + 1
+    return child, n_children
+
+
+@inner
 def _redirect(nodes: Records, node: int, target: int) -> None:
     """Point the link that leads to `node` at `target`."""
     before = nodes[nodes[node].parent].child

@@ -109,7 +109,7 @@ def load_model(data: bytes) -> tuple[Model, TreeSettings]:
         cell_counts=_load_weights(arrays, "cell_counts", (len(cells), n_classes)),
         scales=arrays.take("scales", np.float64, (layout.SCALE_ROWS, width)),
         layer=arrays.take("layer", np.float64, (n_classes, layout.SLOPES + width)),
-        trust=arrays.take("trust", np.float64, (2,)),
+        trust=arrays.take("trust", np.float64, (3,)),
     )
     _require(
         all((np.abs(values) < 1e250).all() for values in (model.scales, model.layer, model.trust))
@@ -138,7 +138,8 @@ def _load_nodes(arrays: SavedArrays, saved: _Metadata, nominal: NDArray[np.bool_
     parent, branch, test, column, events, visited = integers
     _require(np.isfinite(floats).all() and (nodes["observed"] >= 0).all(), "a node's numbers are invalid")
     _require(
-        ((visited >= 0) & (visited <= saved.clock) & (events >= 0)).all(), "a node's counters are invalid"
+        ((visited >= 0) & (visited <= saved.clock) & (events >= -layout.MAX_CODE)).all(),
+        "a node's counters are invalid",
     )
     _require(((parent >= NONE) & (parent < np.arange(len(nodes)))).all(), "a node precedes its parent")
     _link_nodes(nodes)

@@ -11,6 +11,7 @@ from thalweg.models.trees.layout import (
     LEAF,
     LEFT,
     LOW,
+    MAX_BRANCHES,
     MEAN,
     MULTIWAY,
     NONE,
@@ -175,7 +176,7 @@ def _best_categories(model: Model, node: int, column: int) -> tuple[Split, float
             if gain >= best_gain - _ROUNDING:
                 best, best_gain = split, gain
         cell = model.cells[cell].next
-    if n_open > 1 and not model.head[0].binary_splits:
+    if n_open > 1 and model.cells[totals].size <= MAX_BRANCHES and not model.head[0].binary_splits:
         split = Split(MULTIWAY, column, 0.0)
         gain = gain_of(model, node, split)
         if gain >= best_gain - _ROUNDING:

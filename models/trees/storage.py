@@ -42,7 +42,7 @@ def empty_model(settings: TreeSettings) -> Model:
         buckets=np.full(1, NONE),
         scales=np.zeros((layout.SCALE_ROWS, 0)),
         layer=np.zeros((0, layout.SLOPES)),
-        trust=np.array([INITIAL_TRUST, 0.0]),
+        trust=np.array([INITIAL_TRUST, 0.0, 0.0]),
         windows=np.zeros((2, levels, 2 + layout.BUCKETS_PER_LEVEL), np.int64),
         by_column=np.zeros((layout.COLUMN_ROWS, 0)),
         by_class=np.zeros((layout.CLASS_ROWS, 0)),

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.trees.background import compare_trees
 from thalweg.models.trees.budget import bytes_in_use
+from thalweg.models.trees.categories import most_categories
 from thalweg.models.trees.correction import correct, learn_correction, note_evidence, standardise
 from thalweg.models.trees.growth import needs_change
 from thalweg.models.trees.layout import (
@@ -18,8 +19,10 @@ from thalweg.models.trees.layout import (
     HOEFFDING,
     LEAF,
     MAIN,
+    MAX_BRANCHES,
     NONE,
     PLASTIC_A,
+    ROOT,
     STANDARD,
     Floats,
     Model,
@@ -28,7 +31,7 @@ from thalweg.models.trees.layout import (
     inlined,
 )
 from thalweg.models.trees.leaves import answer
-from thalweg.models.trees.links import attach
+from thalweg.models.trees.links import last_child
 from thalweg.models.trees.nodes import branch_taken, child_taken, has_room, largest, new_node
 from thalweg.models.trees.statistics import extend_to_row, observe, read_row, update_scales
 
@@ -59,13 +62,17 @@ def _predict(
 ) -> tuple[int, int]:
     """Put the model's probabilities in ANSWER, and return the main and the background tree's own classes."""
     head, main, background = model.head[0], NONE, NONE
-    for tree in (BACKGROUND, MAIN):
-        root = model.roots[tree]
-        if root != NONE:
-            node = _descend(model, root, steps, output if tree == MAIN else len(steps))
-            background, main = main, answer(model, node, n_codes, truth, weight)
+    for source in (ROOT, BACKGROUND, MAIN):
+        node = model.roots[BACKGROUND if source == BACKGROUND else MAIN]
+        if node != NONE and source != ROOT:
+            node = _descend(model, node, steps, output if source == MAIN else len(steps))
+        elif node != NONE and (not head.adaptive or head.kind == HOEFFDING or model.nodes[node].test == LEAF):
+            node = NONE  # the root has no statistics, or nothing to add
+        if node != NONE:
+            main = answer(model, node, n_codes, truth, weight)  # MAIN comes last
+            background = main if source == BACKGROUND else background
         if head.adaptive:
-            note_evidence(model.by_class, tree, root != NONE, head.n_classes)
+            note_evidence(model.by_class, source, node != NONE, head.n_classes)
     if head.adaptive:
         standardise(model.scales, model.by_column, head.width)
         correct(
@@ -87,8 +94,11 @@ def _train(model: Model, node: int, label: int, weight: float, n_codes: int) -> 
                 observe(model, node, label, weight, n_codes)
             model.counts[node, label] += weight
             record.visited = head.clock
-        if record.events >= (head.grace_period if record.test == LEAF else head.reevaluation_period):
-            record.events = 0
+        period = head.grace_period if record.test == LEAF else head.reevaluation_period
+        if record.events >= period:
+            # A review reads every category, so one with many waits longer and the cost per row stays flat.
+            n_categories = most_categories(model, node)
+            record.events = min(period - n_categories, 0) if n_categories > MAX_BRANCHES else 0
             if needs_change(model, node):
                 head.due_node = node
                 return False
@@ -97,10 +107,14 @@ def _train(model: Model, node: int, label: int, weight: float, n_codes: int) -> 
         branch = branch_taken(record, model.by_column)
         child = child_taken(model, node, branch)
         if child == NONE:
+            last, n_children = last_child(nodes, node)
+            if n_children >= MAX_BRANCHES:
+                break
             if not has_room(model, 1, 0, 0):
                 return False
-            child = new_node(model)
-            attach(nodes, node, child, branch)
+            # Last in the list, because a category that turns up late is likely to be rare.
+            child = nodes[last].sibling = new_node(model)
+            nodes[child].parent, nodes[child].branch, nodes[child].depth = node, branch, record.depth + 1
         node = child
     return True
 

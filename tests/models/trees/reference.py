@@ -105,8 +105,8 @@ class Tree:
             path.append(path[-1].children[path[-1].branch(row)])
         return path
 
-    def majority(self, row):
-        counts = next((node.counts for node in reversed(self.path(row)) if node.counts.any()), None)
+    def majority(self, row, depth=None):
+        counts = next((node.counts for node in reversed(self.path(row)[:depth]) if node.counts.any()), None)
         return 0 * self.root.counts if counts is None else counts / counts.sum()
 
     def learn(self, row, label, weight):
@@ -230,11 +230,18 @@ class AdaptiveTree(Tree):
     def __init__(self, settings, nominal, n_classes):
         super().__init__(settings, nominal, n_classes)
         self.seen, self.centre, self.variance = np.zeros((3, len(nominal)))
-        self.layer, self.trust = np.zeros((n_classes, 1 + len(nominal))), 0.5
+        self.layer, self.trust = np.zeros((n_classes, 1 + len(nominal))), np.array([0.5, 0])
         self.clock = self.total_weight = self.n_classes = 0
 
-    def bayes(self, row):
-        node, prior = self.path(row)[-1], self.majority(row)
+    def evidence(self, row, label, weight, depth=None):
+        node, majority = self.path(row)[:depth][-1], self.majority(row, depth)
+        bayes = self.bayes(row, node, majority)
+        chosen = bayes if node.bayes_score >= node.majority_score else majority
+        node.majority_score += weight * (majority.argmax() == label)
+        node.bayes_score += weight * (bayes.argmax() == label)
+        return np.log(chosen + 0.02)
+
+    def bayes(self, row, node, prior):
         logs = np.full(len(prior), -np.inf)
         for label in set(node.labels):
             logs[label] = math.log(prior[label]) if prior[label] else -np.inf
@@ -256,19 +263,17 @@ class AdaptiveTree(Tree):
         self.clock += 1
         self.total_weight += weight
         if known := self.n_classes:
-            node, majority, bayes = self.path(row)[-1], self.majority(row), self.bayes(row)
-            evidence = np.log((bayes if node.bayes_score >= node.majority_score else majority)[:known] + 0.02)
-            node.majority_score += weight * (majority.argmax() == label)
-            node.bayes_score += weight * (bayes.argmax() == label)
+            at_root = self.evidence(row, label, weight, 1) if self.root.test else 0 * probabilities
+            evidence = np.array([self.evidence(row, label, weight), at_root])[:, :known]
             scores = (numbers - self.centre) / np.sqrt(np.where(self.variance > 0, self.variance, np.inf))
             inputs = np.append(1, np.nan_to_num(scores.clip(-4, 4)))
-            probabilities[:known] = softmax(self.layer[:known] @ inputs + self.trust * evidence)
+            probabilities[:known] = softmax(self.layer[:known] @ inputs + self.trust @ evidence)
             if label < known:
                 importance = min(weight * self.clock / self.total_weight, 4)
                 errors = importance * ((np.arange(known) == label) - probabilities[:known])
                 step = 0.06 * math.sqrt(3000 / min(self.clock + 100, 3000) / (inputs @ inputs))
                 self.layer[:known] += step * np.outer(errors, inputs)
-                self.trust += 0.005 * errors @ evidence
+                self.trust += 0.005 * evidence @ errors
         self.n_classes = max(known, label + 1)
         for column in np.flatnonzero(np.isfinite(numbers)):
             self.seen[column] = min(self.seen[column] + 1, 1000)

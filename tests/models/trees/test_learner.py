@@ -9,12 +9,12 @@ import numba
 import numpy as np
 import pytest
 
-from tests.models.trees.support import KINDS, new_learner, shifting_stream
+from tests.models.trees.support import KINDS, check_structure, new_learner, shifting_stream
 from tests.support.data import ROOT
 from thalweg.models.trees import learner as learner_module
 from thalweg.models.trees.bayes import log_density
 from thalweg.models.trees.correction import standardise
-from thalweg.models.trees.layout import Floats
+from thalweg.models.trees.layout import MAX_BRANCHES, Floats
 from thalweg.models.trees.learner import TreeLearner, TreeSettings
 from thalweg.models.trees.statistics import add_numbers, update_scales
 
@@ -128,7 +128,7 @@ def test_compile_kernels_leaves_nothing_to_compile():
     script = """
 import numpy as np
 from numba.core import event
-from tests.models.trees.support import KINDS, new_learner, shifting_stream
+from tests.models.trees.support import KINDS, check_structure, new_learner, shifting_stream
 from thalweg.models.trees.learner import TreeLearner, TreeSettings, compile_kernels
 compile_kernels()
 rows, classes, weights = shifting_stream(1, 3000)
@@ -149,3 +149,22 @@ def test_the_loops_over_columns_vectorise(kernel):
     signature = tuple(types[hint] for name, hint in function.__annotations__.items() if name != "return")
     compiled = numba.njit(signature, error_model="numpy")(function)
     assert re.search(r"fmul <\d+ x double>", compiled.inspect_llvm(signature))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_a_long_tail_of_categories_does_not_widen_a_node_without_end(kind):
+    codes = np.minimum(np.random.default_rng(0).zipf(1.3, (30_000, 1)), 9999)
+    classes = np.minimum(codes[:, 0] - 1, 2).astype(np.int32)
+    learner = new_learner(TreeSettings(kind=kind), [True])
+    assert (learner.run(codes, classes, answer_all=True).classes == classes)[-5000:].mean() > 0.85
+    assert learner.n_nodes == 1 + MAX_BRANCHES
+    check_structure(learner)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_splitting_does_not_lose_what_is_known_of_many_classes(kind):
+    random = np.random.default_rng(0)
+    classes = random.integers(0, 200, 8000).astype(np.int32)
+    rows = random.normal(size=(200, 10))[classes] + random.normal(0, 0.3, (8000, 10))
+    learner = new_learner(TreeSettings(kind=kind), [False] * 10, 200)
+    assert (learner.run(rows, classes, answer_all=True).classes == classes)[-2000:].mean() > 0.95
