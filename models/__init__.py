@@ -1,14 +1,18 @@
 """Stream learners and drift detectors. The names in `__all__` are public; the submodules are not."""
 
+from thalweg.models.drift.abcd import Abcd, Drift, FeatureChange
 from thalweg.models.state import StateError
 from thalweg.models.trees.export import Condition, Explanation
 from thalweg.models.trees.kinds import Efdt, HoeffdingTree, Plastic, PlasticA
 from thalweg.models.vocabulary import InputError
 
 __all__ = [
+    "Abcd",
     "Condition",
+    "Drift",
     "Efdt",
     "Explanation",
+    "FeatureChange",
     "HoeffdingTree",
     "InputError",
     "Plastic",
