@@ -1,8 +1,10 @@
 PYTHON ?= python3
 PORT ?= 9092
+SEED ?= 1
+BENCH ?= end_to_end latency scaling trees drift
 BIN := .venv/bin
 
-.PHONY: setup demo test lint kafka bench lock
+.PHONY: setup demo test lint kafka bench soak lock
 
 setup: .venv/.runtime
 
@@ -21,8 +23,12 @@ lint: .venv/.dev
 kafka: .venv/.runtime
 	$(BIN)/python -m tests.support.apache_kafka --port $(PORT)
 
-bench: .venv/.dev
-	$(BIN)/python -m benchmarks.end_to_end
+# One at a time: make bench BENCH=latency
+bench: .venv/.dev .venv-peers/.installed
+	@for name in $(BENCH); do .venv$$(case $$name in trees|drift) echo -peers;; esac)/bin/python -m benchmarks.$$name || exit; done
+
+soak: .venv/.dev
+	$(BIN)/python -m tests.faults.soak --seed $(SEED)
 
 # Needs uv. The lock holds versions only, so it works with any package index.
 lock:

@@ -19,7 +19,7 @@ from pathlib import Path
 from tests.support.apache_kafka import ApacheKafka
 from tests.support.data import DATA
 from tests.support.deployment import Deployment
-from thalweg.workers.engine.warm_up import prepare_kernels
+from thalweg.workers.engine.kernels import prepare_kernels
 
 PEERS = Path(__file__).with_name("peers")
 FEW_ROWS = 100

@@ -15,7 +15,7 @@ from thalweg.cli.row_events import RowEvent, row_events
 from thalweg.cli.tables import open_table
 from thalweg.cli.terminal import Rejections, describe_baselines, describe_drift, percent, progress
 from thalweg.schemas.events import DriftEvent, Prediction
-from thalweg.workers.engine.warm_up import prepare_kernels
+from thalweg.workers.engine.kernels import prepare_kernels
 from thalweg.workers.kafka.clients import client_settings
 from thalweg.workers.kafka.cluster import Cluster
 

@@ -1,5 +1,6 @@
 """The commands and their flags. Each imports what it runs, so that `--help` stays quick."""
 
+import io
 import logging
 import signal
 import sys
@@ -10,10 +11,10 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from thalweg.cli import options
+from thalweg.cli import model_commands, options
 from thalweg.cli.tables import TableError, TableOptions, open_table
 from thalweg.cli.terminal import UsageError, print_json, say, warn
-from thalweg.schemas.config import DriftKind, EngineSettings, LeafKind, ModelKind, engine_settings
+from thalweg.schemas.config import DriftKind, LeafKind, ModelKind
 from thalweg.schemas.config_file import ConfigError, load_config
 from thalweg.workers.kafka.errors import SetupError, WorkerError
 
@@ -60,6 +61,10 @@ def demo(
 @app.command(epilog="Example: thalweg worker -c thalweg.toml")
 def worker(
     config_file: Annotated[Path, options.CONFIG],
+    metrics_port: Annotated[
+        int | None, Option(min=1, max=65535, metavar="P", help="Serve /healthz and /readyz on this port.")
+    ] = None,
+    metrics_host: Annotated[str, Option(metavar="H", help="The address to serve them on.")] = "127.0.0.1",
     data_dir: Annotated[
         Path | None, Option(metavar="D", help="A folder for Faust's scratch files. All state is in Kafka.")
     ] = None,
@@ -68,7 +73,7 @@ def worker(
     config = load_config(config_file)
     from thalweg.workers.kafka.worker import run_worker
 
-    run_worker(config, data_dir)
+    run_worker(config, data_dir, None if metrics_port is None else (metrics_host, metrics_port))
 
 
 @app.command(epilog="Example: thalweg produce flights.csv -c thalweg.toml --label-delay 500")
@@ -96,8 +101,7 @@ def produce(
     """Send a table as feature and label events. Ids are row numbers from 0."""
     from thalweg.cli.produce import produce
 
-    config = load_config(config_file)
-    name = options.choose_pipeline(config, pipeline)
+    config, name = options.load_pipeline(config_file, pipeline)
     columns = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
     with open_table(file, TableOptions(target, *columns, separator, decimal, header, encoding)) as table:
         result = produce(table, config, name, label_delay, rate, id_prefix)
@@ -111,8 +115,11 @@ def produce(
 
 @app.command(epilog="Example: thalweg replay flights.csv.gz --target late --label-delay 500")
 def replay(
-    file: options.File,
-    config_file: Annotated[Path | None, options.CONFIG] = None,
+    file: Annotated[Path, typer.Argument(metavar="FILE_OR_RECORDING", help="A CSV file, or a recording.")],
+    config_files: Annotated[
+        list[Path] | None,
+        Option("-c", "--config", metavar="CONFIG", help="Settings, which flags override. Repeat to compare."),
+    ] = None,
     pipeline: options.Pipeline = None,
     model: Annotated[ModelKind | None, Option(help="The tree. Default: plastic-a.")] = None,
     leaves: Annotated[LeafKind | None, Option(help="How a leaf predicts. Default: adaptive.")] = None,
@@ -120,6 +127,9 @@ def replay(
     label_delay: options.LabelDelay = 0,
     seed: Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")] = None,
     explain: Annotated[bool, Option("--explain", help="Put the tree's path on each prediction.")] = False,
+    verify: Annotated[
+        bool, Option("--verify", help="Compare a recording's outputs with what the workers published.")
+    ] = False,
     out: Annotated[Path | None, Option(metavar="DIR", help="Write each output topic as JSON Lines.")] = None,
     save_state: Annotated[Path | None, Option(metavar="FILE", help="Save the state at the end.")] = None,
     load_state: Annotated[Path | None, Option(metavar="FILE", help="Continue from a saved state.")] = None,
@@ -133,37 +143,45 @@ def replay(
     header: options.Header = None,
     encoding: options.Encoding = None,
 ) -> None:
-    """Run a table through the workers' engine, with no broker. Flags override the configuration."""
-    from thalweg.cli import state_file
-    from thalweg.cli.replay import print_summary, replay, start_engine
+    """Run a table or a recording through the workers' engine, with no broker."""
+    from thalweg.cli.replay.request import Request
+    from thalweg.cli.replay.summary import print_summary
 
-    if pipeline is not None and config_file is None:
-        raise UsageError("--pipeline names a section of a configuration: give that with -c")
-    if save_state is not None:
-        state_file.check_destination(save_state)
-    loaded = None if load_state is None else state_file.load_state(load_state)
-    settings = EngineSettings() if loaded is None else loaded.settings
-    if config_file is not None:
-        config = load_config(config_file)
-        settings = engine_settings(config.pipelines[options.choose_pipeline(config, pipeline)])
+    flags = {"model": model, "leaves": leaves, "drift": drift, "seed": seed, "explain": explain or None}
+    given = {name: value for name, value in flags.items() if value is not None}
     columns = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
-    with open_table(file, TableOptions(target, *columns, separator, decimal, header, encoding)) as table:
-        if table.target is None and model is None and loaded is None and config_file is None:
-            model = "none"
-        flags = {"model": model, "leaves": leaves, "drift": drift, "seed": seed, "explain": explain or None}
-        engine = start_engine(options.override(settings, **flags), loaded)
-        result = replay(table, engine, label_delay, out)
-    for warning in table.warnings:
-        warn(warning)
-    if save_state is not None:
-        state_file.save_state(engine, save_state)
+    reading = TableOptions(target, *columns, separator, decimal, header, encoding)
+    files = (out, save_state, load_state)
+    result = Request(file, config_files or [], pipeline, given, reading, label_delay, verify, *files).run()
+    (print_json if as_json else print_summary)(result)
+    if verify and not result["verification"]["passed"]:
+        raise typer.Exit(1)
+
+
+@app.command(epilog="Example: thalweg record -c thalweg.toml --out flights.recording")
+def record(
+    config_file: Annotated[Path, options.CONFIG],
+    out: Annotated[Path, Option(metavar="RECORDING", help="The file to write.", show_default=False)],
+    pipeline: options.Pipeline = None,
+    as_json: options.Json = False,
+) -> None:
+    """Save a pipeline's journal, with the snapshot that it starts from, for `thalweg replay`."""
+    from thalweg.cli.record import record
+
+    result = record(*options.load_pipeline(config_file, pipeline), out)
     if as_json:
         print_json(result)
     else:
-        print_summary(result)
+        start = "a snapshot" if any(result["start_offsets"]) else "the pipeline's beginning"
+        say(f"Recorded {result['frames']:,} frames from {start}: {result['bytes']:,} bytes in {out}")
+
+
+app.add_typer(model_commands.app, name="model")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for names that the locale cannot spell
     # The clients' own complaints would bury the one message that names the cause.
     logging.getLogger("librdkafka").addHandler(logging.NullHandler())
     try:

@@ -1,14 +1,13 @@
-"""The flags that several commands share, and how they combine with a configuration."""
+"""The flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-import msgspec
 from typer import Argument, Option
 
 from thalweg.cli.terminal import UsageError
-from thalweg.schemas.config import Config, EngineSettings
-from thalweg.schemas.config_file import suggest
+from thalweg.schemas.config import Config
+from thalweg.schemas.config_file import load_config, suggest
 
 _FILE = "Reading the file"
 
@@ -60,10 +59,6 @@ def choose_pipeline(config: Config, name: str | None) -> str:
     return name
 
 
-def override(settings: EngineSettings, **flags: Any) -> EngineSettings:
-    """Apply the flags that were given, and check the outcome as a configuration is checked."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    try:
-        return msgspec.convert(msgspec.structs.asdict(settings) | given, EngineSettings)
-    except msgspec.ValidationError as error:
-        raise UsageError(str(error)) from None
+def load_pipeline(config_file: Path, name: str | None) -> tuple[Config, str]:
+    config = load_config(config_file)
+    return config, choose_pipeline(config, name)

@@ -3,6 +3,7 @@
 from thalweg.schemas.config import Config, KafkaConfig, PipelineConfig, TopicNames
 from thalweg.schemas.config_file import ConfigError, load_config
 from thalweg.schemas.events import (
+    ControlEvent,
     DeadLetter,
     DriftedFeature,
     DriftEvent,
@@ -16,6 +17,7 @@ from thalweg.schemas.events import (
 __all__ = [
     "Config",
     "ConfigError",
+    "ControlEvent",
     "DeadLetter",
     "DriftEvent",
     "DriftedFeature",

@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from thalweg.schemas.events import FeatureEvent, LabelEvent
+from thalweg.schemas.events import ControlEvent, FeatureEvent, LabelEvent
 
-Event = TypeVar("Event", FeatureEvent, LabelEvent)
+Event = TypeVar("Event", FeatureEvent, LabelEvent, ControlEvent)
 
 MAX_DEPTH = 64
 

@@ -45,8 +45,11 @@ class KafkaConfig(_Section, frozen=True, kw_only=True):
     create_topics: bool = True
     replication_factor: Annotated[int, Meta(ge=1, le=100)] | None = None
     session_timeout: str = "10s"
+    stall_timeout: str = "60s"
 
     def __post_init__(self) -> None:
+        if milliseconds(self.stall_timeout, "stall_timeout") < 3000:
+            raise ValueError(f'stall_timeout is {self.stall_timeout!r}: give at least "3s"')
         if not 1000 <= milliseconds(self.session_timeout, "session_timeout") <= 3_600_000:
             raise ValueError(f'session_timeout is {self.session_timeout!r}: give "1s" to "1h"')
         for address in self.addresses:
@@ -65,6 +68,7 @@ class TopicNames(_Section, frozen=True, kw_only=True):
 
     features: str = ""
     labels: str = ""
+    control: str = ""
     predictions: str = ""
     drift: str = ""
     dead_letters: str = ""
@@ -108,6 +112,10 @@ class EngineSettings(_Section, frozen=True, kw_only=True):
             raise ValueError('default_label and explain need a model, but model is "none"')
         if self.default_label != self.default_label or len(str(self.default_label)) > 150:
             raise ValueError("default_label must be a label of at most 150 characters, and not nan")
+        for name in (self.key_field, self.default_label, *self.feature_types):
+            # A pasted no-break space would make it differ, unseen, from the text in the events.
+            if isinstance(name, str) and (not name or name != name.strip() or "\xa0" in name):
+                raise ValueError(f"{name!r} is empty, or has a stray or no-break space: retype it")
 
 
 class PipelineConfig(EngineSettings, frozen=True, kw_only=True):
@@ -118,6 +126,7 @@ class PipelineConfig(EngineSettings, frozen=True, kw_only=True):
     journal_retention: str = "7d"
     snapshot_interval: str = "10s"
     quarantine: list[str] = []
+    warm_start: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()

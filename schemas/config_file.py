@@ -27,6 +27,10 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         config: Config = _convert(_read_toml(Path(path)), inspect.type_info(Config), "")
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+    for name, pipeline in config.pipelines.items():
+        if pipeline.warm_start is not None:
+            beside = str(Path(path).parent / pipeline.warm_start)
+            config.pipelines[name] = msgspec.structs.replace(pipeline, warm_start=beside)
     if brokers := os.environ.get("THALWEG_BROKERS"):
         return with_brokers(config, brokers, "THALWEG_BROKERS")
     return config
@@ -56,12 +60,15 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"a configuration has at most {_MAX_BYTES:,} bytes; is this the right file?")
     utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return tomllib.loads(re.sub(r"\r\n?", "\n", data.decode("utf-16" if utf16 else "utf-8-sig")))
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if utf16 else "utf-8-sig"))
+        return tomllib.loads(text)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"line {line} is not UTF-8 text: save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
-        raise ConfigError(f"this is not valid TOML: {error}") from None
+        place = re.search(r"at line (\d+)", str(error))
+        shown = f": {text.split(chr(10))[int(place[1]) - 1][:100]!r}" if place else ""
+        raise ConfigError(f"this is not valid TOML: {error}{shown}") from None
 
 
 def _convert(value: Any, expected: inspect.Type, place: str) -> Any:

@@ -1,6 +1,6 @@
 """The events that Thalweg reads and writes, one JSON object a record."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -22,6 +22,13 @@ class LabelEvent(msgspec.Struct, kw_only=True, gc=False):
 
     id: EventId
     label: Label | None
+
+
+class ControlEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A command to a pipeline's models. `name` is that of a checkpoint."""
+
+    command: Literal["freeze", "resume", "checkpoint", "rollback", "delete-checkpoint"]
+    name: Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._:-]{1,100}\Z")] | None = None
 
 
 class PathStep(msgspec.Struct, kw_only=True):

@@ -29,12 +29,17 @@ def pytest_runtest_makereport():
 
 
 @pytest.fixture(scope="session")
-def brokers(tmp_path_factory):
-    """The address of an Apache Kafka that lives as long as the test run."""
+def kafka(tmp_path_factory):
+    """An Apache Kafka that lives as long as the test run."""
     if missing := missing_tools():
         pytest.skip(f"Apache Kafka needs Java 17 and Maven; not found: {', '.join(missing)}")
-    with ApacheKafka(tmp_path_factory.mktemp("kafka")) as kafka:
-        yield kafka.address
+    with ApacheKafka(tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture
+def brokers(kafka):
+    return kafka.address
 
 
 @pytest.fixture
@@ -49,5 +54,5 @@ def deployment(brokers, tmp_path):
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if "brokers" in item.fixturenames:
+        if "kafka" in item.fixturenames:
             item.add_marker(pytest.mark.broker)

@@ -106,11 +106,13 @@ def test_a_bad_row_is_shown_with_its_line_and_cannot_steer_the_terminal(table):
         ("replay TABLE --model forest", "plastic-a"),
         ("replay TABLE --label-delay -1", "--label-delay"),
         ("replay TABLE --load-state TABLE", "not a saved pipeline state"),
-        ("replay TABLE --save-state absent/state", "a folder that exists"),
+        ("replay TABLE --save-state absent/state", "in a folder that exists"),
         ("replay TABLE --out TABLE", "File exists"),
         ("replay TABLE --target none --drift off", "nothing to do"),
         ("replay TABLE -c CONFIG", "--pipeline a|b"),
         ("replay TABLE -c CONFIG --pipeline b", "did you mean 'site'"),
+        ("replay TABLE --verify", "needs a file from `thalweg record`"),
+        ("model rollback a/b -c CONFIG --pipeline a", "cannot name a checkpoint"),
         ("worker -c absent.toml", "absent.toml: cannot read the configuration"),
         ("produce TABLE -c CONFIG --pipeline a", "cannot reach Kafka at 127.0.0.1"),
     ],
@@ -127,9 +129,11 @@ def test_a_mistake_gives_status_2_and_its_cause(table, tmp_path, arguments, mess
     assert "Traceback" not in result.stderr
 
 
-@pytest.mark.parametrize("command", ["demo", "worker", "produce", "replay"])
+@pytest.mark.parametrize(
+    "command", ["demo", "worker", "produce", "replay", "record", "model", "model rollback"]
+)
 def test_help_has_an_example(command):
-    assert f"Example: thalweg {command}" in thalweg(command, "--help").stdout
+    assert f"Example: thalweg {command}" in thalweg(*command.split(), "--help").stdout
 
 
 def test_the_demo_needs_no_other_program_and_ends_by_itself():

@@ -5,9 +5,9 @@ import random
 import msgspec
 import pytest
 
-from tests.support.feed import FEATURES, LABELS, Feed
+from tests.support.feed import CONTROL, FEATURES, LABELS, Feed
 from thalweg.models import StateError
-from thalweg.workers.engine import aging_map
+from thalweg.workers.engine import aging_map, closed_ids
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.saving import pack_parts, unpack_parts
 
@@ -24,6 +24,7 @@ SETTINGS = {
 @pytest.fixture(autouse=True)
 def small_segments(monkeypatch):
     monkeypatch.setattr(aging_map, "_SEGMENT_ENTRIES", 32)
+    monkeypatch.setattr(closed_ids, "_SEGMENT_IDS", 64)
 
 
 def eventful_records():
@@ -47,6 +48,8 @@ def eventful_records():
             timeline.append((n + delay, LABELS, {"id": n % 4000, "site": site, "label": label}))
         if n % 500 == 0:
             timeline.append((n, FEATURES, b"{bad"))
+    commands = [(1000, "checkpoint"), (1700, "freeze"), (1900, "resume"), (5500, "rollback")]
+    timeline += [(n, CONTROL, {"command": command, "name": "early"}) for n, command in commands]
     records = []
     for moment, source, value in sorted(timeline, key=lambda item: item[0]):
         feed.now = 1_000_000 + 20 * moment + 30_000 * (moment // 2000)
@@ -119,7 +122,7 @@ def test_resuming_from_snapshots_of_what_changed_equals_never_stopping(records, 
             feed.engine = Engine.restore(stored)
 
     assert outcome(run(records, random_sizes(2, 120), snapshot)) == outcome(whole)
-    assert {"waiting", "labelled", "missed"} <= reused
+    assert {"waiting", "closed", "checkpoints"} <= reused
 
 
 def test_only_the_models_that_changed_are_saved_again():

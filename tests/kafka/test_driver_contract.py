@@ -8,7 +8,7 @@ from pathlib import Path
 import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import READ_COMMITTED, OffsetResetStrategy
+from aiokafka.consumer.fetcher import READ_COMMITTED, OffsetResetStrategy, PartitionRecords
 from aiokafka.errors import OffsetOutOfRangeError
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as stock
@@ -17,13 +17,17 @@ from thalweg.schemas import load_config
 from thalweg.workers.kafka import driver
 from thalweg.workers.kafka.app import build_app
 from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.health import Health
 
 OVERRIDES = [
     (stock.AIOKafkaConsumerThread, "_create_worker_consumer", "_create_consumer"),
     (stock.Consumer, "_new_consumer_thread", "__init__"),
     (stock.Consumer, "_getmany", "_wait_next_records"),
     (stock.Consumer, "getmany", "_drain_messages"),
+    (stock.Consumer, "_to_message", "getmany"),
     (faust.App, "_new_transport", "transport"),
+    (PartitionRecords, "_consumer_record", "_unpack_records"),
+    (PartitionRecords, "_records_iterator", "__next__"),
 ]
 
 
@@ -50,7 +54,7 @@ def test_no_other_module_imports_faust_or_aiokafka():
 def test_the_consumer_that_faust_builds_is_the_adapted_one(deployment):
     async def check():
         config = load_config(deployment.config_file)
-        app = build_app(config, Cluster(config), None)
+        app = build_app(config, Cluster(config), Health(60), None)
         app.finalize()
         assert (app.consumer._read_offset, app.consumer._thread._consumer) == ({}, None)
         assert app.consumer._is_changelog_tp(faust.types.TP(deployment.topic("snapshots"), 0))

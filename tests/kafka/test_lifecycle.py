@@ -34,13 +34,13 @@ def refusal(deployment, status):
     return worker.log
 
 
-def test_clean_restarts_repeat_nothing_and_keep_two_snapshots(deployment):
+def test_clean_restarts_repeat_nothing_and_keep_two_snapshots_and_a_base(deployment):
     for start in range(0, 900, 300):
         run_once(deployment, start, start + 300)
         assert deployment.committed("features") == {0: start + 300}
 
     assert [event["labels_learned"] for event in deployment.events("predictions")] == list(range(900))
-    assert sum(b"manifest" in key for key in deployment.table()) == 2
+    assert sum(b"manifest" in key for key in deployment.table()) == 3
     (request,) = deployment.admin.describe_configs(
         [ConfigResource("topic", deployment.topic("snapshots"))]
     ).values()

@@ -45,7 +45,7 @@ def test_records_go_by_time_and_the_first_source_wins_a_tie():
 def test_only_a_lagging_partition_holds_records_and_the_clock():
     merger, records = merge(run([10, 20], lagging=True), run([15, 25]))
     assert (order(records), merger.now, merger.released_up_to()) == ([(0, 0), (1, 0), (0, 1)], 20, [2, 1])
-    assert (merger.release(WALL).offsets, merger.awaited_sources()) == ([], [0])
+    assert merger.release(WALL).offsets == []
     _, records = merge(run([22], start=2), run([], start=2), merger=merger)
     assert order(records) == [(0, 2), (1, 1)]
 
@@ -77,6 +77,7 @@ def test_a_gap_in_the_send_numbers_is_waited_for_but_not_for_ever():
     assert order(records) == [(1, 0), (0, 1)]
     assert order(merger.release(WALL + GAP_WAIT_MS - 1)) == []
     assert order(merger.release(WALL + GAP_WAIT_MS)) == [(0, 2)]
+    assert merger.gaps_skipped == 1
 
 
 def test_an_old_gap_is_not_waited_for():

@@ -67,9 +67,9 @@ def journal():
         feed.record(FEATURES, {"id": n, "features": row, "label": y}) for n, (row, y) in enumerate(rows)
     ]
     columns = Records(*map(list, zip(*records, strict=True)))
-    frames = [
-        next(framer.frames(columns.slice(start, start + 50), feed.now))[1] for start in range(0, 200, 50)
-    ]
+    # The first frame of records and the last each begin a new day.
+    days = {0: 1, 50: 1, 100: 1, 150: 2}
+    frames = [next(framer.frames(columns.slice(n, n + 50), day * 86_400_000))[1] for n, day in days.items()]
     return [encode_frame(frame) for frame in [framer.settings_frame(), *frames]]
 
 
@@ -110,12 +110,12 @@ def test_a_kill_at_any_step_loses_nothing(journal):
     assert lifetime > 30
 
 
-def test_the_table_keeps_exactly_the_last_two_snapshots(journal):
+def test_the_table_keeps_exactly_the_last_two_snapshots_and_bases(journal):
     brokers = Brokers()
     work(brokers, journal)
     stored = snapshots.ShardSnapshots(brokers.table, 0)
-    assert stored.offsets() == [5, 4]
-    assert stored.read(5)[0].keys | stored.read(4)[0].keys == set(brokers.table)
+    assert (stored.offsets(), [base.offset for base in stored.bases()]) == ([5, 4, 2], [2, 5])
+    assert set().union(*(stored.read(offset)[0].keys for offset in stored.offsets())) == set(brokers.table)
 
 
 def test_an_evicted_worker_writes_no_snapshot(journal):

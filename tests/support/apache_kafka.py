@@ -66,6 +66,7 @@ class ApacheKafka:
             "advertised.listeners": f"PLAINTEXT://{self.address}",
             "log.dirs": self.folder / "data",
             "auto.create.topics.enable": "false",
+            "group.min.session.timeout.ms": 1000,
             "group.initial.rebalance.delay.ms": 0,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
@@ -87,22 +88,31 @@ class ApacheKafka:
             f"{jar_folder()}/*",
         ]
         cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        with (self.folder / "kafka.log").open("w") as log:
-            to_log = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-            storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties]
-            if subprocess.run([*java, *storage], **to_log).returncode:
-                raise self._failure()
-            self._process = subprocess.Popen([*java, "kafka.Kafka", properties], **to_log)
-        try:
-            self._wait_until_ready()
-        except BaseException:
-            self.__exit__()
-            raise
+        self._server = [*java, "kafka.Kafka", properties]
+        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties]
+        if self._launch([*java, *storage]).wait():
+            raise self._failure()
+        self.start()
         return self
 
     def __exit__(self, *_):
+        self.kill()
+
+    def start(self):
+        self._process = self._launch(self._server)
+        try:
+            self._wait_until_ready()
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self):
         self._process.kill()
         self._process.wait()
+
+    def _launch(self, command):
+        with (self.folder / "kafka.log").open("a") as log:
+            return subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log)
 
     def wait(self):
         self._process.wait()

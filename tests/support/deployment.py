@@ -1,6 +1,7 @@
 """One pipeline on the test broker, seen from outside through plain Kafka clients."""
 
 import json
+import logging
 import uuid
 
 from confluent_kafka import (
@@ -20,22 +21,20 @@ from thalweg.workers.kafka.snapshots import ShardSnapshots
 
 
 def read_topic(brokers, topic):
-    """Return every record that the topic holds now."""
+    """Yield every record that the topic holds now."""
     settings = {"group.id": "reader", "enable.auto.commit": False, "enable.partition.eof": True}
     consumer = Consumer({"bootstrap.servers": brokers, "fetch.wait.max.ms": 10, **settings})
     unread = set(consumer.list_topics(topic, timeout=30).topics[topic].partitions)
     consumer.assign([TopicPartition(topic, partition, OFFSET_BEGINNING) for partition in unread])
-    records = []
     while unread:
         for message in consumer.consume(10_000, 0.05):
             if message.error() is None:
-                records.append(message)
+                yield message
             elif message.error().code() == KafkaError._PARTITION_EOF:
                 unread.discard(message.partition())
             else:
                 raise KafkaException(message.error())
     consumer.close()
-    return records
 
 
 class Deployment:
@@ -43,16 +42,17 @@ class Deployment:
         self.name = f"p{uuid.uuid4().hex[:8]}"
         self.brokers = brokers
         self.config_file = folder / "thalweg.toml"
-        self.admin = AdminClient({"bootstrap.servers": brokers})
+        self._client = {"bootstrap.servers": brokers, "logger": logging.getLogger("test clients")}
+        self.admin = AdminClient(self._client)
         self.workers = []
-        self._watcher = Consumer({"bootstrap.servers": brokers, "group.id": "watcher"})
+        self._watcher = Consumer(self._client | {"group.id": "watcher"})
         self.configure()
 
-    def configure(self, kafka="", **settings):
+    def configure(self, kafka="", session="4s", **settings):
         lines = "".join(f"{name} = {json.dumps(value)}\n" for name, value in settings.items())
         self.config_file.write_text(
-            f'[kafka]\nbrokers = "{self.brokers}"\ngroup = "{self.name}"\nsession_timeout = "6s"\n{kafka}\n'
-            f"[pipelines.{self.name}]\n{lines}"
+            f'[kafka]\nbrokers = "{self.brokers}"\ngroup = "{self.name}"\nsession_timeout = "{session}"\n'
+            f"{kafka}\n[pipelines.{self.name}]\n{lines}"
         )
 
     def topic(self, use):
@@ -72,16 +72,20 @@ class Deployment:
         (request,) = self.admin.delete_records([TopicPartition(self.topic(use), 0, offset)]).values()
         request.result()
 
-    def start_worker(self, wait=True):
-        worker = Worker(self.config_file, self.config_file.with_name(f"worker-{len(self.workers)}.log"))
-        self.workers.append(worker)
-        return worker.wait_for_log("ready") if wait else worker
+    def start_worker(self, wait=True, **options):
+        log_file = self.config_file.with_name(f"worker-{len(self.workers)}.log")
+        self.workers.append(Worker(self.config_file, log_file, **options))
+        return self.workers[-1].wait_for_log("ready") if wait else self.workers[-1]
+
+    def run(self, *arguments):
+        """Run a command with this configuration, and return its JSON."""
+        return thalweg_json(*arguments, "-c", self.config_file)
 
     def produce(self, file, *flags):
-        return thalweg_json("produce", file, "-c", self.config_file, *flags)
+        return self.run("produce", file, *flags)
 
     def producer(self, **settings):
-        return Producer({"bootstrap.servers": self.brokers, "message.max.bytes": 1_040_000, **settings})
+        return Producer({**self._client, "message.max.bytes": 1_040_000, **settings})
 
     def send(self, use, *values, producer=None, **options):
         producer = self.producer() if producer is None else producer
@@ -90,8 +94,11 @@ class Deployment:
             producer.produce(self.topic(use), encoded, **options)
         assert producer.flush(60) == 0
 
-    def records(self, use):
+    def each_record(self, use):
         return read_topic(self.brokers, self.topic(use))
+
+    def records(self, use):
+        return list(self.each_record(use))
 
     def events(self, use):
         return [json.loads(record.value()) for record in self.records(use)]

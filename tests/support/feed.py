@@ -8,8 +8,8 @@ from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.framing import Framer
 from thalweg.workers.engine.journal import Records, Source, decode_frame, encode_frame
 
-FEATURES, LABELS = 0, 1
-SOURCES = [Source("features", "p.features", "id-f", 0), Source("labels", "p.labels", "id-l", 0)]
+FEATURES, LABELS, CONTROL = 0, 1, 2
+SOURCES = [Source(role, f"p.{role}", f"id-{role}", 0) for role in ("features", "labels", "control")]
 
 
 class Feed:
@@ -17,7 +17,7 @@ class Feed:
         self.engine = Engine(EngineSettings(**settings), quarantine)
         self.now = 1_000_000
         self.predictions, self.drifts, self.dead_letters, self.warnings = [], [], [], []
-        self._offsets = [0, 0]
+        self._offsets = [0, 0, 0]
 
     @property
     def counters(self):
@@ -52,6 +52,9 @@ class Feed:
 
     def label(self, row_id, label, **fields):
         self.send(LABELS, {"id": row_id, "label": label, **fields})
+
+    def command(self, command, name=None):
+        self.send(CONTROL, {"command": command, "name": name})
 
     def wait(self, seconds):
         self.now += round(seconds * 1000)

@@ -14,13 +14,13 @@ def environment(**variables):
     return {name: value for name, value in os.environ.items() if name != "THALWEG_BROKERS"} | variables
 
 
-def thalweg(*arguments, **variables):
+def thalweg(*arguments, timeout=280, **variables):
     return subprocess.run(
         [THALWEG, *map(str, arguments)],
         capture_output=True,
         text=True,
         env=environment(**variables),
-        timeout=280,
+        timeout=timeout,
     )
 
 
@@ -39,10 +39,10 @@ def wait_until(condition, what, seconds=120, pause=0.1):
 
 
 class Worker:
-    def __init__(self, config_file, log_file):
+    def __init__(self, config_file, log_file, flags=(), program=(THALWEG,)):
         self._log_file = log_file
         with log_file.open("wb") as log:
-            command = [THALWEG, "worker", "-c", config_file]
+            command = [*program, "worker", "-c", config_file, *map(str, flags)]
             self.process = subprocess.Popen(command, stdout=log, stderr=log, env=environment())
 
     @property

@@ -73,6 +73,12 @@ class AgingMap(Generic[Entry]):
             self._oldest = list(reversed(self._segments[0].entries.items()))
         return None
 
+    def pop_oldest(self) -> tuple[str, Entry]:
+        oldest = self.oldest()
+        assert oldest is not None
+        self.pop(oldest[0])
+        return oldest
+
     def save(self, parts: Parts, everything: bool) -> list[SavedSegment]:
         """Add the segments to `parts`, and return what `restore` needs besides them."""
         saved = []

@@ -19,18 +19,18 @@ _MAX_FEATURES_NAMED = 250
 
 
 class SavedWatch(msgspec.Struct):
-    kind: DriftKind
-    inputs: bytes | None
-    input_origins: list[Origin]
-    errors: bytes | None
-    error_origins: list[Origin]
+    kind: DriftKind = "off"
+    inputs: bytes | None = None
+    input_origins: list[Origin] = []
+    errors: bytes | None = None
+    error_origins: list[Origin] = []
 
 
 class DriftWatch:
     """Its methods yield each event with the index, in the batch, of the row that raised it."""
 
     def __init__(self, key: str | None, partitions: InputPartitions, saved: SavedWatch | None = None) -> None:
-        saved = saved or SavedWatch("off", None, [], None, [])
+        saved = saved or SavedWatch()
         self._key = key
         self._partitions = partitions
         self._kind = saved.kind

@@ -1,9 +1,11 @@
 """The state machine of one shard. Workers, `replay` and the tests all drive this one class."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from operator import itemgetter
 from typing import Self
+
+import msgspec
 
 from thalweg.models.vocabulary import InputError, as_text
 from thalweg.schemas.codec import EventError
@@ -15,11 +17,13 @@ from thalweg.workers.engine.inputs import InputReader, id_text, label_text
 from thalweg.workers.engine.join import Join
 from thalweg.workers.engine.journal import Frame, Identity
 from thalweg.workers.engine.key_model import KeyModel, Shared
+from thalweg.workers.engine.model_set import ModelSet
 from thalweg.workers.engine.partitions import InputPartition, InputPartitions
-from thalweg.workers.engine.rows import Counters, Origin, Row
+from thalweg.workers.engine.rows import Command, Counters, Origin, Row
 from thalweg.workers.engine.scores import Scores
 
 _MAX_TIME_LENGTH = 64
+_COMMANDS_KEPT = 20
 
 
 @dataclass
@@ -40,32 +44,46 @@ class Engine:
     `quarantine` names records, as "topic:partition:offset", that become dead letters unread.
     """
 
-    def __init__(self, settings: EngineSettings, quarantine: Collection[str] = ()) -> None:
-        self._start(saving.SavedEngine(settings), quarantine)
+    def __init__(
+        self, settings: EngineSettings, quarantine: Collection[str] = (), seen: Iterable[InputPartition] = ()
+    ) -> None:
+        self._start(settings, Counters(), list(seen), quarantine)
 
     @classmethod
     def restore(cls, parts: Mapping[str, bytes], quarantine: Collection[str] = ()) -> Self:
         engine = cls.__new__(cls)
-        with saving.reading(parts) as (saved, models):
-            engine._start(saved, quarantine)
+        with saving.reading(parts) as saved:
+            engine._start(saved.settings, saved.counters, saved.partitions, quarantine)
+            engine.commands = saved.commands
             engine._join.restore(saved.join, parts)
-            engine.models = {model.key: KeyModel(model.key, engine._shared, model) for model in models}
+            engine.model_set.restore(saved.models, parts)
         return engine
 
-    def _start(self, saved: saving.SavedEngine, quarantine: Collection[str]) -> None:
-        self.models: dict[str | None, KeyModel] = {}
-        self.counters: Counters = saved.counters
-        self.partitions = InputPartitions(saved.partitions)
-        self._model_version = saved.model_version
-        self._shared = Shared(saved.settings, self.counters, self.partitions)
-        self._join = Join(saved.settings, self.counters, self._learn)
-        self._reader = InputReader(saved.settings.key_field)
+    def _start(
+        self,
+        settings: EngineSettings,
+        counters: Counters,
+        seen: list[InputPartition],
+        quarantine: Collection[str],
+    ) -> None:
+        self.counters = counters
+        self.partitions = InputPartitions(seen)
+        self.commands: list[Command] = []  # the latest ones
+        self._shared = Shared(settings, counters, self.partitions)
+        self.model_set = ModelSet(self._shared)
+        self.models = self.model_set.by_key
+        self._join = Join(settings, counters, self._learn)
+        self._reader = InputReader(settings.key_field)
         self._quarantine = {(t, int(p), int(o)) for t, p, o in (name.split(":") for name in quarantine)}
         self._outputs = Outputs()
 
     @property
     def settings(self) -> EngineSettings:
         return self._shared.settings
+
+    @property
+    def now(self) -> int:
+        return self._join.now
 
     @property
     def pending(self) -> int:
@@ -80,64 +98,51 @@ class Engine:
     def save(self, everything: bool = False) -> Parts:
         """Return the state in named parts: all, or else only those that changed since the last such call."""
         parts: Parts = {}
-        join = self._join.save(parts, everything)
-        saved = saving.SavedEngine(
-            self.settings, self._model_version, self.counters, self.partitions.all, join
+        join, models = self._join.save(parts, everything), self.model_set.save(parts, everything)
+        root = saving.SavedEngine(
+            self.settings, self.counters, self.partitions.all, self.commands, join, models
         )
-        saving.write(parts, saved, list(self.models.values()), everything)
-        return parts
+        return saving.add_root(parts, root)
 
     def process(self, frame: Frame) -> Outputs:
         shared = self._shared
         outputs = self._outputs = Outputs(warnings=shared.warnings)
         if frame.settings is not None:
             self._configure(frame.settings)
+        if frame.warm_start is not None:
+            self.model_set.receive_warm_start(frame.warm_start)
         self._apply_records(frame)
         try:
             if frame.now > self._join.now:
                 self._join.advance(frame.now)
-            for model in shared.busy:
-                model.flush()
+            self.model_set.flush()
         except Exception as error:
             raise EngineCrashError(f"the engine failed on one of {_describe_records(frame)}") from error
         outputs.drifts = [event for _, event in sorted(shared.drifts, key=itemgetter(0))]
         self.counters.drifts += len(outputs.drifts)
-        shared.busy, shared.drifts, shared.warnings = {}, [], []
+        shared.drifts, shared.warnings = [], []
         return outputs
 
     def _configure(self, settings: EngineSettings) -> None:
-        if settings == self.settings and as_text(settings.default_label) == as_text(
-            self.settings.default_label
-        ):
+        old = self.settings
+        # To Python 0 equals False, but they are different labels.
+        if settings == old and as_text(settings.default_label) == as_text(old.default_label):
             return
-        if differences := Identity.of(self.settings).differences(Identity.of(settings)):
+        if differences := Identity.of(old).differences(Identity.of(settings)):
             self.counters.settings_refused += 1
-            self._shared.warnings.append(
-                f"new settings were ignored: the pipeline was created with {differences}"
-            )
+            self._shared.warnings.append(f"ignored new settings: the pipeline was created with {differences}")
             return
         self._shared.settings = settings
-        self._model_version += 1
         self._join.configure(settings)
-        for model in self.models.values():
-            model.configure()
-            model.changed = True
+        self.model_set.reconfigure()
 
     def _apply_records(self, frame: Frame) -> None:
         join, records = self._join, frame.records
         partitions = [self.partitions.find(source) for source in frame.sources]
-        handlers = [
-            self._on_features if source.role == "features" else self._on_label for source in frame.sources
-        ]
+        by_role = {"features": self._on_features, "labels": self._on_label, "control": self._on_control}
+        handlers = [by_role[source.role] for source in frame.sources]
         screening = bool(frame.oversized or self._quarantine)
-        columns = (
-            records.sources,
-            records.offsets,
-            records.timestamps,
-            records.clocks,
-            records.keys,
-            records.values,
-        )
+        columns = msgspec.structs.astuple(records)
         for index, (source, offset, timestamp, clock, key, value) in enumerate(zip(*columns, strict=True)):
             partition = partitions[source]
             if offset < partition.next_offset:
@@ -175,7 +180,7 @@ class Engine:
         row_id = id_text(event.id)
         key = self._reader.model_key(event, kafka_key)
         known = self.models.get(key)
-        model = known or self._new_model(key)
+        model = known or self.model_set.new_model(key)
         label = None
         if event.label is not None and model.tree is not None:
             label = label_text(event.label)
@@ -190,9 +195,9 @@ class Engine:
         self.counters.rows += 1
         time = None if event.time is None else _time_text(event.time)
         row = Row(Origin(row_id, partition.number, offset, timestamp, time), key, self._join.now, values)
-        prediction = model.observe(row, f"prediction-{partition.tag}-{offset}", self._model_version)
+        prediction = model.observe(row, f"prediction-{partition.tag}-{offset}", self.model_set.version)
         if prediction is None:
-            self._join.remember(name)
+            self._join.close(name, row.arrived)
         else:
             self._outputs.predictions.append(prediction)
             self._join.add_row(name, row, label)
@@ -214,14 +219,25 @@ class Engine:
             self._check_class(model, label)
         self._join.add_label(row_id if key is None else _keyed_name(key, row_id), label)
 
+    def _on_control(
+        self,
+        partition: InputPartition,
+        offset: int,
+        timestamp: int,
+        kafka_key: bytes | None,
+        value: bytes | None,
+    ) -> None:
+        event = self._reader.decode_control(value)
+        command = Command(self.now, partition.partition, offset, event.command, event.name)
+        self.commands = [*self.commands[1 - _COMMANDS_KEPT :], command]
+        try:
+            self.model_set.obey(event, self.now)
+        except InputError as refusal:
+            command.error = str(refusal)
+            raise
+
     def _learn(self, row: Row, label: str) -> None:
         self.models[row.key].learn(row, label)
-
-    def _new_model(self, key: str | None) -> KeyModel:
-        if len(self.models) >= self.settings.max_keys:
-            limit = self.settings.max_keys
-            raise InputError("too_many_keys", f"a new key would pass the limit of {limit} a shard (max_keys)")
-        return KeyModel(key, self._shared)
 
     def _check_class(self, model: KeyModel, label: str) -> None:
         limit = self.settings.max_classes

@@ -15,6 +15,10 @@ _RECORD_OVERHEAD = 48
 _TRUNCATED_KEY_BYTES = 1024
 
 
+def shard_of(key: str | None, shards: int) -> int:
+    return zlib.crc32((key or "").encode()) % shards
+
+
 class Framer:
     def __init__(self, settings: EngineSettings, sources: list[Source]) -> None:
         self._settings = settings
@@ -54,12 +58,16 @@ class Framer:
     def _route(self, records: Records) -> dict[int, Records]:
         if self._settings.shards == 1:
             return {0: records}
+        shards = self._settings.shards
         routed = defaultdict(list)
         for index, source in enumerate(records.sources):
-            _, key = self._reader.identify(
-                self._sources[source].role, records.keys[index], records.values[index]
-            )
-            routed[zlib.crc32((key or "").encode()) % self._settings.shards].append(index)
+            role = self._sources[source].role
+            if role == "control":
+                for shard in range(shards):
+                    routed[shard].append(index)
+            else:
+                _, key = self._reader.identify(role, records.keys[index], records.values[index])
+                routed[shard_of(key, shards)].append(index)
         return {shard: records.select(indices) for shard, indices in routed.items()}
 
     def _truncate(self, records: Records, sizes: list[int]) -> dict[int, int]:

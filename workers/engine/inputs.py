@@ -4,7 +4,7 @@ from typing import Any
 
 from thalweg.models.vocabulary import MAX_LABEL_LENGTH, InputError, as_text
 from thalweg.schemas.codec import EventDecoder, EventError
-from thalweg.schemas.events import FeatureEvent, LabelEvent
+from thalweg.schemas.events import ControlEvent, FeatureEvent, LabelEvent
 
 MAX_ID_LENGTH = 1024
 
@@ -16,6 +16,7 @@ class InputReader:
         self._key_field = key_field
         self.decode_features = EventDecoder(FeatureEvent, key_field).decode
         self.decode_label = EventDecoder(LabelEvent, key_field).decode
+        self.decode_control = EventDecoder(ControlEvent).decode
 
     def model_key(self, event: Any, kafka_key: bytes | None) -> str | None:
         """Look in the top-level field, then among the features, then at the Kafka key."""
@@ -38,6 +39,8 @@ class InputReader:
         self, role: str, kafka_key: bytes | None, value: bytes | None
     ) -> tuple[str | None, str | None]:
         """Return a record's id and model key, as far as they can be read."""
+        if role == "control":
+            return None, None
         row_id = None
         try:
             event = self.decode_features(value) if role == "features" else self.decode_label(value)

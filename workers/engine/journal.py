@@ -32,9 +32,13 @@ class Identity(msgspec.Struct, frozen=True):
     def of(cls, settings: EngineSettings) -> "Identity":
         return cls(settings.model, settings.leaves, settings.key_field, settings.shards)
 
-    def differences(self, wanted: "Identity") -> str:
+    def differences(self, wanted: "Identity", ignore: str = "") -> str:
         """Say how `wanted` departs from this identity; empty if it does not."""
-        pairs = ((name, getattr(self, name), getattr(wanted, name)) for name in self.__struct_fields__)
+        pairs = (
+            (name, getattr(self, name), getattr(wanted, name))
+            for name in self.__struct_fields__
+            if name != ignore
+        )
         return ", ".join(f"{name} = {old!r} (not {new!r})" for name, old, new in pairs if old != new)
 
 
@@ -58,8 +62,14 @@ class Records(msgspec.Struct):
         return Records(*([column[i] for i in indices] for column in msgspec.structs.astuple(self)))
 
 
+class Chunk(msgspec.Struct, array_like=True):
+    index: int
+    count: int
+    data: bytes
+
+
 class Frame(msgspec.Struct, omit_defaults=True):
-    """One record of the journal. `settings` apply before the records, and `now` after them."""
+    """One record of the journal. `now` applies after its records, and all else before them."""
 
     identity: Identity
     now: int
@@ -67,6 +77,12 @@ class Frame(msgspec.Struct, omit_defaults=True):
     sources: list[Source] = []
     records: Records = msgspec.field(default_factory=Records)
     oversized: dict[int, int] = {}  # the full size of each record that was truncated, by index
+    warm_start: Chunk | None = None
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it only moves the clock."""
+        return not (self.records or self.settings or self.warm_start)
 
 
 _encode = msgspec.msgpack.Encoder().encode

@@ -9,7 +9,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.trees.learner import Step, TreeLearner, TreeSettings
+from thalweg.models.trees.export import name_step
+from thalweg.models.trees.learner import TreeLearner, TreeSettings
 from thalweg.models.vocabulary import FeatureSpace, SavedFeatures, stack_rows
 from thalweg.schemas.config import EngineSettings
 from thalweg.schemas.events import DriftEvent, PathStep, Prediction
@@ -29,6 +30,7 @@ class Shared:
     settings: EngineSettings
     counters: Counters
     partitions: InputPartitions
+    frozen: bool = False  # labels are scored but not learned; it changes only between flushes
     busy: dict["KeyModel", None] = field(default_factory=dict)  # the models with queued work
     # Models run one after another, so drift events carry a step number to be put back in order.
     steps: Iterator[int] = field(default_factory=count)
@@ -59,6 +61,14 @@ class SavedModel(msgspec.Struct):
     watch: SavedWatch
 
 
+class Learned(msgspec.Struct):
+    """What a checkpoint keeps of a model."""
+
+    key: str | None
+    labels: int
+    tree: bytes | None
+
+
 class KeyModel:
     """Queues predictions and updates in order, and runs them in one kernel call at `flush`.
 
@@ -67,7 +77,7 @@ class KeyModel:
 
     def __init__(self, key: str | None, shared: Shared, saved: SavedModel | None = None) -> None:
         self.key = key
-        self.changed = saved is None
+        self.changed = True
         self.features = FeatureSpace(on_overflow=self._note_overflow)
         self._shared = shared
         if saved is None:
@@ -110,7 +120,7 @@ class KeyModel:
             id=row.origin.id,
             key=self.key,
             label=None,
-            probabilities=_UNANSWERED,
+            probabilities={},
             model_version=model_version,
             labels_learned=tally.learned,
             warming_up=tally.learned < _WARM_UP_LABELS or not tally.varied or len(tally.labels) < 2,
@@ -130,8 +140,11 @@ class KeyModel:
         if not self._queue:
             shared.busy[self] = None
         self._queue.append((row.values, index, next(shared.steps), row))
-        shared.counters.labels_learned += 1
-        tally.learned += 1
+        if shared.frozen:
+            shared.counters.labels_while_frozen += 1
+        else:
+            shared.counters.labels_learned += 1
+            tally.learned += 1
         tally.majority_hits += row.majority == index
         tally.no_change_hits += row.previous == index
         tally.previous = index
@@ -182,9 +195,32 @@ class KeyModel:
         tree = None if self.tree is None else self.tree.to_bytes()
         return SavedModel(self.key, self.features.save(), self._tally, confusion, tree, self._watch.save())
 
+    def starting_point(self) -> SavedModel:
+        """Like `save`, but without what belongs to this stream: its scores and its detectors."""
+        tally = msgspec.structs.replace(self._tally, majority_hits=0, no_change_hits=0)
+        return msgspec.structs.replace(self.save(), tally=tally, confusion=[], watch=SavedWatch())
+
+    def learned(self) -> Learned:
+        return Learned(self.key, self._tally.learned, None if self.tree is None else self.tree.to_bytes())
+
+    def roll_back(self, earlier: Learned | None) -> None:
+        """Features and classes stay, as waiting rows use their numbers. None means before the first row."""
+        if earlier is None or earlier.tree is None:
+            self.tree, self._tally.learned = _new_tree(self._shared.settings), 0
+        else:
+            self.tree, self._tally.learned = TreeLearner.from_bytes(earlier.tree), earlier.labels
+        self.changed = True
+        self._reshape()
+
+    @property
+    def labels_learned(self) -> int:
+        return self._tally.learned
+
     def _run_tree(self, matrix: NDArray[np.float64], classes: NDArray[np.int32], observed: list[Row]) -> None:
         if self.tree is None:
             return
+        if self._shared.frozen:
+            matrix, classes = matrix[classes == _PREDICT], classes[classes == _PREDICT]
         answers = self.tree.run(matrix, classes, explain=self._shared.settings.explain)
         predictions, self._unanswered = self._unanswered, []
         labels = self._tally.labels
@@ -192,20 +228,12 @@ class KeyModel:
             predictions, observed, answers.classes.tolist(), answers.probabilities.tolist(), strict=True
         ):
             row.predicted = index
-            prediction.label = labels[index] if index >= 0 else None
-            prediction.probabilities = dict(zip(labels, probabilities))  # noqa: B905 (hot; lengths agree)
+            if index >= 0:
+                prediction.label = labels[index]
+                prediction.probabilities = dict(zip(labels, probabilities))  # noqa: B905 (hot; lengths agree)
         if answers.paths is not None:
             for prediction, path in zip(predictions, answers.paths, strict=True):
-                prediction.path = [self._name_step(step) for step in path]
-
-    def _name_step(self, step: Step) -> PathStep:
-        nominal = self.features.nominal[step.column]
-        return PathStep(
-            feature=self.features.names[step.column],
-            operator=step.operator,
-            value=self.features.category(step.column, step.value) if nominal else step.value,
-            missing=step.missing,
-        )
+                prediction.path = [PathStep(**name_step(step, self.features)._asdict()) for step in path]
 
     def _add_class(self, label: str) -> int:
         self.flush()
@@ -230,9 +258,6 @@ class KeyModel:
                 f"feature {name!r} has over {self.features.max_categories} categories, so further ones "
                 "count as missing; if it is an id, leave it out of the features"
             )
-
-
-_UNANSWERED: dict[str, float] = {}
 
 
 def _new_tree(settings: EngineSettings) -> TreeLearner | None:

@@ -41,14 +41,14 @@ class InputPartitions:
         source = self.all[origin.source]
         return Position(
             id=origin.id,
-            time=origin.time or _iso_time(origin.timestamp),
+            time=origin.time or iso_time(origin.timestamp),
             topic=source.topic,
             partition=source.partition,
             offset=origin.offset,
         )
 
 
-def _iso_time(timestamp: int) -> str | None:
+def iso_time(timestamp: int) -> str | None:
     try:
         moment = _EPOCH + timedelta(milliseconds=timestamp)
     except OverflowError:

@@ -25,11 +25,23 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     previous: int = -1
 
 
+class Command(msgspec.Struct):
+    """A control event that was obeyed, or refused with `error`."""
+
+    at: int
+    partition: int
+    offset: int
+    command: str
+    name: str | None
+    error: str | None = None
+
+
 class Counters(msgspec.Struct):
     """Everything that happened to a shard's input records, since the pipeline was created."""
 
     rows: int = 0
     labels_learned: int = 0
+    labels_while_frozen: int = 0
     labels_early: int = 0
     labels_late: int = 0
     labels_repeated: int = 0

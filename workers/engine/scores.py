@@ -17,6 +17,11 @@ class Scores:
         self.majority_hits += other.majority_hits
         self.no_change_hits += other.no_change_hits
 
+    def subtract(self, earlier: "Scores") -> None:
+        self.confusion -= earlier.confusion
+        self.majority_hits -= earlier.majority_hits
+        self.no_change_hits -= earlier.no_change_hits
+
     def rates(self) -> dict[str, float | None]:
         names = ("accuracy", "balanced_accuracy", "kappa", "majority_accuracy", "no_change_accuracy")
         return {name: getattr(self, name) for name in names}

@@ -8,14 +8,15 @@ from thalweg.workers.kafka.assignment import Job
 from thalweg.workers.kafka.clients import MAX_MESSAGE_BYTES
 from thalweg.workers.kafka.cluster import Cluster
 from thalweg.workers.kafka.driver import App, PassThrough
+from thalweg.workers.kafka.health import Health
 from thalweg.workers.kafka.learner import Learner
 from thalweg.workers.kafka.sequencer import Sequencer
 from thalweg.workers.kafka.stage import Stage
 from thalweg.workers.kafka.stages import Stages
 
 
-def build_app(config: Config, cluster: Cluster, data_dir: Path | None) -> App:
-    app = App(config.kafka.group, Stages(), [], **_settings(config, data_dir))
+def build_app(config: Config, cluster: Cluster, health: Health, data_dir: Path | None) -> App:
+    app = App(config.kafka.group, Stages(health), [], **_settings(config, data_dir))
     for name, pipeline in config.pipelines.items():
         topics = config.topics(name)
         table = app.Table(

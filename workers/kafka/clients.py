@@ -31,7 +31,8 @@ class Publisher:
     With `gapless`, no record is written after an earlier one of its partition has failed.
     """
 
-    def __init__(self, kafka: KafkaConfig, gapless: bool = False) -> None:
+    def __init__(self, kafka: KafkaConfig, gapless: bool = False, reports_offsets: bool = False) -> None:
+        self.waits = 0  # how often the queue was full
         self._failure: str | None = None
         self._producer = Producer(
             client_settings(kafka)
@@ -41,7 +42,7 @@ class Publisher:
                 "compression.type": "lz4",
                 "linger.ms": 5,
                 "queue.buffering.max.kbytes": 65_536,
-                "delivery.report.only.error": not gapless,
+                "delivery.report.only.error": not reports_offsets,
                 "on_delivery": self._note_delivery,
             }
             | (_GAPLESS if gapless else {})
@@ -70,7 +71,7 @@ class Publisher:
     def reporting_offset(
         self, report: Callable[[int, int], None]
     ) -> Callable[[KafkaError | None, Message], None]:
-        """Make an `on_delivery` option that reports a record's partition and offset. Needs `gapless`."""
+        """Make an `on_delivery` option that reports partition and offset. Needs `reports_offsets`."""
 
         def on_delivery(error: KafkaError | None, message: Message) -> None:
             self._note_delivery(error, message)
@@ -101,6 +102,7 @@ class Publisher:
         try:
             self._producer.produce(topic, value, key, **options)
         except BufferError:
+            self.waits += 1
             return False
         except KafkaException as error:
             raise WorkerError(_describe_failure(topic, error.args[0])) from None

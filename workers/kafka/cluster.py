@@ -4,7 +4,7 @@ import time
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic  # type: ignore[attr-defined]
 
 from thalweg.models.state import StateError
@@ -12,6 +12,7 @@ from thalweg.schemas.config import Config, milliseconds
 from thalweg.workers.engine.journal import Identity, decode_frame
 from thalweg.workers.kafka.clients import MAX_MESSAGE_BYTES, client_settings
 from thalweg.workers.kafka.errors import SetupError, WorkerError
+from thalweg.workers.kafka.reading import TopicReader
 
 _CONNECT_SECONDS = 10
 _REQUEST_SECONDS = 30
@@ -38,9 +39,7 @@ class Cluster:
     def prepare_pipeline(self, pipeline: str) -> None:
         """Make sure that a worker can run the pipeline."""
         settings, names = self._config.pipelines[pipeline], self._config.topics(pipeline)
-        outputs = [names.drift, names.dead_letters] + (
-            [] if settings.model == "none" else [names.predictions]
-        )
+        outputs = output_topics(self._config, pipeline)
         size = {"max.message.bytes": str(MAX_MESSAGE_BYTES)}
         journal = {"cleanup.policy": "delete", "retention.bytes": "-1"}
         journal["retention.ms"] = str(milliseconds(settings.journal_retention))
@@ -82,13 +81,21 @@ class Cluster:
     def check_identity(self, pipeline: str) -> None:
         """Refuse a configuration that changes what was fixed when the pipeline was created."""
         journal = self._config.topics(pipeline).journal
-        last = self._last_record(journal)
+        with TopicReader(self._config.kafka) as reader:
+            last = next(reader.read(journal, 0, reader.held(journal, 0)[-1:]), None)
         if last is not None:
             try:
-                created = decode_frame(last).identity
+                created = decode_frame(last.value()).identity
             except StateError as error:
                 raise SetupError(f"the last record of topic {journal}: {error}") from None
             require_identity(pipeline, created, Identity.of(self._config.pipelines[pipeline]))
+
+    def require_started(self, pipeline: str) -> None:
+        """Make sure that a worker has run this pipeline, as it is configured here."""
+        journal = self._config.topics(pipeline).journal
+        if journal not in self._metadata().topics:
+            raise SetupError(f"pipeline {pipeline} has never run here (no topic {journal}): start a worker")
+        self.check_identity(pipeline)
 
     def describe(self, topics: list[str]) -> dict[str, TopicFacts]:
         """Ask until the brokers know the topics, since news of a new one takes a moment to spread."""
@@ -109,7 +116,8 @@ class Cluster:
 
     def _input_topics(self, pipeline: str) -> list[NewTopic]:
         partitions = self._config.pipelines[pipeline].partitions
-        return [self._new_topic(name, partitions, {}) for name in input_roles(self._config, pipeline)]
+        roles = input_roles(self._config, pipeline)
+        return [self._new_topic(name, 1 if roles[name] == "control" else partitions, {}) for name in roles]
 
     def _new_topic(self, name: str, partitions: int, settings: dict[str, str]) -> NewTopic:
         return NewTopic(name, partitions, self._config.kafka.replication_factor or -1, config=settings)
@@ -145,25 +153,6 @@ class Cluster:
                     raise SetupError(f"cannot create topic {name}: {error.args[0].str()}") from None
         self.describe([topic.topic for topic in missing])
 
-    def _last_record(self, topic: str) -> bytes | None:
-        settings = {
-            "group.id": self._config.kafka.group,
-            "enable.auto.commit": False,
-            "fetch.wait.max.ms": 10,
-        }
-        consumer = Consumer(client_settings(self._config.kafka) | settings)
-        try:
-            start, end = _watermarks(consumer, topic)
-            if start == end:
-                return None
-            consumer.assign([TopicPartition(topic, 0, end - 1)])
-            message = consumer.poll(_REQUEST_SECONDS)
-            if message is None or message.error():
-                raise WorkerError(f"cannot read topic {topic}: {message.error() if message else 'no answer'}")
-            return message.value() or b""
-        finally:
-            consumer.close()
-
     def _note_error(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._last_error = error.str()
@@ -174,7 +163,13 @@ def input_roles(config: Config, pipeline: str) -> dict[str, str]:
     names = config.topics(pipeline)
     if config.pipelines[pipeline].model == "none":
         return {names.features: "features"}
-    return {names.features: "features", names.labels: "labels"}
+    return {names.features: "features", names.labels: "labels", names.control: "control"}
+
+
+def output_topics(config: Config, pipeline: str) -> list[str]:
+    names = config.topics(pipeline)
+    predictions = [] if config.pipelines[pipeline].model == "none" else [names.predictions]
+    return [*predictions, names.drift, names.dead_letters]
 
 
 def require_identity(pipeline: str, created: Identity, configured: Identity) -> None:
@@ -183,15 +178,3 @@ def require_identity(pipeline: str, created: Identity, configured: Identity) -> 
             f"pipeline {pipeline} was created with {differences}, and that cannot change. "
             "Restore the setting, or give the pipeline a new name"
         )
-
-
-def _watermarks(consumer: Consumer, topic: str) -> tuple[int, int]:
-    deadline = time.monotonic() + _REQUEST_SECONDS
-    while True:
-        try:
-            return consumer.get_watermark_offsets(TopicPartition(topic, 0), timeout=_REQUEST_SECONDS)
-        except KafkaException as error:
-            # A new partition has no leader for a moment.
-            if time.monotonic() > deadline:
-                raise WorkerError(f"cannot read topic {topic}: {error.args[0].str()}") from None
-            time.sleep(0.1)

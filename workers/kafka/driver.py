@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import faust
 import msgspec
 from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
+from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import OffsetResetStrategy
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 from aiokafka.errors import CommitFailedError, IllegalStateError, KafkaError, OffsetOutOfRangeError
@@ -93,9 +94,10 @@ class Generation:
         runs = {}
         for partition in wanted:
             state = consumer._subscription.subscription.assignment.state_value(partition)
-            heard_at = state.timestamp or 0
-            caught_up = heard_at > oldest_fresh and state.position >= state.lso
-            runs[partition] = Run(records.get(partition, ()), state.position, heard_at if caught_up else None)
+            fresh = (state.timestamp or 0) > oldest_fresh
+            caught_up_at = state.timestamp if fresh and state.position >= state.lso else None
+            end = state.highwater if fresh else None
+            runs[partition] = Run(records.get(partition, ()), state.position, caught_up_at, end)
         return runs
 
 
@@ -121,8 +123,20 @@ class Fetch(NamedTuple):
     runs: dict[Partition, Run]
 
 
+class _PlainRecords(fetcher.PartitionRecords):  # type: ignore[misc]
+    """Yields records as the parser made them. Copying each into a dataclass is a tenth of the work."""
+
+    def __iter__(self) -> Any:
+        return self._records_iterator
+
+    def _consumer_record(self, tp: Any, record: Any) -> Any:
+        return record
+
+
 class _ConsumerThread(stock.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
+        # Nothing else in a worker uses aiokafka, and it has no narrower place for this.
+        fetcher.PartitionRecords = _PlainRecords
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
@@ -183,25 +197,21 @@ class _Consumer(stock.Consumer):
             # A message needs one partition; it serves only to find the agent.
             tp = TP(*next(iter(runs)))
             self._read_offset.pop(tp, None)
-            value: Any = Fetch(generation, runs)
-            yield (
-                tp,
-                ConsumerMessage(
-                    *tp, 0, 0.0, 0, None, None, value, None, tp=tp, generation_id=generation.number
-                ),
-            )
+            yield tp, _message(tp, 0, None, Fetch(generation, runs), generation.number)
 
     async def _fetch_for_stages(self, generation: Generation) -> list[dict[Partition, Run]]:
         stages = self.app.stages
         if stages.membership is not generation:
             self.app.forget_unowned(generation.partitions)
             await generation.seek(await stages.start(generation.partitions, generation))
+        paused = stages.full_partitions()
         try:
-            runs = await generation.fetch(stages.partitions, stages.full_partitions())
+            runs = await generation.fetch(stages.partitions, paused)
         except OffsetOutOfRangeError as error:
             for tp, offset in error.args[0].items():
                 await generation.seek({tp: stages.offset_is_gone(tp, offset, await generation.log_range(tp))})
             return []
+        stages.health.note_fetch(runs, paused)
         return stages.divide(runs)
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
@@ -213,8 +223,11 @@ class _Consumer(stock.Consumer):
                 _fetch_briefly, self._thread._ensure_consumer(), changelogs
             )
         if records:
-            self.app.stages.note_progress()
+            self.app.stages.health.note_progress()
         return records
+
+    def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
+        return _message(tp, record.offset, record.key, record.value, self.app.consumer_generation_id)
 
     async def check_group(self) -> None:
         """Raise what aiokafka would keep to itself, leaving the worker alive and idle."""
@@ -234,6 +247,10 @@ class _Consumer(stock.Consumer):
 
     def verify_event_path(self, now: float, tp: TP) -> None:
         """Faust's check takes paused partitions for stalls; the watchdog replaces it."""
+
+
+def _message(tp: TP, offset: int, key: bytes | None, value: Any, generation: int) -> ConsumerMessage:
+    return ConsumerMessage(*tp, offset, 0.0, 0, None, key, value, None, tp=tp, generation_id=generation)
 
 
 class _Transport(stock.Transport):

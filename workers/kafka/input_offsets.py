@@ -34,6 +34,7 @@ class _Mark(NamedTuple):
 
 class InputOffsets:
     def __init__(self, journal: str, journal_id: str, sources: list[Source], membership: Membership) -> None:
+        self.is_new = True  # no sequencer has ever committed for this journal
         self._journal = journal
         self._journal_id = journal_id
         self._sources = sources
@@ -61,6 +62,7 @@ class InputOffsets:
                     f"topic {self._journal} was deleted and created again, so what the pipeline learned is "
                     "lost. To start afresh, give the pipeline a new name or use a new group"
                 )
+            self.is_new &= note is None
             self._done.append(commit.offset)
             positions.append(commit.offset if note is None else note.journaled)
         return positions

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Collection, Mapping
 
 import msgspec
@@ -11,13 +10,12 @@ from thalweg.schemas.config import Config
 from thalweg.workers.kafka.clients import Publisher
 from thalweg.workers.kafka.cluster import Cluster
 from thalweg.workers.kafka.recovery import missing_frames
+from thalweg.workers.kafka.report import Report
 from thalweg.workers.kafka.shard import Pipeline, Shard
 from thalweg.workers.kafka.snapshots import Table
 from thalweg.workers.kafka.stage import Membership, Partition, Run, Stage
 
 log = logging.getLogger("thalweg")
-
-_REPORT_SECONDS = 60.0
 
 
 class Learner(Stage):
@@ -30,8 +28,7 @@ class Learner(Stage):
         )
         self._cluster = cluster
         self._shards: dict[Partition, Shard] = {}
-        self._reports: dict[Partition, str] = {}
-        self._reported_at = time.monotonic()
+        self._report = Report()
 
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
         journal = self._pipeline.topics.journal
@@ -52,27 +49,23 @@ class Learner(Stage):
             self._pipeline.publisher.check()
             if shard.snapshot_is_due():
                 await shard.snapshot()
-        if time.monotonic() >= self._reported_at + _REPORT_SECONDS:
-            self._report()
+        if self._report.is_due():
+            self._write_report()
 
     async def stop(self) -> None:
         for shard in self._shards.values():
             await shard.snapshot()
-        self._report()
+        self._write_report()
         self._shards = {}
 
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         raise missing_frames(self._shards[partition].name, offset, held)
 
-    def _report(self) -> None:
-        """Log each shard's scores and counters, unless they are as last logged."""
-        self._reported_at = time.monotonic()
-        for partition, shard in self._shards.items():
-            if shard.engine is None:
-                continue
-            figures = shard.engine.scores().rates() | {"pending": shard.engine.pending}
-            figures |= {name: n for name, n in msgspec.structs.asdict(shard.engine.counters).items() if n}
-            report = msgspec.json.encode(figures).decode()
-            if report != self._reports.get(partition):
-                self._reports[partition] = report
-                log.info("%s: %s", shard.name, report)
+    def _write_report(self) -> None:
+        for shard in self._shards.values():
+            if engine := shard.engine:
+                counters = msgspec.structs.asdict(engine.counters)
+                self._report.write(
+                    shard.name, engine.scores().rates() | {"pending": engine.pending} | counters
+                )
+        self._report.write(self.name, {"producer_waits": self._pipeline.publisher.waits})

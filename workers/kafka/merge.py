@@ -72,6 +72,7 @@ class Merger:
 
     def __init__(self, positions: Sequence[int]) -> None:
         self.now = 0
+        self.gaps_skipped = 0
         self._buffers = [_Buffer(position) for position in positions]
         self._next_numbers: dict[int, int] = {}
 
@@ -91,16 +92,11 @@ class Merger:
             if len(buffer.values) >= _FULL_RECORDS or buffer.table[_SIZE].sum() >= _FULL_BYTES
         ]
 
-    def awaited_sources(self) -> list[int]:
-        """Return the sources that lag and have nothing buffered, and so hold up all the others."""
-        return [
-            i for i, buffer in enumerate(self._buffers) if buffer.caught_up_at is None and not buffer.values
-        ]
-
     def release(self, wall: int) -> Records:
         """Take out the records whose place is settled, and move `now` to the time after them."""
         records = Records()
-        if any(buffer.values for buffer in self._buffers) and not self.awaited_sources():
+        held_up = any(buffer.caught_up_at is None and not buffer.values for buffer in self._buffers)
+        if not held_up and any(buffer.values for buffer in self._buffers):
             records = self._take(wall)
         self.now = max(self.now, min(wall, *(buffer.oldest_unread_time for buffer in self._buffers)))
         return records
@@ -139,12 +135,15 @@ class Merger:
         count: int = ordered.shape[1]
         runs = _places_by_run(ordered[_RUN])
         worth_waiting = (wall < ordered[_FETCHED] + GAP_WAIT_MS) & (wall < ordered[_TIME] + _GAP_HORIZON_MS)
+        gaps = []
         for run, places in runs.items():
             numbers = ordered[_NUMBER, places]
             expected = np.maximum.accumulate(
                 np.concatenate(([self._next_numbers.get(run, 0)], numbers[:-1] + 1))
             )
-            count = int(places[(numbers > expected) & worth_waiting[places]].min(initial=count))
+            gaps.append(places[numbers > expected])
+            count = int(gaps[-1][worth_waiting[gaps[-1]]].min(initial=count))
+        self.gaps_skipped += sum(int(np.count_nonzero(places < count)) for places in gaps)
         for run, places in runs.items():
             highest = int(ordered[_NUMBER, places[places < count]].max(initial=-1))
             self._next_numbers[run] = max(self._next_numbers.pop(run, 0), min(highest, 2**62) + 1)

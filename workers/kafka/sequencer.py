@@ -3,23 +3,27 @@
 import asyncio
 import logging
 import time
+from collections import Counter
 from collections.abc import Collection, Mapping
+from pathlib import Path
 
-from thalweg.schemas.config import Config, engine_settings
+from thalweg.models.state import StateError
+from thalweg.schemas.config import Config, PipelineConfig, engine_settings
 from thalweg.workers.engine.framing import Framer
 from thalweg.workers.engine.journal import Frame, Source, encode_frame
+from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.kafka.clients import Publisher
 from thalweg.workers.kafka.cluster import Cluster, input_roles
-from thalweg.workers.kafka.errors import WorkerError
+from thalweg.workers.kafka.errors import SetupError, WorkerError
 from thalweg.workers.kafka.input_offsets import InputOffsets
 from thalweg.workers.kafka.merge import Merger
+from thalweg.workers.kafka.report import Report
 from thalweg.workers.kafka.stage import Membership, Partition, Run, Stage
 
 log = logging.getLogger("thalweg")
 
 _IDLE_FRAME_SECONDS = 1.0
 _COMMIT_SECONDS = 1.0
-_STALL_WARNING_SECONDS = 30.0
 
 
 class Sequencer(Stage):
@@ -31,7 +35,10 @@ class Sequencer(Stage):
         self._settings = engine_settings(config.pipelines[pipeline])
         self._journal = config.topics(pipeline).journal
         self._cluster = cluster
-        self._publisher = Publisher(config.kafka, gapless=True)
+        self._publisher = Publisher(config.kafka, gapless=True, reports_offsets=True)
+        self._config = config.pipelines[pipeline]
+        self._report = Report()
+        self._counts: Counter[str] = Counter()
 
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
         await asyncio.to_thread(self._cluster.check_identity, self._pipeline)
@@ -46,16 +53,18 @@ class Sequencer(Stage):
         self._framer = Framer(self._settings, sources)
         self._on_delivery = self._publisher.reporting_offset(self._offsets.note_frame)
         self._last_frame_at = [0.0] * self._settings.shards
-        self._last_commit_at = self._last_unblocked_at = time.monotonic()
+        self._last_commit_at = time.monotonic()
         for shard in range(self._settings.shards):
             await self._append(shard, self._framer.settings_frame())
+        if self._offsets.is_new:
+            for shard, frame in read_warm_start(self._config):
+                await self._append(shard, frame)
         return dict(zip(self._partitions, positions, strict=True))
 
     async def handle(self, runs: Mapping[Partition, Run]) -> None:
         wall = time.time_ns() // 1_000_000
         for source, partition in enumerate(self._partitions):
             self._merger.add(source, runs[partition], wall)
-        self._warn_of_stall()
         if records := self._merger.release(wall):
             for shard, frame in self._framer.frames(records, self._merger.now):
                 await self._append(shard, frame)
@@ -65,9 +74,12 @@ class Sequencer(Stage):
         self._publisher.check()
         if time.monotonic() >= self._last_commit_at + _COMMIT_SECONDS:
             await self._commit()
+        if self._report.is_due():
+            self._write_report()
 
     async def stop(self) -> None:
         await self._commit()
+        self._write_report()
 
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         place = f"partition {partition[1]} of {partition[0]}"
@@ -77,6 +89,7 @@ class Sequencer(Stage):
                 "recreated, start the worker again; if it was truncated, give the pipeline a new name"
             )
         if offset < held.start:
+            self._counts["offsets_lost"] += held.start - offset
             log.error(
                 "%s: %d offsets of %s (%d to %d) were deleted before they were read; lengthen its retention",
                 *(self._pipeline, held.start - offset, place, offset, held.start - 1),
@@ -84,11 +97,13 @@ class Sequencer(Stage):
         return max(offset, held.start)
 
     def full_partitions(self) -> list[Partition]:
-        return [self._partitions[source] for source in self._merger.full_sources()]
+        full = [self._partitions[source] for source in self._merger.full_sources()]
+        self._counts["fetches_held_back"] += len(full)
+        return full
 
     async def _append(self, shard: int, frame: Frame) -> None:
         # No commit waits for an idle frame, since the learner takes no snapshot for one.
-        options = {"on_delivery": self._on_delivery} if frame.records or frame.settings else {}
+        options = {} if frame.is_idle else {"on_delivery": self._on_delivery}
         await self._publisher.send(self._journal, encode_frame(frame), None, partition=shard, **options)
         self._last_frame_at[shard] = time.monotonic()
 
@@ -97,11 +112,16 @@ class Sequencer(Stage):
         await self._offsets.commit(self._merger.released_up_to())
         self._last_commit_at = time.monotonic()
 
-    def _warn_of_stall(self) -> None:
-        awaited = self._merger.awaited_sources()
-        if not awaited:
-            self._last_unblocked_at = time.monotonic()
-        elif time.monotonic() >= self._last_unblocked_at + _STALL_WARNING_SECONDS:
-            self._last_unblocked_at = time.monotonic()
-            names = ", ".join("{}:{}".format(*self._partitions[source]) for source in awaited)
-            log.warning("%s: held up because nothing can be fetched from %s", self._pipeline, names)
+    def _write_report(self) -> None:
+        figures = {"gaps_skipped": self._merger.gaps_skipped, "producer_waits": self._publisher.waits}
+        self._report.write(self.name, {**self._counts, **figures})
+
+
+def read_warm_start(pipeline: PipelineConfig) -> list[tuple[int, Frame]]:
+    if pipeline.warm_start is None:
+        return []
+    try:
+        return warm_start_frames(Path(pipeline.warm_start).read_bytes(), pipeline)
+    except (OSError, StateError) as error:
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise SetupError(f"warm_start {pipeline.warm_start}: {cause}") from None

@@ -24,6 +24,9 @@ _SNAPSHOT_RECORDS = 1_000_000
 _IDLE_SECONDS = 2.0
 # Even idle frames must be snapshotted now and then, or retention would overtake the snapshot.
 _IDLE_INTERVALS = 5
+# A large state is saved less often, so that saving cannot crowd out the work.
+_WORK_PER_SNAPSHOT = 4
+_BASE_INTERVAL_MS = 24 * 3_600_000
 
 _encode = msgspec.json.Encoder().encode
 
@@ -57,7 +60,10 @@ class Shard:
         self.next_offset = self._durable_offset
         self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
         self._snapshot_at = self._busy_at = time.monotonic()
+        self._snapshot_seconds = 0.0
         self._unsaved_records = 0
+        self._commanded = False  # Whoever sent a command is waiting for the snapshot.
+        self._bases = self._snapshots.bases()[-2:]
 
     async def apply(self, record: Record) -> None:
         """Run one journal frame through the engine, and queue its outputs."""
@@ -72,40 +78,56 @@ class Shard:
                 'list the record in the pipeline\'s quarantine setting, as "topic:partition:offset"'
             ) from error
         self.next_offset = record.offset + 1
-        if frame.records or frame.settings:
+        if not frame.is_idle:
             self._unsaved_records += len(frame.records) or 1
             self._busy_at = time.monotonic()
+            self._commanded |= any(source.role == "control" for source in frame.sources)
         await self._publish(outputs)
 
     def snapshot_is_due(self) -> bool:
         now = time.monotonic()
         if not self._unsaved_records:
             return now >= self._snapshot_at + _IDLE_INTERVALS * self._interval
-        return (
-            now >= self._snapshot_at + self._interval
-            or now >= self._busy_at + _IDLE_SECONDS
-            or self._unsaved_records >= _SNAPSHOT_RECORDS
-        )
+        if self._commanded or self._unsaved_records >= _SNAPSHOT_RECORDS:
+            return True
+        due_at = min(self._snapshot_at + self._interval, self._busy_at + _IDLE_SECONDS)
+        return now >= max(due_at, self._snapshot_at + _WORK_PER_SNAPSHOT * self._snapshot_seconds)
 
     async def snapshot(self) -> None:
+        started = time.monotonic()
+        self._unsaved_records, self._commanded = 0, False
+        if self.engine is not None and self.next_offset > self._durable_offset:
+            await self._take_snapshot(self.engine)
+        self._snapshot_at = time.monotonic()
+        self._snapshot_seconds = min(self._snapshot_at - started, self._interval)
+
+    async def _take_snapshot(self, engine: Engine) -> None:
         """The order of these steps is the guarantee: a stop after any of them loses nothing."""
-        self._snapshot_at, self._unsaved_records = time.monotonic(), 0
-        if self.engine is None or self.next_offset == self._durable_offset:
-            return
         # 1. Outputs first: nothing before a snapshot's offset is ever computed again.
         await self._pipeline.publisher.flush()
         # 2. A worker that the group has evicted writes no snapshot. A refused commit tells.
         if not await self._commit(self._durable_offset):
             return
         # 3. Chunks, and only then the manifest that makes them a snapshot.
-        draft = self._snapshots.draft(self.next_offset, self._journal_id, self.engine.save(), self._latest)
+        base_at = engine.now if self._base_is_due(engine.now) else None
+        draft = self._snapshots.draft(
+            self.next_offset, self._journal_id, base_at, engine.save(), self._latest
+        )
         await self._write(draft.chunks)
         await self._write(draft.manifest)
         older, self._latest = self._latest, draft.snapshot
+        if base_at is not None:
+            self._bases = [*self._bases[-1:], draft.snapshot]
         # 4. The commit, which also lets the sequencer commit the inputs.
         if await self._commit(draft.snapshot.offset) and older is not None:
-            # 5. Delete what neither of the last two snapshots needs.
-            await self._write(dict.fromkeys(self._snapshots.superseded(older, draft.snapshot)))
+            # 5. Delete what neither the last two snapshots nor the last two bases need.
+            await self._write(
+                dict.fromkeys(self._snapshots.superseded(older, [draft.snapshot, *self._bases]))
+            )
+
+    def _base_is_due(self, now: int) -> bool:
+        interval = min(_BASE_INTERVAL_MS, milliseconds(self._pipeline.config.journal_retention) // 3)
+        return not self._bases or now >= (self._bases[-1].base_at or 0) + interval
 
     @property
     def _durable_offset(self) -> int:

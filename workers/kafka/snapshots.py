@@ -5,7 +5,8 @@ on from. The manifest names the chunks of an index, and the index names the chun
 """
 
 import hashlib
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Mapping, MutableMapping
+from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
@@ -24,12 +25,14 @@ class _Manifest(msgspec.Struct):
     offset: int
     journal_id: str
     index_chunks: list[bytes]
+    base_at: int | None  # the clock, if this snapshot is kept for recordings to start from
 
 
 @dataclass(frozen=True)
 class Snapshot:
     offset: int
     journal_id: str
+    base_at: int | None
     index: Index
     keys: frozenset[bytes]  # all that it needs, its manifest too
 
@@ -55,13 +58,20 @@ class ShardSnapshots:
 
     def read(self, offset: int) -> tuple[Snapshot, dict[str, bytes]]:
         """Return a snapshot with its parts, or raise a `StateError`."""
-        key = self._manifest_key(offset)
-        manifest, _ = unpack_state(self._table[key], "snapshot manifest", _FORMAT, _Manifest)
-        index, _ = unpack_state(self._join(manifest.index_chunks), "snapshot index", _FORMAT, Index)
-        parts = {name: self._join(chunks) for name, chunks in index.items()}
-        return _snapshot(key, manifest, index), parts
+        snapshot = self._open(offset)
+        return snapshot, {name: self._join(chunks) for name, chunks in snapshot.index.items()}
 
-    def draft(self, offset: int, journal_id: str, parts: Parts, previous: Snapshot | None) -> Draft:
+    def bases(self) -> list[Snapshot]:
+        """Return the snapshots that are kept for recordings, oldest first."""
+        found = []
+        for offset in reversed(self.offsets()):
+            with suppress(StateError):
+                found.append(self._open(offset))
+        return [snapshot for snapshot in found if snapshot.base_at is not None]
+
+    def draft(
+        self, offset: int, journal_id: str, base_at: int | None, parts: Parts, previous: Snapshot | None
+    ) -> Draft:
         """Parts that have not changed keep the chunks that they have in `previous`."""
         chunks: dict[bytes, bytes] = {}
 
@@ -73,20 +83,24 @@ class ShardSnapshots:
 
         unchanged: Mapping[str, list[bytes]] = {} if previous is None else previous.index
         index = {name: unchanged[name] if data is None else add(data) for name, data in parts.items()}
-        manifest = _Manifest(offset, journal_id, add(pack_state("snapshot index", _FORMAT, index)))
+        manifest = _Manifest(offset, journal_id, add(pack_state("snapshot index", _FORMAT, index)), base_at)
         key = self._manifest_key(offset)
         return Draft(
             _snapshot(key, manifest, index), chunks, {key: pack_state("snapshot manifest", _FORMAT, manifest)}
         )
 
-    def superseded(self, older: Snapshot, newer: Snapshot) -> list[bytes]:
-        """Return what neither snapshot needs, manifests first. What is newer may be another worker's."""
-        unneeded = (key for key in self.keys() if key not in older.keys and key not in newer.keys)
+    def superseded(self, older: Snapshot, others: list[Snapshot]) -> list[bytes]:
+        """Return what none of them needs, manifests first. What follows `older` may be another worker's."""
+        needed = older.keys.union(*(snapshot.keys for snapshot in others))
+        unneeded = (key for key in self._table if key.startswith(self._prefix) and key not in needed)
         keys = [key for key in unneeded if (offset := _offset_of(key)) is not None and offset < older.offset]
         return sorted(keys, reverse=True)
 
-    def keys(self) -> Iterator[bytes]:
-        return (key for key in self._table if key.startswith(self._prefix))
+    def _open(self, offset: int) -> Snapshot:
+        key = self._manifest_key(offset)
+        manifest, _ = unpack_state(self._table[key], "snapshot manifest", _FORMAT, _Manifest)
+        index, _ = unpack_state(self._join(manifest.index_chunks), "snapshot index", _FORMAT, Index)
+        return _snapshot(key, manifest, index)
 
     def _manifest_key(self, offset: int) -> bytes:
         return b"%smanifest/%d" % (self._prefix, offset)
@@ -102,7 +116,7 @@ class ShardSnapshots:
 
 def _snapshot(key: bytes, manifest: _Manifest, index: Index) -> Snapshot:
     keys = frozenset([key, *manifest.index_chunks, *(chunk for chunks in index.values() for chunk in chunks)])
-    return Snapshot(manifest.offset, manifest.journal_id, index, keys)
+    return Snapshot(manifest.offset, manifest.journal_id, manifest.base_at, index, keys)
 
 
 def _offset_of(key: bytes) -> int | None:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import NoReturn
 
 from thalweg.workers.kafka.errors import SetupError, WorkerError
+from thalweg.workers.kafka.health import Health
 from thalweg.workers.kafka.stage import Membership, Partition, Run, Stage
 
 log = logging.getLogger("thalweg")
@@ -21,10 +22,10 @@ def abort(error: BaseException) -> NoReturn:
 
 
 class Stages:
-    def __init__(self) -> None:
+    def __init__(self, health: Health) -> None:
+        self.health = health
         self.membership: Membership | None = None
         self.partitions: list[Partition] = []
-        self.progress = 0  # rises while the worker is alive and well
         self._locks: dict[Stage, asyncio.Lock] = {}
         self._running: dict[Stage, list[Partition]] = {}
 
@@ -39,10 +40,7 @@ class Stages:
             yield
         except Exception as error:
             abort(error)
-        self.note_progress()
-
-    def note_progress(self) -> None:
-        self.progress += 1
+        self.health.note_progress()
 
     async def start(self, assigned: set[Partition], membership: Membership) -> dict[Partition, int]:
         offsets = {}
@@ -51,6 +49,7 @@ class Stages:
                 offsets.update(await stage.start(own, membership))
                 self._running[stage] = own
         self.membership, self.partitions = membership, list(offsets)
+        self.health.note_start(offsets)
         log.info("ready: %s", ", ".join(stage.name for stage in self._running) or "standing by")
         return offsets
 
@@ -68,6 +67,7 @@ class Stages:
     async def stop(self) -> None:
         running, self._running = self._running, {}
         self.membership, self.partitions = None, []
+        self.health.note_stop()
         for stage in running:
             async with self._locks[stage]:
                 with self.fatal_errors():

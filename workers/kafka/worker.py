@@ -9,13 +9,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from thalweg.schemas.config import Config
-from thalweg.workers.engine.warm_up import prepare_kernels
+from thalweg.schemas.config import Config, milliseconds
+from thalweg.workers.engine.kernels import prepare_kernels
 from thalweg.workers.kafka.app import build_app
 from thalweg.workers.kafka.cluster import Cluster
 from thalweg.workers.kafka.driver import App
 from thalweg.workers.kafka.errors import WorkerError
+from thalweg.workers.kafka.health import Health
 from thalweg.workers.kafka.stages import abort
+from thalweg.workers.monitoring.server import serve_health
 
 log = logging.getLogger("thalweg")
 
@@ -24,9 +26,12 @@ _SAVE_SECONDS = 60
 _LEAVE_SECONDS = 10
 
 
-def run_worker(config: Config, data_dir: Path | None = None) -> NoReturn:
-    """Serve until SIGTERM or SIGINT, then end the process."""
+def run_worker(config: Config, data_dir: Path | None, address: tuple[str, int] | None) -> NoReturn:
+    """Serve until SIGTERM or SIGINT, then end the process. `address` is for the health checks."""
     _configure_logging()
+    health = Health(milliseconds(config.kafka.stall_timeout) / 1000)
+    if address is not None:
+        serve_health(health, *address)
     cluster = Cluster(config)
     for pipeline in config.pipelines:
         cluster.prepare_pipeline(pipeline)
@@ -36,7 +41,7 @@ def run_worker(config: Config, data_dir: Path | None = None) -> NoReturn:
     # Batches allocate many short-lived objects and few cycles.
     gc.freeze()
     gc.set_threshold(100_000)
-    asyncio.run(_serve(config, cluster, data_dir))
+    asyncio.run(_serve(config, cluster, health, data_dir))
 
 
 def _configure_logging() -> None:
@@ -48,12 +53,12 @@ def _configure_logging() -> None:
     logging.getLogger("librdkafka").addFilter(lambda record: not record.getMessage().startswith("CONFWARN"))
 
 
-async def _serve(config: Config, cluster: Cluster, data_dir: Path | None) -> NoReturn:
+async def _serve(config: Config, cluster: Cluster, health: Health, data_dir: Path | None) -> NoReturn:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     try:
-        app = build_app(config, cluster, data_dir)
+        app = build_app(config, cluster, health, data_dir)
         starting = asyncio.create_task(app.start())
         watchdog = asyncio.create_task(_watch(app, starting))
         await asyncio.wait(
@@ -72,7 +77,10 @@ async def _serve(config: Config, cluster: Cluster, data_dir: Path | None) -> NoR
 
 async def _watch(app: App, starting: asyncio.Task[None]) -> NoReturn:
     """Raise if Faust has failed, or if the worker is alive but does nothing."""
+    health = app.stages.health
+    health.note_progress()
     seen, stalled = -1, 0
+    reported: list[str] = []
     while stalled < _STALL_SECONDS:
         # Seconds are counted, not measured, so that a suspended machine does not look like a stall.
         await asyncio.sleep(1)
@@ -82,8 +90,11 @@ async def _watch(app: App, starting: asyncio.Task[None]) -> NoReturn:
             raise WorkerError(f"Faust stopped: {app.crash_reason!r}") from app.crash_reason
         with suppress(TimeoutError):
             await asyncio.wait_for(app.consumer.check_group(), 1)
-        stalled = stalled + 1 if app.stages.progress == seen else 0
-        seen = app.stages.progress
+        stalled = stalled + 1 if health.progress == seen else 0
+        seen = health.progress
+        if (problems := health.problems()) != reported:
+            log.warning("%s", "; ".join(problems) or "healthy again")
+            reported = problems
     raise WorkerError(f"no progress for {_STALL_SECONDS} s. Check the brokers, then start the worker again")
 
 

@@ -1,0 +1,130 @@
+"""`thalweg model`: what a live pipeline's snapshots say, and commands to it."""
+
+from collections import Counter
+from typing import Any, Literal
+
+import msgspec
+
+from thalweg.cli.terminal import UsageError, describe_baselines, percent, say
+from thalweg.models.trees import export
+from thalweg.schemas.config import Config
+from thalweg.schemas.events import ControlEvent
+from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.framing import shard_of
+from thalweg.workers.engine.key_model import KeyModel
+from thalweg.workers.engine.partitions import iso_time
+from thalweg.workers.engine.scores import Scores
+from thalweg.workers.kafka.control import send_command
+from thalweg.workers.kafka.stored import StoredPipeline
+
+_FORMATTERS = {"text": export.format_text, "json": export.format_json, "graphviz": export.format_graphviz}
+
+
+def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
+    """With a key, the models' figures are those of its model, and the rest those of its shard."""
+    stored, shards = StoredPipeline(config, pipeline), config.pipelines[pipeline].shards
+    scores, moments = Scores(), []
+    totals: Counter[str] = Counter()
+    counters: Counter[str] = Counter()
+    dead_letters: Counter[str] = Counter()
+    checkpoint_labels: Counter[str] = Counter()
+    for shard in range(shards) if key is None else [shard_of(key, shards)]:
+        engine = stored.engine(shard)
+        for model in engine.models.values() if key is None else [_find_model(engine, key)]:
+            scores.add(model.scores())
+            totals.update(models=1, labels_learned=model.labels_learned)
+            if tree := model.tree:
+                totals.update(
+                    nodes=tree.n_nodes, restructurings=tree.n_restructurings, tree_bytes=tree.nbytes
+                )
+        totals.update(pending=engine.pending)
+        counts = msgspec.structs.asdict(engine.counters)
+        dead_letters.update(counts.pop("dead_letters"))
+        counters.update(counts)
+        checkpoint_labels.update(
+            {name: item.labels_learned for name, item in engine.model_set.checkpoints.items()}
+        )
+        moments.append(engine.now)
+    return {
+        "pipeline": pipeline,
+        "model": engine.settings.model,
+        "model_version": engine.model_set.version,
+        "frozen": engine.model_set.frozen,
+        "as_of": iso_time(min(moments) or -1),
+        **{
+            name: totals[name]
+            for name in ("models", "labels_learned", "pending", "nodes", "restructurings", "tree_bytes")
+        },
+        "labelled": scores.labelled,
+        **scores.rates(),
+        "counters": {**counters, "dead_letters": dict(dead_letters)},
+        "checkpoints": [
+            {"name": name, "time": iso_time(item.taken_at), "labels_learned": checkpoint_labels[name]}
+            for name, item in engine.model_set.checkpoints.items()
+        ],
+        "commands": [
+            {"time": iso_time(item.at), "command": item.command, "name": item.name, "error": item.error}
+            for item in engine.commands
+        ],
+    }
+
+
+def print_description(found: dict[str, Any]) -> None:
+    state = "frozen" if found["frozen"] else "learning"
+    say(f"{found['pipeline']}: {found['model']}, version {found['model_version']}, {state}")
+    say(
+        f"Models: {found['models']:,}, with {found['nodes']:,} nodes after {found['labels_learned']:,} labels"
+    )
+    say(f"Rows waiting for a label: {found['pending']:,}")
+    if found["labelled"]:
+        baselines = describe_baselines(found["majority_accuracy"], found["no_change_accuracy"])
+        say(f"Accuracy {percent(found['accuracy'])}. {baselines}")
+    counters = dict(found["counters"])
+    counters |= {f"dead letters ({reason})": count for reason, count in counters.pop("dead_letters").items()}
+    say(
+        "Counters: "
+        + (", ".join(f"{name} {count:,}" for name, count in counters.items() if count) or "all zero")
+    )
+    for item in found["checkpoints"]:
+        say(f"Checkpoint {item['name']}: {item['time']}, after {item['labels_learned']:,} labels")
+    for item in found["commands"]:
+        outcome = "" if item["error"] is None else f" (refused: {item['error']})"
+        say(f"Command at {item['time']}: {item['command']} {item['name'] or ''}".rstrip() + outcome)
+
+
+def export_tree(
+    config: Config, pipeline: str, key: str | None, form: Literal["text", "json", "graphviz"]
+) -> str:
+    _require_model(config, pipeline)
+    engine = StoredPipeline(config, pipeline).engine(shard_of(key, config.pipelines[pipeline].shards))
+    model = _find_model(engine, key)
+    assert model.tree is not None
+    text = _FORMATTERS[form](export.describe(model.tree, model.features, list(model.classes)))
+    return text if text.endswith("\n") else text + "\n"
+
+
+def steer(config: Config, pipeline: str, command: str, name: str | None, seconds: float) -> dict[str, Any]:
+    _require_model(config, pipeline)
+    try:
+        event = msgspec.convert({"command": command, "name": name}, ControlEvent)
+    except msgspec.ValidationError:
+        raise UsageError(f"{name!r} cannot name a checkpoint: use up to 100 of A-Z a-z 0-9 . _ : -") from None
+    outcome = send_command(config, pipeline, event, seconds)
+    if outcome.error is not None:
+        raise UsageError(outcome.error)
+    return {"pipeline": pipeline, "command": command, "name": name, "time": iso_time(outcome.at)}
+
+
+def _require_model(config: Config, pipeline: str) -> None:
+    if config.pipelines[pipeline].model == "none":
+        raise UsageError(f"pipeline {pipeline} only watches for drift, and has no model")
+
+
+def _find_model(engine: Engine, key: str | None) -> KeyModel:
+    key_field = engine.settings.key_field
+    if (key is None) != (key_field is None):
+        remedy = f"a model for each {key_field}: give --key" if key_field else "one model: leave out --key"
+        raise UsageError(f"the pipeline has {remedy}")
+    if key not in engine.models:
+        raise UsageError("there is no model yet" + ("" if key is None else f" for the key {key!r}"))
+    return engine.models[key]

@@ -1,0 +1,28 @@
+"""Writes a file whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from thalweg.cli.terminal import UsageError
+
+
+def check_destination(path: Path, flag: str) -> None:
+    """Refuse before the work what would fail after it."""
+    if not path.parent.is_dir() or (path.exists() and not path.is_file()):
+        raise UsageError(f"{flag} {path}: give a plain file in a folder that exists")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    unfinished = path.with_name(f"{path.name}.{os.getpid()}.partial")
+    try:
+        with unfinished.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

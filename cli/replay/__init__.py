@@ -1,0 +1,1 @@
+"""`thalweg replay`: runs a table or a recording through the engine, with no broker."""

@@ -1,0 +1,151 @@
+"""Replays a recording, one shard after another: as it happened, or as other settings would have had it."""
+
+from collections.abc import Iterable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from thalweg.cli.replay.results import Results
+from thalweg.cli.replay.variant import Variant
+from thalweg.cli.terminal import UsageError, progress, warn
+from thalweg.models.state import StateError
+from thalweg.schemas.config import EngineSettings
+from thalweg.schemas.events import DeadLetter, DriftEvent, Prediction
+from thalweg.workers import recording
+from thalweg.workers.engine.engine import Engine, Outputs
+from thalweg.workers.engine.framing import Framer
+from thalweg.workers.engine.journal import Frame, Identity, decode_frame
+from thalweg.workers.engine.kernels import prepare_kernels
+from thalweg.workers.engine.scores import Scores
+from thalweg.workers.verification import Digests, Verdict, compare
+
+_encode = msgspec.json.Encoder().encode
+
+
+def read_header(path: Path) -> recording.Header:
+    with path.open("rb") as file:
+        header = next(recording.read_recording(file), None)
+    if not isinstance(header, recording.Header):
+        raise StateError("the recording has no header")
+    return header
+
+
+class _ShardReplay:
+    def __init__(self, start: recording.ShardStart, variant: Variant, quarantine: list[str]) -> None:
+        self.start = start
+        self.parts: dict[str, bytes] = {}
+        self.engine: Engine | None = None
+        self.rows_before, self.scores_before = 0, Scores()
+        self.offsets_before: dict[str, int] = {}
+        self._variant = variant
+        self._quarantine = quarantine
+        self._same_kind = True
+
+    def process(self, frame: Frame) -> Outputs:
+        engine = self.engine or self.begin(frame.settings)
+        if frame.settings is not None:
+            frame.settings = self._settings(frame.settings)
+        if not self._same_kind:
+            frame.warm_start = None
+        return engine.process(frame)
+
+    def begin(self, first_settings: EngineSettings | None) -> Engine:
+        saved = Engine.restore(self.parts, self._quarantine) if self.parts else None
+        recorded = saved.settings if saved else first_settings
+        if recorded is None:
+            raise StateError(f"shard {self.start.shard} begins with neither a snapshot nor its settings")
+        settings = self._settings(recorded)
+        self._same_kind = Identity.of(settings) == Identity.of(recorded)
+        if saved is not None and self._same_kind:
+            self.engine = saved
+            saved.process(Framer(settings, []).settings_frame())
+        else:
+            self.engine = Engine(settings, self._quarantine, seen=saved.partitions.all if saved else [])
+            if saved is not None:
+                warn(f"{self._variant.title}: the snapshot is of another model, so this one starts empty")
+        self.parts = {}
+        self.rows_before, self.scores_before = self.engine.counters.rows, self.engine.scores()
+        self.offsets_before = self.offsets()
+        return self.engine
+
+    def offsets(self) -> dict[str, int]:
+        return {item.tag: item.next_offset for item in self.engine.partitions.all} if self.engine else {}
+
+    def _settings(self, recorded: EngineSettings) -> EngineSettings:
+        if self._variant.changes_nothing:
+            return recorded
+        if recorded.shards > 1 and self._variant.settings(recorded).key_field != recorded.key_field:
+            raise UsageError(
+                f"the recording is split into shards by {recorded.key_field!r}: keep that key_field"
+            )
+        return self._variant.settings(recorded, shards=recorded.shards)
+
+
+class RecordingReplay:
+    def __init__(self, path: Path, variant: Variant, verifying: bool) -> None:
+        self.header = read_header(path)
+        self.last_engine: Engine | None = None
+        self._path = path
+        self._variant = variant
+        self._verifying = verifying
+        self._due, self._not_yet_due = Digests(), Digests()
+        self._published: list[bytes] = []
+        self._spans: list[tuple[dict[str, int], dict[str, int]]] = []
+
+    def run(self, out: Path | None) -> dict[str, Any]:
+        size = self._path.stat().st_size
+        with progress("Replaying") as show, self._path.open("rb") as file:
+            show(0, "loading kernels; the first run compiles them")
+            prepare_kernels()
+            with Results(out) as results:
+                shard = None
+                for entry in recording.read_recording(file):
+                    shard = self._take(entry, shard, results)
+                    show(file.tell() / size, "" if shard is None else f"shard {shard.start.shard}")
+                self._finish(shard, results)
+        return results.summary(results.rows)
+
+    def verdict(self, published: Iterable[bytes] | None) -> Verdict:
+        """Compare with the digests given, or else with those in the recording."""
+        if self.header.version != version("thalweg"):
+            warn(f"this was recorded with version {self.header.version}, whose outputs may differ")
+        covered = {
+            tag: range(
+                max(before.get(tag, 0) for before, _ in self._spans),
+                min(after.get(tag, 0) for _, after in self._spans),
+            )
+            for _, seen in self._spans
+            for tag in seen
+        }
+        digests = b"".join(self._published if published is None else published)
+        return compare(self._due, self._not_yet_due, digests, covered)
+
+    def _take(
+        self, entry: recording.Entry, shard: _ShardReplay | None, results: Results
+    ) -> _ShardReplay | None:
+        if isinstance(entry, recording.ShardStart):
+            self._finish(shard, results)
+            extra = self._variant.pipeline.quarantine if self._variant.pipeline else []
+            return _ShardReplay(entry, self._variant, self.header.quarantine + extra)
+        if isinstance(entry, recording.Part) and shard:
+            shard.parts[entry.name] = entry.data
+        elif isinstance(entry, recording.JournalFrame) and shard:
+            outputs = shard.process(decode_frame(entry.data))
+            results.add_outputs(outputs)
+            if self._verifying:
+                digests = self._due if entry.offset < shard.start.published_before else self._not_yet_due
+                events: list[Prediction | DriftEvent | DeadLetter]
+                events = [*outputs.predictions, *outputs.drifts, *outputs.dead_letters]
+                for event in events:
+                    digests.add(event.event_id, _encode(event))
+        elif isinstance(entry, recording.Published) and self._verifying:
+            self._published.append(entry.digests)
+        return shard
+
+    def _finish(self, shard: _ShardReplay | None, results: Results) -> None:
+        if shard is not None and (shard.engine or shard.parts):
+            self.last_engine = shard.engine or shard.begin(None)
+            results.add_engine(self.last_engine, shard.rows_before, shard.scores_before)
+            self._spans.append((shard.offsets_before, shard.offsets()))

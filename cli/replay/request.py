@@ -1,0 +1,114 @@
+"""Works out what a `thalweg replay` command asks for, and runs it."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from thalweg.cli.options import choose_pipeline
+from thalweg.cli.output_file import check_destination, replacing
+from thalweg.cli.replay.from_recording import RecordingReplay, read_header
+from thalweg.cli.replay.from_table import replay_table, start_engine
+from thalweg.cli.replay.variant import Variant
+from thalweg.cli.tables import TableOptions, open_table
+from thalweg.cli.terminal import UsageError, warn
+from thalweg.models.state import StateError
+from thalweg.schemas.config_file import load_config
+from thalweg.workers.engine.engine import Engine, EngineCrashError
+from thalweg.workers.engine.saving import pack_parts
+from thalweg.workers.kafka.errors import WorkerError
+from thalweg.workers.kafka.stored import StoredPipeline
+from thalweg.workers.recording import is_recording
+
+_AS_RECORDED = Variant("as recorded", {})
+
+
+@dataclass(frozen=True)
+class Request:
+    file: Path
+    config_files: list[Path]
+    pipeline: str | None
+    flags: dict[str, Any]  # the settings that flags override
+    table_options: TableOptions
+    label_delay: int
+    verify: bool
+    out: Path | None
+    save_state: Path | None
+    load_state: Path | None
+
+    def run(self) -> dict[str, Any]:
+        if self.pipeline is not None and not self.config_files:
+            raise UsageError("--pipeline names a section of a configuration: give that with -c")
+        if len(self.config_files) > 1 and (self.out or self.save_state or self.verify):
+            raise UsageError("--out, --save-state and --verify take one configuration at a time")
+        if self.save_state is not None:
+            check_destination(self.save_state, "--save-state")
+        try:
+            return self._run_recording() if is_recording(self.file) else self._run_table()
+        except StateError as error:
+            raise UsageError(f"{self.file}: {error}") from None
+        except EngineCrashError as error:
+            raise WorkerError(f"{error} ({error.__cause__!r}). Please report this") from None
+
+    def _run_table(self) -> dict[str, Any]:
+        if self.verify:
+            raise UsageError(f"--verify needs a file from `thalweg record`, and {self.file} is none")
+        results = {}
+        for variant in self._variants():
+            with open_table(self.file, self.table_options) as table:
+                engine = start_engine(variant, table, self.load_state)
+                results[variant.title] = replay_table(table, engine, self.label_delay, self.out)
+            self._save(engine)
+        for warning in table.warnings:
+            warn(warning)
+        return _combine(results)
+
+    def _run_recording(self) -> dict[str, Any]:
+        header = read_header(self.file)
+        if self.label_delay or self.load_state or self.table_options != TableOptions():
+            raise UsageError(
+                "--label-delay, --load-state and the flags for reading a file are for tables only"
+            )
+        if self.save_state and header.shards > 1:
+            raise UsageError(f"--save-state saves one shard, and the recording has {header.shards}")
+        if self.verify and self.flags:
+            raise UsageError(
+                f"--verify replays what was recorded, so --{next(iter(self.flags))} cannot apply"
+            )
+        variants = [_AS_RECORDED] if self.verify else self._variants(header.pipeline)
+        results = {}
+        for variant in [_AS_RECORDED, *variants] if len(variants) > 1 else variants:
+            replay = RecordingReplay(self.file, variant, self.verify)
+            result = results[variant.title] = replay.run(self.out)
+            self._save(replay.last_engine)
+            if self.verify:
+                result["verification"] = self._verification(replay)
+        return _combine(results)
+
+    def _verification(self, replay: RecordingReplay) -> dict[str, Any]:
+        published = None
+        if self.config_files:
+            config = load_config(self.config_files[0])
+            name = choose_pipeline(config, self.pipeline or replay.header.pipeline)
+            published = StoredPipeline(config, name).published_digests()
+        verdict = replay.verdict(published)
+        return {"passed": verdict.passed, **asdict(verdict)}
+
+    def _variants(self, usual_name: str = "") -> list[Variant]:
+        variants = [
+            Variant.from_file(path, self.pipeline, self.flags, usual_name) for path in self.config_files
+        ]
+        return variants or [Variant("flags", self.flags)]
+
+    def _save(self, engine: Engine | None) -> None:
+        if self.save_state is None:
+            return
+        if engine is None:
+            raise UsageError("the recording is empty, so there is no state to save")
+        with replacing(self.save_state) as file:
+            file.write(pack_parts(engine.save(everything=True)))
+
+
+def _combine(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    if len(results) == 1:
+        return next(iter(results.values()))
+    return {"comparison": [{"name": title, **result} for title, result in results.items()]}

@@ -1,0 +1,51 @@
+"""A replay's results in words."""
+
+from typing import Any
+
+from thalweg.cli.terminal import describe_baselines, describe_drift, percent, say
+
+_DRIFTS_SHOWN = 10
+
+
+def print_summary(result: dict[str, Any]) -> None:
+    if "comparison" in result:
+        _print_comparison(result["comparison"])
+        return
+    say(
+        f"{result['rows']:,} rows, {result['labelled']:,} labelled, {result['rejected']:,} rejected; "
+        f"{result['features']:,} features; {result['rows_per_second']:,.0f} rows a second"
+    )
+    if result["labelled"]:
+        balanced = percent(result["balanced_accuracy"])
+        say(f"Accuracy {percent(result['accuracy'])} (balanced {balanced}, kappa {_kappa(result)})")
+        say(describe_baselines(result["majority_accuracy"], result["no_change_accuracy"]))
+    drifts = result["drifts"]
+    say(f"Drift events: {len(drifts):,}")
+    for drift in drifts[:_DRIFTS_SHOWN]:
+        details = {name: value for name, value in drift.items() if name != "key"}
+        say("  " + ("" if drift["key"] is None else f"{drift['key']}: ") + describe_drift(**details))
+    if len(drifts) > _DRIFTS_SHOWN:
+        say(f"  and {len(drifts) - _DRIFTS_SHOWN:,} more; --json lists them all")
+    if verdict := result.get("verification"):
+        counts = (
+            f"{verdict[name]:,} {name}"
+            for name in ("matched", "repeats", "missing", "different", "unexpected")
+        )
+        say(f"Verification {'passed' if verdict['passed'] else 'FAILED'}: {', '.join(counts)}")
+        for example in verdict["examples"]:
+            say(f"  {example}")
+
+
+def _print_comparison(results: list[dict[str, Any]]) -> None:
+    rows = [["", "labelled", "accuracy", "balanced", "kappa", "majority", "latest label", "drifts"]]
+    for result in results:
+        rates = [percent(result[f"{kind}accuracy"]) for kind in ("", "balanced_", "majority_", "no_change_")]
+        counts = f"{result['labelled']:,}", f"{len(result['drifts']):,}"
+        rows.append([result["name"], counts[0], *rates[:2], _kappa(result), *rates[2:], counts[1]])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for name, *cells in rows:
+        say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
+
+
+def _kappa(result: dict[str, Any]) -> str:
+    return "n/a" if result["kappa"] is None else f"{result['kappa']:.3f}"

@@ -1,0 +1,40 @@
+"""The settings to replay with: a configuration, flags, or both."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from thalweg.cli.options import choose_pipeline
+from thalweg.cli.terminal import UsageError
+from thalweg.schemas.config import EngineSettings, PipelineConfig, engine_settings
+from thalweg.schemas.config_file import load_config
+
+
+@dataclass(frozen=True)
+class Variant:
+    title: str
+    flags: dict[str, Any]
+    pipeline: PipelineConfig | None = None
+
+    @classmethod
+    def from_file(
+        cls, path: Path, name: str | None, flags: dict[str, Any], usual_name: str = ""
+    ) -> "Variant":
+        config = load_config(path)
+        if name is None and usual_name in config.pipelines:
+            name = usual_name
+        return cls(str(path), flags, config.pipelines[choose_pipeline(config, name)])
+
+    @property
+    def changes_nothing(self) -> bool:
+        return self.pipeline is None and not self.flags
+
+    def settings(self, otherwise: EngineSettings, **forced: Any) -> EngineSettings:
+        """Flags override the configuration, and the outcome is checked as a configuration is."""
+        base = otherwise if self.pipeline is None else engine_settings(self.pipeline)
+        try:
+            return msgspec.convert(msgspec.structs.asdict(base) | self.flags | forced, EngineSettings)
+        except msgspec.ValidationError as error:
+            raise UsageError(str(error)) from None

@@ -1,0 +1,57 @@
+"""`thalweg`, rigged to send itself a signal at one step of a snapshot.
+
+Usage: faulty_worker.py SIGNAL STEP SNAPSHOTS_TO_SPARE worker ...
+"""
+
+import os
+import signal
+import sys
+
+from thalweg.cli.main import main
+from thalweg.workers.kafka.shard import Shard
+
+# A snapshot makes these calls in this order; the steps are the moments before and within them.
+CALLS = ["fence", "chunks", "manifest", "commit", "deletes"]
+STEPS = ["outputs", *CALLS, "half of the chunks", "half of the deletes"]
+
+
+def rig(signal_name, wanted, to_spare):
+    take_snapshot, commit, write = Shard._take_snapshot, Shard._commit, Shard._write
+    calls = iter(())
+
+    def reach(step):
+        nonlocal to_spare
+        if step == wanted:
+            to_spare -= 1
+            if to_spare == -1:
+                print(f"fault before {step}", file=sys.stderr, flush=True)
+                os.kill(os.getpid(), signal.Signals[signal_name])
+
+    async def rigged_snapshot(self, engine):
+        nonlocal calls
+        calls = iter(CALLS)
+        reach("outputs")
+        await take_snapshot(self, engine)
+
+    async def rigged_commit(self, offset):
+        reach(next(calls))
+        return await commit(self, offset)
+
+    async def rigged_write(self, entries):
+        call, items = next(calls), list(entries.items())
+        reach(call)
+        await write(self, dict(items[: len(items) // 2]))
+        reach(f"half of the {call}")
+        await write(self, dict(items[len(items) // 2 :]))
+
+    Shard._take_snapshot, Shard._commit, Shard._write = rigged_snapshot, rigged_commit, rigged_write
+
+
+def program(signal_name, step, to_spare):
+    return [sys.executable, __file__, signal_name, step, str(to_spare)]
+
+
+if __name__ == "__main__":
+    rig(sys.argv[1], sys.argv[2], int(sys.argv[3]))
+    del sys.argv[1:4]
+    main()

@@ -1,0 +1,212 @@
+"""Injects seeded faults into real workers and a real broker while rows stream in, then checks the guarantee.
+
+The seed fixes the data, the faults and their delays. How they meet the workers still varies from run to run.
+"""
+
+import json
+import random
+import signal
+import subprocess
+import time
+from functools import partial
+
+from tests.faults.faulty_worker import STEPS, program
+from tests.support.deployment import Deployment
+from tests.support.processes import THALWEG, environment, thalweg, wait_until
+
+SESSION_SECONDS = 3
+BURST_SECONDS = 5
+SHARDS = 4
+
+
+class Harness:
+    def __init__(self, kafka, folder, seed, rows_per_burst):
+        self.deployment = Deployment(kafka.address, folder)
+        self.deployment.configure(
+            session=f"{SESSION_SECONDS}s",
+            key_field="site",
+            shards=SHARDS,
+            partitions=3,
+            snapshot_interval="500ms",
+        )
+        self.injected = []
+        self.deepest_backlog = 0
+        self._kafka = kafka
+        self._folder = folder
+        self._random = random.Random(seed)
+        self._rows_per_burst = rows_per_burst
+        self._bursts = self._bad_records = 0
+        self._producers = []
+        self._serving = []
+        self.faults = {
+            "kill": self._kill,
+            "terminate": self._terminate,
+            "freeze": self._freeze,
+            "join": self._join,
+            "restart the broker": self._restart_broker,
+            "kill in a backlog": self._kill_in_backlog,
+            **{f"kill before {step}": partial(self._strike_at, "SIGKILL", step) for step in STEPS},
+            **{f"freeze before {step}": partial(self._strike_at, "SIGSTOP", step) for step in STEPS},
+        }
+
+    def inject(self, name):
+        if not self._serving:
+            self._start_worker()
+        self._burst(rate=self._rows_per_burst / BURST_SECONDS)
+        self._pause(0.5, 2.5)
+        self.faults[name]()
+        self.injected.append(name)
+        self._finish_bursts()
+        self.deployment.send("labels", b"{bad")
+        self._bad_records += 1
+        for worker in self._serving:
+            assert worker.process.poll() is None, f"a worker ended by itself after '{name}':\n{worker.log}"
+
+    def check(self):
+        """Return the figures of the run, having asserted the guarantee."""
+        deployment = self.deployment
+        if not self._serving:
+            self._start_worker()
+        deployment.wait_until_done(seconds=900)
+        for worker in self._serving:
+            worker.stop()
+        rows = self._bursts * self._rows_per_burst
+
+        # First as a user would see it, with no help from the engine.
+        outputs, copies, answered = {}, 0, set()
+        for use in ("predictions", "drift", "dead-letters"):
+            for record in deployment.each_record(use):
+                event = json.loads(record.value())
+                assert outputs.setdefault(event["event_id"], hash(record.value())) == hash(record.value()), (
+                    event
+                )
+                copies += 1
+                if use == "predictions":
+                    answered.add(event["id"])
+        assert answered == {
+            f"{burst}-{n}" for burst in range(self._bursts) for n in range(self._rows_per_burst)
+        }
+        assert sum(name.startswith("prediction") for name in outputs) == rows
+        assert sum(name.startswith("dead-letter") for name in outputs) == self._bad_records
+
+        recording = self._folder / "recording"
+        deployment.run("record", "--out", recording)
+        replay = thalweg("replay", recording, "--verify", "--json", timeout=1800)
+        assert replay.returncode == 0, replay.stdout[-2000:] + replay.stderr
+        replayed, live = json.loads(replay.stdout), deployment.run("model", "show")
+        assert replayed["verification"]["matched"] == len(outputs)
+        assert (live["counters"]["rows"], live["labels_learned"], live["pending"]) == (rows, rows, 0)
+        assert (live["accuracy"], live["counters"]["drifts"]) == (
+            replayed["accuracy"],
+            len(replayed["drifts"]),
+        )
+        return {
+            "faults": len(self.injected),
+            "events": 2 * rows + self._bad_records,
+            "outputs": len(outputs),
+            "identical repeats": copies - len(outputs),
+            "records journaled twice": live["counters"]["records_redelivered"],
+            "deepest backlog in rows": self.deepest_backlog,
+        }
+
+    def close(self):
+        for producer in self._producers:
+            producer.kill()
+            producer.wait()
+        self.deployment.close()
+
+    def _kill(self):
+        self._take_worker().kill()
+
+    def _terminate(self):
+        self._take_worker().stop()
+
+    def _freeze(self):
+        worker = self._take_worker()
+        worker.process.send_signal(signal.SIGSTOP)
+        self._thaw_when_replaced(worker)
+
+    def _join(self):
+        """The second joins while the first is recovering."""
+        for worker in self._serving[1:]:
+            worker.stop()
+        del self._serving[1:]
+        first = self.deployment.start_worker(wait=False)
+        self._pause(0, 1)
+        self._start_worker()
+        self._serving.append(first.wait_for_log("ready"))
+
+    def _restart_broker(self):
+        self._kafka.kill()
+        self._pause(0, 2)
+        self._kafka.start()
+
+    def _kill_in_backlog(self):
+        while self._serving:
+            self._kill()
+        for _ in range(5):
+            self._burst()
+        self._finish_bursts()
+        answered = self.deployment.count("predictions")
+        self.deepest_backlog = max(self.deepest_backlog, self.deployment.count("features") - answered)
+        self._start_worker()
+        wait_until(lambda: self.deployment.count("predictions") > answered, "the backlog to move")
+        self._pause(0, 1)
+        self._kill()
+
+    def _strike_at(self, signal_name, step):
+        while len(self._serving) > 1:
+            self._terminate()
+        rigged = program(signal_name, step, to_spare=self._random.randrange(4))
+        self._burst(rate=self._rows_per_burst / BURST_SECONDS)
+        worker = self.deployment.start_worker(wait=False, program=rigged).wait_for_log(f"fault before {step}")
+        if signal_name == "SIGSTOP":
+            self._thaw_when_replaced(worker)
+
+    def _thaw_when_replaced(self, frozen):
+        """Let the others take over, move on and take snapshots. Then the stale worker carries on."""
+        self._burst(rate=self._rows_per_burst / BURST_SECONDS)
+        if not self._serving:
+            self._start_worker()
+        time.sleep(SESSION_SECONDS + 1)
+        before = self.deployment.committed("journal")
+
+        def moved_on():
+            now = self.deployment.committed("journal")
+            return all(now.get(shard, 0) > before.get(shard, 0) for shard in range(SHARDS))
+
+        wait_until(moved_on, "the others to take over")
+        starts = frozen.log.count("ready")
+        frozen.process.send_signal(signal.SIGCONT)
+        self._serving.append(frozen.wait_for_log("ready", times=starts + 1))
+
+    def _start_worker(self):
+        self._serving.append(self.deployment.start_worker())
+
+    def _take_worker(self):
+        return self._serving.pop(self._random.randrange(len(self._serving)))
+
+    def _pause(self, shortest, longest):
+        time.sleep(self._random.uniform(shortest, longest))
+
+    def _burst(self, rate=None):
+        """Start sending a table of its own concept, so that trees restructure and detectors fire."""
+        generator, file = self._random, self._folder / f"burst-{self._bursts}.csv"
+        threshold, level = generator.uniform(0.3, 0.7), generator.choice([0, 4])
+        lines = ["a,b,shape,site,class"]
+        for _ in range(self._rows_per_burst):
+            a, shape = generator.random(), generator.choice("xyz")
+            label = "high" if a > threshold or shape == "x" else "low"
+            lines.append(
+                f"{a:.4f},{generator.gauss(level, 1):.3f},{shape},s{generator.randrange(16)},{label}"
+            )
+        file.write_text("\n".join(lines))
+        command = [THALWEG, "produce", file, "-c", self.deployment.config_file, "--label-delay", "100"]
+        command += ["--id-prefix", f"{self._bursts}-", *(["--rate", str(rate)] if rate else [])]
+        self._producers.append(subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL))
+        self._bursts += 1
+
+    def _finish_bursts(self):
+        while self._producers:
+            assert self._producers[-1].wait(300) == 0
+            self._producers.pop()

@@ -1,0 +1,42 @@
+"""`make soak`: every kind of fault, in a seeded order, over millions of events."""
+
+import argparse
+import random
+import shutil
+import tempfile
+from contextlib import closing
+from itertools import cycle, islice
+from pathlib import Path
+
+from tests.faults.harness import Harness
+from tests.support.apache_kafka import ApacheKafka
+from thalweg.workers.engine.kernels import prepare_kernels
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=50)
+    parser.add_argument("--rows-per-burst", type=int, default=10_000)
+    arguments = parser.parse_args()
+    prepare_kernels()
+    folder = Path(tempfile.mkdtemp(prefix="thalweg-soak-"))
+    print(f"Logs are in {folder}, and stay there if the run fails.")
+    with (
+        ApacheKafka(folder) as kafka,
+        closing(Harness(kafka, folder, arguments.seed, arguments.rows_per_burst)) as harness,
+    ):
+        # Faults at random moments come three times as often as each of those at a step of the snapshot.
+        kinds = list(harness.faults) + 2 * [name for name in harness.faults if "before" not in name]
+        plan = list(islice(cycle(kinds), arguments.faults))
+        random.Random(arguments.seed).shuffle(plan)
+        for number, name in enumerate(plan, 1):
+            print(f"{number:3} {name}", flush=True)
+            harness.inject(name)
+        figures = harness.check()
+    shutil.rmtree(folder)
+    print("The guarantee held: " + ", ".join(f"{count:,} {name}" for name, count in figures.items()))
+
+
+if __name__ == "__main__":
+    main()

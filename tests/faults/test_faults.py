@@ -1,0 +1,53 @@
+"""The short form of `make soak`, and a snapshot far larger than a Kafka record."""
+
+import random
+from contextlib import closing
+
+from tests.faults.faulty_worker import program
+from tests.faults.harness import Harness
+from thalweg.workers.kafka.snapshots import ShardSnapshots
+
+
+def test_the_guarantee_holds_under_faults(kafka, tmp_path):
+    with closing(Harness(kafka, tmp_path, seed=0, rows_per_burst=3000)) as harness:
+        for name in (
+            "kill before manifest",
+            "freeze before chunks",
+            "restart the broker",
+            "kill in a backlog",
+        ):
+            harness.inject(name)
+        figures = harness.check()
+    assert figures["identical repeats"] > 0
+
+
+def test_a_kill_halfway_through_saving_a_large_model_restores_the_last_complete_snapshot(deployment):
+    generator = random.Random(0)
+
+    def send(ids):
+        rows = ({f"f{column}": generator.random() for column in range(1000)} for _ in ids)
+        deployment.send(
+            "features", *({"id": n, "features": row, "label": n} for n, row in zip(ids, rows, strict=True))
+        )
+
+    deployment.configure(drift="off", max_model_megabytes=500)
+    worker = deployment.start_worker()
+    send(range(300))
+    deployment.wait_until_done()
+    worker.stop()
+    complete = ShardSnapshots(deployment.table(), 0).offsets()[0]
+    assert len(deployment.saved_engine().models[None].tree.to_bytes()) > 10_000_000
+
+    send(range(300, 310))
+    deployment.start_worker(wait=False, program=program("SIGKILL", "half of the chunks", 0)).wait_for_log(
+        "fault"
+    )
+    assert any(int(key.split(b"/")[2]) > complete for key in deployment.table())
+    first = deployment.start_worker(wait=False)
+    second = deployment.start_worker()  # It joins while the first recovers.
+    first.wait_for_log("ready")
+    deployment.wait_until_done()
+
+    assert f"serving from journal offset {complete} " in first.log + second.log
+    assert len({record.value() for record in deployment.records("predictions")}) == 310
+    assert deployment.saved_engine().counters.labels_learned == 310
