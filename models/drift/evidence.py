@@ -88,6 +88,9 @@ def summarise(sums: Doubles, marks: Doubles, mark: int, width: int) -> None:
             )
             marks[mark, tile, FREEDOM + lane] = freedom if usable else 0.0
             marks[mark, tile, SKEW + lane] = third / (variance + LEAST_VARIANCE) if usable else 0.0
+    # One rare value makes two steps in a row, which a baseline without such values cannot show.
+    for step in range(2 * width, 3 * width):
+        marks[mark, step // LANES, SLOW + step % LANES] += LEAST_VARIANCE / BLOCK
     # A level that wanders off takes its distance along, however calm that has been so far.
     for level in range(width):
         slow, worth = (
@@ -114,10 +117,12 @@ def weigh(marks: Doubles, mark: int, channel: int, n2: float, total: float, squa
     v2 = squares / n2 - mean2 * mean2 + LEAST_VARIANCE
     # The later side gets the larger of the two variances, so a burst of outliers argues against itself.
     growth = v2 / v1 if v2 > v1 else 1.0
+    # If nothing changed, a baseline that was calmer was only lucky: it gets the pooled variance.
+    pooled = (n1 + n2 * growth) / (n1 + n2)
     looks1 = 1 + (n1 / BLOCK - 1) * worth
     looks2 = 1 + (n2 / BLOCK - 1) * worth if n2 > BLOCK else 1.0
-    from_white = white * (1 / n1 + growth / n2)
-    from_slow = slow * (1 / looks1 + growth / looks2)
+    from_white = white * (pooled / n1 + growth / n2)
+    from_slow = slow * (pooled / looks1 + growth / looks2)
     gap = abs(mean2 - mean1)
     noise = from_white + from_slow + white * (_HIDDEN / n1) ** 2
     # Bernstein's bound on one value is taken from the baseline's tail on the side of the gap.

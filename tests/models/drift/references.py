@@ -32,8 +32,9 @@ def evidence(before, after, least=1e-3):
 
     r = covariance / (slow + white / 8 / np.sqrt(len(blocks)))
     growth = max(1, v2 / v1)
-    from_white = white * (1 / n1 + growth / n2)
-    from_slow = slow * (1 / looks(n1, r) + growth / looks(n2, r))
+    pooled = np.average([1, growth], weights=[n1, n2])
+    from_white = white * (pooled / n1 + growth / n2)
+    from_slow = slow * (pooled / looks(n1, r) + growth / looks(n2, r))
     bound = max(np.mean((before - before.mean()) ** 3) / v1 * np.sign(gap), 0)
     noise = from_white + from_slow + white * (36 / n1) ** 2
     noise += bound * abs(gap) / 3 * (white / n2 + slow / looks(n2, r)) / v1
