@@ -99,7 +99,6 @@ class Autoencoder(NamedTuple):
     @classmethod
     def fit(cls, X: Doubles, mean: Doubles, size: int, settings: DetectorSettings) -> Self:
         rows, width = _single(X), X.shape[1]
-        size = min(size, len(X)) if settings.method == "improved" else size
         random = np.random.default_rng(settings.seed % 2**64)
         layout = (((size, width), width), (size, width), ((size, width), size), (width, size))
         weights = [_single(random.uniform(-1, 1, shape) / math.sqrt(fan_in or 1)) for shape, fan_in in layout]
@@ -134,7 +133,7 @@ ENCODERS: dict[str, type[Encoder]] = {"pca": Pca, "kpca": KernelPca, "autoencode
 
 
 def fit_encoder(inputs: Floats, mean: Doubles, varying: int, settings: DetectorSettings) -> Encoder:
-    """Train on `inputs`, of which `varying` are not constant. `mean` stands in for missing cells."""
+    """Train on `inputs`, which vary in `varying` directions at most. `mean` stands in for missing cells."""
     size = max(1, int(settings.bottleneck * varying)) if varying > 1 else 0
     X = np.where(np.isnan(inputs), mean, inputs)
     return ENCODERS[settings.encoder].fit(X, X.sum(axis=0) / len(X), size, settings)

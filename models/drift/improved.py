@@ -60,8 +60,10 @@ class ImprovedMonitor:
     def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Doubles, first: int) -> Self:
         """Train on `rows`, which start at stream position `first`."""
         inputs = standardise(rows, scaling)
-        training = inputs[-2 * settings.training_rows :]
-        encoder = fit_encoder(training, np.zeros(1), int(np.count_nonzero(scaling.spread)), settings)
+        training = inputs[-settings.training_rows :]
+        # Rows span no more directions than there are rows, and the last of those are noise.
+        varying = min(int(np.count_nonzero(scaling.spread)), len(training))
+        encoder = fit_encoder(training, np.zeros(1), varying, settings)
         monitor = cls(settings, scaling, encoder)
         # Training rows are a fair baseline for the inputs, but their losses would be too low.
         values = channels.to_channels(inputs, np.full(len(rows), np.nan, np.float32))
