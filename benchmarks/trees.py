@@ -10,7 +10,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from statistics import fmean, geometric_mean
 from typing import Any
@@ -29,7 +29,6 @@ STREAMS = ["electricity", "noaa_weather", "insects_gradual_balanced", "rialto", 
 OTHER_STREAMS = ["nyc_flights_2013", "keystroke", "wisdm_windows", "occupancy", "smd_machine_2_1"]
 TREES = [HoeffdingTree, Efdt, Plastic, PlasticA]
 LABEL_DELAY = 500
-REPEATS = 3
 
 
 @cache
@@ -40,10 +39,10 @@ def read(name: str, whole: bool = False) -> tuple[Any, NDArray[np.int64]]:
     return np.ascontiguousarray(table.to_numpy(float)) if is_numeric else table, labels
 
 
-def timed(run: Callable[[], object]) -> float:
+def timed(run: Callable[[], object], repeats: int = 3) -> float:
     """The CPU seconds of the fastest of a few runs."""
     seconds = []
-    for _ in range(REPEATS):
+    for _ in range(repeats):
         start = time.process_time()
         run()
         seconds.append(time.process_time() - start)
@@ -102,9 +101,9 @@ def river_tree() -> HoeffdingTreeClassifier:
     return HoeffdingTreeClassifier(delta=1e-3, max_depth=20)  # its other defaults equal Thalweg's
 
 
-def batch_speed(tree: type, name: str) -> float:
+def batch_speed(tree: type, name: str, repeats: int = 3) -> float:
     X, y = read(name)
-    return len(y) / timed(lambda: tree().test_then_train(X, y))
+    return len(y) / timed(lambda: tree().test_then_train(X, y), repeats)
 
 
 def run_moa(python: str, name: str) -> dict[str, float]:
@@ -120,17 +119,22 @@ def run_moa(python: str, name: str) -> dict[str, float]:
 
 def show_speed(moa_python: str | None) -> None:
     results: dict[str, list[float]] = {}
-    for name in STREAMS:  # stream by stream, so that both sides of a ratio meet the same machine load
+    for name in STREAMS:  # the sides of a ratio run close together, so that they meet the same machine load
         rows = as_dictionaries(name)
-        speeds = {f"{tree.__name__}.test_then_train": batch_speed(tree, name) for tree in TREES}
-        for title, new in (
-            ("River's Hoeffding tree", river_tree),
-            ("HoeffdingTree, row by row", HoeffdingTree),
-        ):
-            speeds[title] = len(rows) / timed(lambda new=new, rows=rows: row_by_row(new(), rows))
-        speeds["HoeffdingTree / River"] = (
-            speeds["HoeffdingTree.test_then_train"] / speeds["River's Hoeffding tree"]
-        )
+        ours, rivers = 0.0, 0.0
+        for _ in range(5):
+            ours = max(ours, batch_speed(HoeffdingTree, name, repeats=1))
+            rivers = max(rivers, len(rows) / timed(partial(row_by_row, river_tree(), rows), 1))
+        speeds = {
+            "River's Hoeffding tree": rivers,
+            "HoeffdingTree.test_then_train": ours,
+            "HoeffdingTree / River": ours / rivers,
+            "HoeffdingTree, row by row": 10_000 / timed(partial(row_by_row, HoeffdingTree(), rows[:10_000])),
+            **{
+                f"{tree.__name__}.test_then_train": batch_speed(tree, name)
+                for tree in (Efdt, PlasticA, Plastic)
+            },
+        }
         if moa_python:
             moa = run_moa(moa_python, name)
             speeds["MOA's PLASTIC"] = len(rows) / moa["seconds"]
@@ -151,7 +155,9 @@ def show_scaling() -> None:
     print("\nCovertype".ljust(17) + "".join(f"{title:>10}" for title in titles))
     for tree in TREES:
         for n_rows in (58_000, len(y)):
-            seconds = timed(lambda tree=tree, n=n_rows: tree().test_then_train(X[:n], y[:n]))
+            seconds = timed(
+                lambda tree=tree, n=n_rows: tree().test_then_train(X[:n], y[:n]), 3 if n_rows < len(y) else 1
+            )
             model, hits, peak = tree(), 0, 0
             for start in range(0, n_rows, 1000):
                 part = slice(start, min(start + 1000, n_rows))

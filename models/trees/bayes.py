@@ -27,11 +27,12 @@ from thalweg.models.trees.nodes import largest
 # value, or none, thus still has a finite density.
 _PRIOR_WEIGHT = 1e-3
 _LEAST_VARIANCE = 1e-3
+_NEGLIGIBLE_LAG = 42.0  # in nats: below rounding error, and not worth an exponential
 
 
 @inner
-def log_density(block: Floats, scales: Floats, by_column: Floats, width: int) -> float:
-    """The Gaussian log-likelihood of the current row's numbers, up to a term shared by all classes."""
+def log_density(block: Floats, scales: Floats, by_column: Floats, width: int, prior: float) -> float:
+    """Log of `prior` times the density of the row's numbers, less a term that all classes share."""
     for column in range(width):
         value, weight, precision = (
             by_column[NUMBERS, column],
@@ -48,14 +49,14 @@ def log_density(block: Floats, scales: Floats, by_column: Floats, width: int) ->
     # One logarithm of a product costs less than one per column, and pairs shorten the chain of dependencies.
     terms, factors = by_column[TERMS], by_column[FACTORS]
     result, product = 0.0, 1.0
-    for column in range(1, width, 2):
-        result += terms[column - 1] + terms[column]
-        product *= factors[column - 1] * factors[column]
+    for pair in range(width >> 1):
+        result += terms[2 * pair] + terms[2 * pair + 1]
+        product *= factors[2 * pair] * factors[2 * pair + 1]
         if not 1e-200 < product < 1e200:
             result, product = result + math.log(product), 1.0
     if width % 2:
         result, product = result + terms[width - 1], product * factors[width - 1]
-    return -0.5 * (result + math.log(product))
+    return math.log(prior / math.sqrt(product)) - 0.5 * result
 
 
 @inlined
@@ -65,9 +66,11 @@ def naive_bayes(model: Model, node: int, n_codes: int) -> None:
     for label in range(head.n_classes):
         block = model.block_of[node, label]
         by_class[BAYES, label] = -math.inf
-        if block != NONE and by_class[MAJORITY, label] > 0.0:
-            density = log_density(model.blocks[block], model.scales, model.by_column, head.width)
-            by_class[BAYES, label] = math.log(by_class[MAJORITY, label]) + density
+        prior = by_class[MAJORITY, label]
+        if block != NONE and prior > 0.0:
+            by_class[BAYES, label] = log_density(
+                model.blocks[block], model.scales, model.by_column, head.width, prior
+            )
     for column in range(head.width if n_codes else 0):
         code = int(model.by_column[CODES, column])
         totals = NONE if code == NONE else find_cell(model.cells, model.buckets, node, column, NONE)
@@ -79,6 +82,8 @@ def naive_bayes(model: Model, node: int, n_codes: int) -> None:
                 by_class[BAYES, label] += math.log((count + 1.0) / seen)
     best = by_class[BAYES, largest(by_class, BAYES, head.n_classes)]
     for label in range(head.n_classes):
-        by_class[BAYES, label] = (
-            math.exp(by_class[BAYES, label] - best) if best > -math.inf else by_class[MAJORITY, label]
-        )
+        if best == -math.inf:
+            by_class[BAYES, label] = by_class[MAJORITY, label]
+        else:
+            lag = best - by_class[BAYES, label]
+            by_class[BAYES, label] = 1.0 if lag == 0.0 else math.exp(-lag) if lag < _NEGLIGIBLE_LAG else 0.0

@@ -34,7 +34,9 @@ _LARGEST_WEIGHT = 4.0  # relative to the mean
 def note_evidence(by_class: Floats, source: int, exists: bool, n_classes: int) -> None:
     """Keep one source's ANSWER as an input to the correction."""
     for label in range(n_classes):
-        by_class[EVIDENCE + source, label] = math.log(by_class[ANSWER, label] + _DOUBT) if exists else 0.0
+        hedged = by_class[ANSWER, label] + _DOUBT
+        evidence = 0.0 if not exists else math.log(_DOUBT) if hedged == _DOUBT else math.log(hedged)
+        by_class[EVIDENCE + source, label] = evidence
 
 
 @inner
@@ -50,12 +52,13 @@ def standardise(scales: Floats, by_column: Floats, width: int) -> None:
 def _dot(first: Floats, second: Floats, length: int) -> float:
     """Four partial sums keep the processor busy, in an order that is the same everywhere."""
     a = b = c = d = 0.0
-    for start in range(0, length - 3, 4):
+    for group in range(length >> 2):  # a plain count, so that the compiler knows no index is negative
+        start = 4 * group
         a += first[start] * second[start]
         b += first[start + 1] * second[start + 1]
         c += first[start + 2] * second[start + 2]
         d += first[start + 3] * second[start + 3]
-    for position in range(length - length % 4, length):
+    for position in range(max(length & ~3, 0), length):
         a += first[position] * second[position]
     return (a + b) + (c + d)
 

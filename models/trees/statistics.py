@@ -17,6 +17,7 @@ from thalweg.models.trees.layout import (
     PRECISION,
     SEEN,
     SQUARES,
+    TERMS,
     VARIANCE,
     WEIGHT,
     Floats,
@@ -59,18 +60,21 @@ def extend_to_row(model: Model, label: int) -> None:
 @inner
 def update_scales(scales: Floats, by_column: Floats, width: int) -> None:
     """Track each column's mean and variance over about the last `_SCALE_MEMORY` values."""
+    # Three loops: one would need so many checks for overlap that narrow rows would skip its vector form.
     for column in range(width):
-        value = by_column[NUMBERS, column]
-        present = value == value
-        seen = min(scales[SEEN, column] + (1.0 if present else 0.0), _SCALE_MEMORY)
-        rate = 1.0 / seen if present else 0.0
-        offset = value - scales[CENTRE, column] if present else 0.0
+        offset = by_column[NUMBERS, column] - scales[CENTRE, column]
         limit = _LARGEST_OFFSET / math.sqrt(scales[PRECISION, column])
-        offset = min(max(offset, -limit), limit)
-        variance = (1.0 - rate) * (scales[VARIANCE, column] + rate * offset * offset)
+        by_column[TERMS, column] = limit if offset > limit else -limit if offset < -limit else offset
+    for column in range(width):
+        offset = by_column[TERMS, column]
+        present = offset == offset
+        seen = min(scales[SEEN, column] + (1.0 if present else 0.0), _SCALE_MEMORY)
+        rate, offset = (1.0 / seen, offset) if present else (0.0, 0.0)
         scales[SEEN, column] = seen
         scales[CENTRE, column] += rate * offset
-        scales[VARIANCE, column] = variance
+        scales[VARIANCE, column] = (1.0 - rate) * (scales[VARIANCE, column] + rate * offset * offset)
+    for column in range(width):
+        variance = scales[VARIANCE, column]
         scales[PRECISION, column] = 1.0 / variance if variance > 1e-100 else 0.0
 
 
