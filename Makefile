@@ -4,6 +4,7 @@ SEED ?= 1
 BENCH ?= end_to_end latency scaling trees drift
 BIN := .venv/bin
 
+.NOTPARALLEL:
 .PHONY: setup demo test lint kafka bench soak lock
 
 setup: .venv/.runtime
@@ -24,16 +25,22 @@ kafka: .venv/.runtime
 	$(BIN)/python -m tests.support.apache_kafka --port $(PORT)
 
 # One at a time: make bench BENCH=latency
-bench: .venv/.dev .venv-peers/.installed
-	@for name in $(BENCH); do .venv$$(case $$name in trees|drift) echo -peers;; esac)/bin/python -m benchmarks.$$name || exit; done
+bench: $(BENCH:%=bench-%)
+
+bench-trees bench-drift: bench-%: .venv-peers/.installed
+	.venv-peers/bin/python -m benchmarks.$*
+
+bench-%: .venv/.dev .venv-peers/.installed
+	$(BIN)/python -m benchmarks.$*
 
 soak: .venv/.dev
 	$(BIN)/python -m tests.faults.soak --seed $(SEED)
 
-# Needs uv. The lock holds versions only, so it works with any package index.
+# Needs uv. The locks hold versions only, so they work with any package index.
+LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header
 lock:
-	uv pip compile --quiet --universal --python-version 3.11 --all-extras --no-annotate --no-header \
-		pyproject.toml -o requirements.lock
+	$(LOCK) --all-extras pyproject.toml -o requirements.lock
+	$(LOCK) benchmarks/peers/requirements.in -o benchmarks/peers/requirements.lock
 
 $(BIN)/pip:
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Thalweg needs Python 3.11 or later: make PYTHON=...")'
@@ -45,4 +52,10 @@ $(BIN)/pip:
 
 .venv/.dev: .venv/.runtime
 	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev]'
+	touch $@
+
+.venv-peers/.installed: benchmarks/peers/requirements.lock
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	.venv-peers/bin/pip install --quiet --no-deps --editable .
 	touch $@

@@ -71,6 +71,8 @@ def worker(
 ) -> None:
     """Run every pipeline of a configuration until SIGTERM or Ctrl-C. Start more workers to scale out."""
     config = load_config(config_file)
+    if data_dir is not None:
+        data_dir.mkdir(parents=True, exist_ok=True)
     from thalweg.workers.kafka.worker import run_worker
 
     run_worker(config, data_dir, None if metrics_port is None else (metrics_host, metrics_port))
@@ -101,6 +103,8 @@ def produce(
     """Send a table as feature and label events. Ids are row numbers from 0."""
     from thalweg.cli.produce import produce
 
+    if len(id_prefix) > 1000 or not id_prefix.isprintable():
+        raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
     config, name = options.load_pipeline(config_file, pipeline)
     columns = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
     with open_table(file, TableOptions(target, *columns, separator, decimal, header, encoding)) as table:

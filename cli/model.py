@@ -72,6 +72,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
 def print_description(found: dict[str, Any]) -> None:
     state = "frozen" if found["frozen"] else "learning"
     say(f"{found['pipeline']}: {found['model']}, version {found['model_version']}, {state}")
+    say(f"As of {found['as_of']}")
     say(
         f"Models: {found['models']:,}, with {found['nodes']:,} nodes after {found['labels_learned']:,} labels"
     )

@@ -9,10 +9,14 @@ from typing import BinaryIO
 from thalweg.cli.terminal import UsageError
 
 
-def check_destination(path: Path, flag: str) -> None:
-    """Refuse before the work what would fail after it."""
+def check_destination(path: Path, flag: str, magic: bytes = b"") -> None:
+    """Refuse before the work what would fail after it, or replace a file that does not start with `magic`."""
     if not path.parent.is_dir() or (path.exists() and not path.is_file()):
         raise UsageError(f"{flag} {path}: give a plain file in a folder that exists")
+    if path.exists():
+        with path.open("rb") as file:
+            if file.read(len(magic)) not in (magic, b""):
+                raise UsageError(f"{flag} {path} would overwrite a file of another kind: give another name")
 
 
 @contextmanager

@@ -8,11 +8,11 @@ from thalweg.cli.output_file import check_destination, replacing
 from thalweg.cli.terminal import progress
 from thalweg.schemas.config import Config
 from thalweg.workers.kafka.stored import StoredPipeline
-from thalweg.workers.recording import Entry, JournalFrame, ShardStart, write_recording
+from thalweg.workers.recording import MAGIC, Entry, JournalFrame, ShardStart, write_recording
 
 
 def record(config: Config, pipeline: str, out: Path) -> dict[str, Any]:
-    check_destination(out, "--out")
+    check_destination(out, "--out", MAGIC)
     stored = StoredPipeline(config, pipeline)
     starts: list[int] = []
     frames = 0

@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 
 Metadata = TypeVar("Metadata")
 
-_MAGIC = b"THWG"
-_HEADER_SIZE = len(_MAGIC) + 4
+MAGIC = b"THWG"
+_HEADER_SIZE = len(MAGIC) + 4
 
 
 class StateError(ValueError):
@@ -73,17 +73,17 @@ def pack_state(
     body = msgspec.msgpack.encode(
         _Envelope(kind, version, msgspec.Raw(msgspec.msgpack.encode(metadata)), packed)
     )
-    return b"".join((_MAGIC, zlib.crc32(body).to_bytes(4, "little"), body))
+    return b"".join((MAGIC, zlib.crc32(body).to_bytes(4, "little"), body))
 
 
 def unpack_state(
     data: bytes, kind: str, version: int, metadata_type: type[Metadata]
 ) -> tuple[Metadata, SavedArrays]:
     """Open what `pack_state` wrote, or raise a `StateError` that says why not."""
-    if data[: len(_MAGIC)] != _MAGIC:
+    if data[: len(MAGIC)] != MAGIC:
         raise StateError(f"this is not a saved {kind}: it does not start like a Thalweg state")
     body = memoryview(data)[_HEADER_SIZE:]
-    if not body or zlib.crc32(body).to_bytes(4, "little") != data[len(_MAGIC) : _HEADER_SIZE]:
+    if not body or zlib.crc32(body).to_bytes(4, "little") != data[len(MAGIC) : _HEADER_SIZE]:
         raise StateError(f"the saved {kind} is truncated or altered: its checksum does not match")
     try:
         envelope = msgspec.msgpack.decode(body, type=_Envelope)

@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
-from thalweg.schemas.events import ControlEvent, FeatureEvent, LabelEvent
+from thalweg.schemas.events import ControlEvent, FeatureEvent, Identified, LabelEvent
 
-Event = TypeVar("Event", FeatureEvent, LabelEvent, ControlEvent)
+Event = TypeVar("Event", FeatureEvent, LabelEvent, ControlEvent, Identified)
 
 MAX_DEPTH = 64
 

@@ -91,6 +91,7 @@ class EngineSettings(_Section, frozen=True, kw_only=True):
     label_wait: str = "6h"
     default_label: Label | None = None
     max_pending: Count = 1_000_000
+    max_pending_megabytes: Count = 1000
     max_remembered_ids: Count = 1_000_000
     max_keys: Count = 100_000
     max_features: Count = 10_000
@@ -112,6 +113,8 @@ class EngineSettings(_Section, frozen=True, kw_only=True):
             raise ValueError('default_label and explain need a model, but model is "none"')
         if self.default_label != self.default_label or len(str(self.default_label)) > 150:
             raise ValueError("default_label must be a label of at most 150 characters, and not nan")
+        if isinstance(self.default_label, int) and abs(self.default_label) >= 2**63:
+            raise ValueError("default_label is too large a number: put it in quotes")
         for name in (self.key_field, self.default_label, *self.feature_types):
             # A pasted no-break space would make it differ, unseen, from the text in the events.
             if isinstance(name, str) and (not name or name != name.strip() or "\xa0" in name):

@@ -24,6 +24,13 @@ class LabelEvent(msgspec.Struct, kw_only=True, gc=False):
     label: Label | None
 
 
+class Identified(msgspec.Struct, kw_only=True, gc=False):
+    """The parts of an input that name its row and model, which can be read even if the rest is wrong."""
+
+    id: Any = None
+    features: Any = None
+
+
 class ControlEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A command to a pipeline's models. `name` is that of a checkpoint."""
 

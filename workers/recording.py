@@ -15,7 +15,7 @@ import msgspec
 from thalweg.models.state import StateError
 
 FORMAT = 1
-_MAGIC = b"THWR"
+MAGIC = b"THWR"
 _READ_BYTES = 2**20
 
 
@@ -60,11 +60,11 @@ def is_recording(path: Path) -> bool:
     if not path.is_file():
         return False
     with path.open("rb") as file:
-        return file.read(len(_MAGIC)) == _MAGIC
+        return file.read(len(MAGIC)) == MAGIC
 
 
 def write_recording(file: BinaryIO, entries: Iterable[Entry]) -> None:
-    file.write(_MAGIC + bytes([FORMAT]))
+    file.write(MAGIC + bytes([FORMAT]))
     with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as stream:
         for entry in entries:
             _write(stream, entry)
@@ -73,8 +73,8 @@ def write_recording(file: BinaryIO, entries: Iterable[Entry]) -> None:
 
 def read_recording(file: BinaryIO) -> Iterator[Entry]:
     """Yield the entries before `End`, or raise a `StateError` where the file is damaged."""
-    prefix = file.read(len(_MAGIC) + 1)
-    if prefix[:-1] != _MAGIC:
+    prefix = file.read(len(MAGIC) + 1)
+    if prefix[:-1] != MAGIC:
         raise StateError("this is not a recording")
     if prefix[-1] != FORMAT:
         raise StateError(

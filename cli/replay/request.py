@@ -11,7 +11,7 @@ from thalweg.cli.replay.from_table import replay_table, start_engine
 from thalweg.cli.replay.variant import Variant
 from thalweg.cli.tables import TableOptions, open_table
 from thalweg.cli.terminal import UsageError, warn
-from thalweg.models.state import StateError
+from thalweg.models.state import MAGIC, StateError
 from thalweg.schemas.config_file import load_config
 from thalweg.workers.engine.engine import Engine, EngineCrashError
 from thalweg.workers.engine.saving import pack_parts
@@ -41,7 +41,7 @@ class Request:
         if len(self.config_files) > 1 and (self.out or self.save_state or self.verify):
             raise UsageError("--out, --save-state and --verify take one configuration at a time")
         if self.save_state is not None:
-            check_destination(self.save_state, "--save-state")
+            check_destination(self.save_state, "--save-state", MAGIC)
         try:
             return self._run_recording() if is_recording(self.file) else self._run_table()
         except StateError as error:

@@ -107,6 +107,8 @@ def test_a_bad_row_is_shown_with_its_line_and_cannot_steer_the_terminal(table):
         ("replay TABLE --label-delay -1", "--label-delay"),
         ("replay TABLE --load-state TABLE", "not a saved pipeline state"),
         ("replay TABLE --save-state absent/state", "in a folder that exists"),
+        ("replay TABLE --save-state TABLE", "would overwrite"),
+        ("worker -c CONFIG --data-dir TABLE", "File exists"),
         ("replay TABLE --out TABLE", "File exists"),
         ("replay TABLE --target none --drift off", "nothing to do"),
         ("replay TABLE -c CONFIG", "--pipeline a|b"),

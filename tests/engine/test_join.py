@@ -110,6 +110,14 @@ def test_past_max_pending_the_oldest_go():
     assert (counters.rows_overflowed, counters.labels_late, counters.labels_overflowed) == (1, 1, 1)
 
 
+def test_wide_rows_are_limited_by_their_size_too():
+    feed = Feed(max_pending_megabytes=1, drift="off")
+    feed.features("wide", {f"f{n}": 1 for n in range(5000)})
+    for n in range(100):
+        feed.features(n, {"f0": n})
+    assert (feed.engine.pending, feed.counters.rows_overflowed) == (25, 76)
+
+
 def test_ids_forgotten_early_are_counted():
     feed = Feed(max_remembered_ids=2)
     for n in range(5):

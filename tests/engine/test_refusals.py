@@ -51,6 +51,12 @@ def test_a_refused_row_can_be_sent_again_corrected():
     assert len(feed.predictions) == 1
 
 
+def test_a_dead_letter_has_the_id_of_an_event_that_is_otherwise_wrong():
+    feed = Feed()
+    feed.features("r", label=[1])
+    assert [(letter.id, letter.reason) for letter in feed.dead_letters] == [("r", "invalid_event")]
+
+
 def test_null_nan_and_absent_are_all_missing_but_text_is_untouched():
     feed = Feed()
     feed.features("first", {"a": 1, "word": "NaN"})

@@ -6,21 +6,20 @@ The seed fixes the data, the faults and their delays. How they meet the workers 
 import json
 import random
 import signal
-import subprocess
 import time
 from functools import partial
 
 from tests.faults.faulty_worker import STEPS, program
+from tests.faults.stream import Stream
 from tests.support.deployment import Deployment
-from tests.support.processes import THALWEG, environment, thalweg, wait_until
+from tests.support.processes import thalweg, wait_until
 
 SESSION_SECONDS = 3
-BURST_SECONDS = 5
 SHARDS = 4
 
 
 class Harness:
-    def __init__(self, kafka, folder, seed, rows_per_burst):
+    def __init__(self, kafka, folder, seed, rate, backlog_rows):
         self.deployment = Deployment(kafka.address, folder)
         self.deployment.configure(
             session=f"{SESSION_SECONDS}s",
@@ -34,9 +33,10 @@ class Harness:
         self._kafka = kafka
         self._folder = folder
         self._random = random.Random(seed)
-        self._rows_per_burst = rows_per_burst
-        self._bursts = self._bad_records = 0
-        self._producers = []
+        self._backlog_rows = backlog_rows
+        self._bad_records = 0
+        self._stream = Stream(self.deployment, seed, rate)
+        self._stream.start()
         self._serving = []
         self.faults = {
             "kill": self._kill,
@@ -52,11 +52,9 @@ class Harness:
     def inject(self, name):
         if not self._serving:
             self._start_worker()
-        self._burst(rate=self._rows_per_burst / BURST_SECONDS)
         self._pause(0.5, 2.5)
         self.faults[name]()
         self.injected.append(name)
-        self._finish_bursts()
         self.deployment.send("labels", b"{bad")
         self._bad_records += 1
         for worker in self._serving:
@@ -64,13 +62,12 @@ class Harness:
 
     def check(self):
         """Return the figures of the run, having asserted the guarantee."""
-        deployment = self.deployment
+        deployment, rows = self.deployment, self._stream.finish()
         if not self._serving:
             self._start_worker()
         deployment.wait_until_done(seconds=900)
         for worker in self._serving:
             worker.stop()
-        rows = self._bursts * self._rows_per_burst
 
         # First as a user would see it, with no help from the engine.
         outputs, copies, answered = {}, 0, set()
@@ -83,9 +80,7 @@ class Harness:
                 copies += 1
                 if use == "predictions":
                     answered.add(event["id"])
-        assert answered == {
-            f"{burst}-{n}" for burst in range(self._bursts) for n in range(self._rows_per_burst)
-        }
+        assert answered == set(map(str, range(rows)))
         assert sum(name.startswith("prediction") for name in outputs) == rows
         assert sum(name.startswith("dead-letter") for name in outputs) == self._bad_records
 
@@ -110,9 +105,7 @@ class Harness:
         }
 
     def close(self):
-        for producer in self._producers:
-            producer.kill()
-            producer.wait()
+        self._stream.abandon()
         self.deployment.close()
 
     def _kill(self):
@@ -144,9 +137,7 @@ class Harness:
     def _kill_in_backlog(self):
         while self._serving:
             self._kill()
-        for _ in range(5):
-            self._burst()
-        self._finish_bursts()
+        self._stream.surge(self._backlog_rows)
         answered = self.deployment.count("predictions")
         self.deepest_backlog = max(self.deepest_backlog, self.deployment.count("features") - answered)
         self._start_worker()
@@ -158,14 +149,12 @@ class Harness:
         while len(self._serving) > 1:
             self._terminate()
         rigged = program(signal_name, step, to_spare=self._random.randrange(4))
-        self._burst(rate=self._rows_per_burst / BURST_SECONDS)
         worker = self.deployment.start_worker(wait=False, program=rigged).wait_for_log(f"fault before {step}")
         if signal_name == "SIGSTOP":
             self._thaw_when_replaced(worker)
 
     def _thaw_when_replaced(self, frozen):
         """Let the others take over, move on and take snapshots. Then the stale worker carries on."""
-        self._burst(rate=self._rows_per_burst / BURST_SECONDS)
         if not self._serving:
             self._start_worker()
         time.sleep(SESSION_SECONDS + 1)
@@ -188,25 +177,3 @@ class Harness:
 
     def _pause(self, shortest, longest):
         time.sleep(self._random.uniform(shortest, longest))
-
-    def _burst(self, rate=None):
-        """Start sending a table of its own concept, so that trees restructure and detectors fire."""
-        generator, file = self._random, self._folder / f"burst-{self._bursts}.csv"
-        threshold, level = generator.uniform(0.3, 0.7), generator.choice([0, 4])
-        lines = ["a,b,shape,site,class"]
-        for _ in range(self._rows_per_burst):
-            a, shape = generator.random(), generator.choice("xyz")
-            label = "high" if a > threshold or shape == "x" else "low"
-            lines.append(
-                f"{a:.4f},{generator.gauss(level, 1):.3f},{shape},s{generator.randrange(16)},{label}"
-            )
-        file.write_text("\n".join(lines))
-        command = [THALWEG, "produce", file, "-c", self.deployment.config_file, "--label-delay", "100"]
-        command += ["--id-prefix", f"{self._bursts}-", *(["--rate", str(rate)] if rate else [])]
-        self._producers.append(subprocess.Popen(command, env=environment(), stdout=subprocess.DEVNULL))
-        self._bursts += 1
-
-    def _finish_bursts(self):
-        while self._producers:
-            assert self._producers[-1].wait(300) == 0
-            self._producers.pop()

@@ -17,14 +17,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--faults", type=int, default=50)
-    parser.add_argument("--rows-per-burst", type=int, default=10_000)
+    parser.add_argument("--rate", type=int, default=2000, help="rows a second")
     arguments = parser.parse_args()
     prepare_kernels()
     folder = Path(tempfile.mkdtemp(prefix="thalweg-soak-"))
     print(f"Logs are in {folder}, and stay there if the run fails.")
     with (
         ApacheKafka(folder) as kafka,
-        closing(Harness(kafka, folder, arguments.seed, arguments.rows_per_burst)) as harness,
+        closing(Harness(kafka, folder, arguments.seed, arguments.rate, backlog_rows=100_000)) as harness,
     ):
         # Faults at random moments come three times as often as each of those at a step of the snapshot.
         kinds = list(harness.faults) + 2 * [name for name in harness.faults if "before" not in name]

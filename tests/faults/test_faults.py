@@ -9,7 +9,7 @@ from thalweg.workers.kafka.snapshots import ShardSnapshots
 
 
 def test_the_guarantee_holds_under_faults(kafka, tmp_path):
-    with closing(Harness(kafka, tmp_path, seed=0, rows_per_burst=3000)) as harness:
+    with closing(Harness(kafka, tmp_path, seed=0, rate=500, backlog_rows=30_000)) as harness:
         for name in (
             "kill before manifest",
             "freeze before chunks",

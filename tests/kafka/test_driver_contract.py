@@ -1,22 +1,28 @@
-"""What driver.py assumes of the private parts of Faust and aiokafka. These fail first on an upgrade."""
+"""What the driver assumes of the private parts of Faust and aiokafka. These fail first on an upgrade."""
 
 import ast
 import asyncio
 import inspect
+import time
 from pathlib import Path
 
 import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.consumer import fetcher
 from aiokafka.consumer.fetcher import READ_COMMITTED, OffsetResetStrategy, PartitionRecords
 from aiokafka.errors import OffsetOutOfRangeError
+from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy, _DefaultRecordBatchPy
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as stock
 
+from tests.support.processes import wait_until
 from thalweg.schemas import load_config
 from thalweg.workers.kafka import driver
 from thalweg.workers.kafka.app import build_app
 from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.driver import records
+from thalweg.workers.kafka.driver.consumer import _FETCH_WAIT_MS
 from thalweg.workers.kafka.health import Health
 
 OVERRIDES = [
@@ -27,6 +33,9 @@ OVERRIDES = [
     (stock.Consumer, "_to_message", "getmany"),
     (faust.App, "_new_transport", "transport"),
     (PartitionRecords, "_consumer_record", "_unpack_records"),
+    (PartitionRecords, "_unpack_records", "__init__"),
+    (PartitionRecords, "_records", "_unpack_records"),
+    (_DefaultRecordBatchPy, "_buffer", "_read_msg"),
     (PartitionRecords, "_records_iterator", "__next__"),
 ]
 
@@ -46,9 +55,8 @@ def test_no_other_module_imports_faust_or_aiokafka():
         names += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
         return any(name.split(".")[0] in ("faust", "aiokafka") for name in names)
 
-    assert [path.name for path in Path(driver.__file__).parents[1].rglob("*.py") if imports_them(path)] == [
-        "driver.py"
-    ]
+    package = Path(driver.__file__).parent
+    assert {path.parent for path in package.parents[1].rglob("*.py") if imports_them(path)} == {package}
 
 
 def test_the_consumer_that_faust_builds_is_the_adapted_one(deployment):
@@ -65,7 +73,7 @@ def test_the_consumer_that_faust_builds_is_the_adapted_one(deployment):
         consumer = app.consumer._thread._create_worker_consumer(app.transport)
         await consumer.start()
         assert consumer._fetcher._isolation_level == READ_COMMITTED
-        assert consumer._fetcher._fetch_max_wait_ms == driver._FETCH_WAIT_MS
+        assert consumer._fetcher._fetch_max_wait_ms == _FETCH_WAIT_MS
         await consumer.stop()
 
     asyncio.run(check())
@@ -81,11 +89,12 @@ def test_aiokafka_shows_its_progress_and_can_be_made_to_report_lost_offsets(depl
         async with AIOKafkaConsumer(
             partition.topic, bootstrap_servers=deployment.brokers, **settings
         ) as consumer:
-            records = await consumer._fetcher.fetched_records({partition}, 30)
-            assert [record.value for record in records[partition]] == [b"a", b"b"]
+            with consumer._subscription.fetch_context():
+                fetched = await consumer._fetcher.fetched_records({partition}, 30)
+            assert [record.value for record in fetched[partition]] == [b"a", b"b"]
             state = consumer._subscription.subscription.assignment.state_value(tuple(partition))
             assert (state.position, state.lso) == (2, 2)
-            assert state.timestamp >= records[partition][-1].timestamp
+            assert state.timestamp >= fetched[partition][-1].timestamp
             await consumer.commit({partition: (1, "note")})
             coordinator = consumer._coordinator
             assert await coordinator.fetch_committed_offsets([partition]) == {partition: (1, "note")}
@@ -97,3 +106,33 @@ def test_aiokafka_shows_its_progress_and_can_be_made_to_report_lost_offsets(depl
             assert raised.value.args[0] == {partition: 99}
 
     asyncio.run(check())
+
+
+@pytest.mark.parametrize("compression", [0, _DefaultRecordBatchPy.CODEC_LZ4])
+def test_a_header_name_that_is_not_utf8_loses_and_repeats_no_record(compression):
+    class Latin1(str):
+        def encode(self, _):
+            return super().encode("latin-1")
+
+    data = b""
+    for base in (0, 3, 6):
+        builder = _DefaultRecordBatchBuilderPy(2, compression, False, -1, -1, -1, 100_000)
+        for n in range(3):
+            builder.append(
+                n, 0, None, b"%d" % (base + n) * 99, [(Latin1("café" if base + n in (4, 7) else "a"), b"")]
+            )
+        data += base.to_bytes(8) + bytes(builder.build())[8:]
+    records.install()
+    batches = fetcher.MemoryRecords(data)
+    unpacked = fetcher.PartitionRecords(("t", 0), batches, [], 0, None, None, True, READ_COMMITTED)
+    assert [(record.offset, record.value) for record in unpacked] == [(n, b"%d" % n * 99) for n in range(9)]
+
+
+def test_workers_stay_in_the_group_past_the_poll_interval_even_when_standing_by(deployment, monkeypatch):
+    monkeypatch.setenv("THALWEG_FAUST_BROKER_MAX_POLL_INTERVAL", "4")
+    workers = [deployment.start_worker(wait=False) for _ in range(3)]
+    wait_until(lambda: all("ready" in worker.log for worker in workers), "the workers")
+    time.sleep(7)
+    assert any("standing by" in worker.log for worker in workers)
+    (request,) = deployment.admin.describe_consumer_groups([deployment.name]).values()
+    assert len(request.result().members) == 3

@@ -11,14 +11,14 @@ WALL = 1_800_000_000_000
 HOUR = 3_600_000
 
 
-def run(times, start=0, numbers=None, lagging=False):
+def run(times, start=0, numbers=None, lagging=False, runs=None):
     records = [
         SimpleNamespace(
             offset=start + i,
             timestamp=time,
             key=None,
             value=b"v",
-            headers=header(7, numbers[i]) if numbers else (),
+            headers=header(runs[i] if runs else 7, numbers[i]) if numbers else (),
         )
         for i, time in enumerate(times)
     ]
@@ -63,6 +63,27 @@ def test_a_wrong_timestamp_moves_neither_the_order_nor_the_clock():
         assert order(records) == [(0, 0), (0, 1), (0, 2), (0, 3), (1, 0), (0, 4)]
         assert max(records.clocks) == start + 40
         assert records.timestamps[1] == wrong
+
+
+def test_a_stretch_of_wrong_timestamps_at_the_end_of_a_fetch_does_no_harm_either():
+    times = [WALL - 48 * HOUR + 100_000 * n for n in range(1000)]
+    wrong = [WALL if 480 <= n < 520 else time for n, time in enumerate(times)]
+    merger, first = merge(run(wrong[:500], lagging=True), run([time + 1000 for time in times]))
+    _, second = merge(run(wrong[500:], start=500), run([], start=1000), merger=merger)
+    places = {record: place for place, record in enumerate(order(first) + order(second))}
+    assert all(places[0, n] < places[1, n] for n in range(1000))
+    assert (first.clocks + second.clocks)[places[0, 600]] == times[600]
+
+
+def test_an_open_transaction_stops_the_idle_clock_but_holds_no_record():
+    merger, records = merge(run([10]), Run([], 0, caught_up_at=0))
+    assert (order(records), merger.now) == ([(0, 0)], 10)
+
+
+def test_two_producers_that_share_partitions_wait_for_nothing():
+    features = run([WALL] * 4, numbers=[0, 2, 0, 2], runs=[1, 1, 2, 2])
+    merger, records = merge(features, run([WALL] * 4, numbers=[1, 3, 1, 3], runs=[2, 2, 1, 1]))
+    assert (len(records), merger.gaps_skipped) == (8, 0)
 
 
 def test_send_numbers_order_records_of_one_millisecond():

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.support.feed import FEATURES, SOURCES, Feed, threshold_rows
+from thalweg.models.trees.learner import TreeLearner
 from thalweg.schemas import Config, PipelineConfig
 from thalweg.schemas.config import EngineSettings
 from thalweg.workers.engine.framing import Framer
@@ -79,9 +80,14 @@ def small_chunks(monkeypatch):
 
 
 def work(brokers, journal, first_held=0):
+    def read_journal(shard, offsets):
+        return journal[offsets.start : offsets.stop]
+
     async def run():
         brokers.queued = []
-        pipeline = Pipeline("p", CONFIG.pipelines["p"], CONFIG.topics("p"), dict(brokers.table), brokers)
+        pipeline = Pipeline(
+            "p", CONFIG.pipelines["p"], CONFIG.topics("p"), dict(brokers.table), brokers, read_journal
+        )
         shard = Shard(pipeline, 0, brokers, "journal id", range(first_held, len(journal)))
         assert shard.next_offset >= brokers.offset
         for offset in range(shard.next_offset, len(journal)):
@@ -130,6 +136,18 @@ def test_a_journal_that_starts_after_the_snapshot_stops_the_worker(journal):
     work(brokers, journal[:2])
     with pytest.raises(WorkerError, match="starts at 4: 2 frames are lost"):
         work(brokers, journal, first_held=4)
+
+
+def test_a_crash_in_a_kernel_is_traced_to_its_record(journal, monkeypatch):
+    run, poison = TreeLearner.run, threshold_rows(200)[123][0]["a"]
+
+    def faulty(self, rows, *arguments, **options):
+        assert poison not in rows
+        return run(self, rows, *arguments, **options)
+
+    monkeypatch.setattr(TreeLearner, "run", faulty)
+    with pytest.raises(WorkerError, match=r"failed on record p\.features:0:123\b.* quarantine"):
+        work(Brokers(), journal)
 
 
 def test_altered_chunks_are_never_taken_for_an_empty_model(journal):

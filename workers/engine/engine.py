@@ -117,7 +117,7 @@ class Engine:
                 self._join.advance(frame.now)
             self.model_set.flush()
         except Exception as error:
-            raise EngineCrashError(f"the engine failed on one of {_describe_records(frame)}") from error
+            raise EngineCrashError(f"the engine failed on {_describe_records(frame)}") from error
         outputs.drifts = [event for _, event in sorted(shared.drifts, key=itemgetter(0))]
         self.counters.drifts += len(outputs.drifts)
         shared.drifts, shared.warnings = [], []
@@ -178,7 +178,7 @@ class Engine:
     ) -> None:
         event = self._reader.decode_features(value)
         row_id = id_text(event.id)
-        key = self._reader.model_key(event, kafka_key)
+        key = self._reader.model_key(event, event.features, kafka_key)
         known = self.models.get(key)
         model = known or self.model_set.new_model(key)
         label = None
@@ -212,7 +212,7 @@ class Engine:
     ) -> None:
         event = self._reader.decode_label(value)
         row_id = id_text(event.id)
-        key = self._reader.model_key(event, kafka_key)
+        key = self._reader.model_key(event, None, kafka_key)
         label = label_text(event.label)
         model = self.models.get(key)
         if model is not None and label not in model.classes:
@@ -249,6 +249,8 @@ class Engine:
     def _dead_letter(self, frame: Frame, index: int, refusal: EventError | InputError) -> None:
         records = frame.records
         source, offset = frame.sources[records.sources[index]], records.offsets[index]
+        if source.role == "control" and frame.shard != 0:
+            return  # Every shard gets each command, and one dead letter is enough.
         kafka_key, value = records.keys[index], records.values[index]
         unread = refusal.reason in ("quarantined", "too_large")
         row_id, key = (None, None) if unread else self._reader.identify(source.role, kafka_key, value)
@@ -279,11 +281,8 @@ def _time_text(time: object) -> str | None:
 
 
 def _describe_records(frame: Frame) -> str:
-    offsets: dict[int, list[int]] = {}
-    for source, offset in zip(frame.records.sources, frame.records.offsets, strict=True):
-        offsets.setdefault(source, []).append(offset)
-    spans = (
-        f"{frame.sources[source].topic}:{frame.sources[source].partition}:{found[0]} to {found[-1]}"
-        for source, found in offsets.items()
-    )
-    return f"the records {', '.join(spans)}" if offsets else "the rows whose wait for a label ended"
+    records = frame.records
+    if len(records) != 1:
+        return f"one of {len(records)} records" if records else "a row whose wait for a label ended"
+    source = frame.sources[records.sources[0]]
+    return f"record {source.topic}:{source.partition}:{records.offsets[0]}"

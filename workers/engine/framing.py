@@ -44,16 +44,15 @@ class Framer:
                 stop = max(start + 1, bisect_right(ends, ends[start] + _FRAME_BYTES) - 1)
                 flagged = {index - start: size for index, size in oversized.items() if start <= index < stop}
                 frame_now = now if stop == len(routed) else routed.clocks[stop]
-                yield shard, self._frame(routed.slice(start, stop), frame_now, flagged)
+                yield shard, self._frame(shard, routed.slice(start, stop), frame_now, flagged)
                 start = stop
 
-    def _frame(self, records: Records, now: int, oversized: dict[int, int]) -> Frame:
+    def _frame(self, shard: int, records: Records, now: int, oversized: dict[int, int]) -> Frame:
         # A frame lists only its own sources: a pipeline may have a thousand.
         used = {source: index for index, source in enumerate(sorted(set(records.sources)))}
         records.sources = [used[source] for source in records.sources]
-        return Frame(
-            self._identity, now, None, [self._sources[source] for source in used], records, oversized
-        )
+        sources = [self._sources[source] for source in used]
+        return Frame(self._identity, now, None, sources, records, oversized, shard=shard)
 
     def _route(self, records: Records) -> dict[int, Records]:
         if self._settings.shards == 1:

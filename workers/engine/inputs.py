@@ -4,7 +4,7 @@ from typing import Any
 
 from thalweg.models.vocabulary import MAX_LABEL_LENGTH, InputError, as_text
 from thalweg.schemas.codec import EventDecoder, EventError
-from thalweg.schemas.events import ControlEvent, FeatureEvent, LabelEvent
+from thalweg.schemas.events import ControlEvent, FeatureEvent, Identified, LabelEvent
 
 MAX_ID_LENGTH = 1024
 
@@ -16,15 +16,16 @@ class InputReader:
         self._key_field = key_field
         self.decode_features = EventDecoder(FeatureEvent, key_field).decode
         self.decode_label = EventDecoder(LabelEvent, key_field).decode
+        self._decode_names = EventDecoder(Identified, key_field).decode
         self.decode_control = EventDecoder(ControlEvent).decode
 
-    def model_key(self, event: Any, kafka_key: bytes | None) -> str | None:
+    def model_key(self, event: Any, features: object, kafka_key: bytes | None) -> str | None:
         """Look in the top-level field, then among the features, then at the Kafka key."""
         if self._key_field is None:
             return None
         found = event.key
-        if found is None and isinstance(event, FeatureEvent):
-            found = event.features.get(self._key_field)
+        if found is None and isinstance(features, dict):
+            found = features.get(self._key_field)
         try:
             key = as_text(kafka_key.decode() if found is None and kafka_key else found)
         except (UnicodeDecodeError, InputError):
@@ -43,9 +44,9 @@ class InputReader:
             return None, None
         row_id = None
         try:
-            event = self.decode_features(value) if role == "features" else self.decode_label(value)
+            event = self._decode_names(value)
             row_id = id_text(event.id)
-            return row_id, self.model_key(event, kafka_key)
+            return row_id, self.model_key(event, event.features if role == "features" else None, kafka_key)
         except (EventError, InputError):
             return row_id, None
 

@@ -35,6 +35,7 @@ class Join:
         self._learn = learn
         self._waiting = AgingMap("waiting", Row)
         self._early = AgingMap("early", _EarlyLabel)
+        self._waiting_bytes = 0
         self._closed = ClosedIds()
         self.configure(settings)
 
@@ -46,6 +47,7 @@ class Join:
         self._wait = milliseconds(settings.label_wait)
         self._default_label = as_text(settings.default_label)
         self._max_pending = settings.max_pending
+        self._max_pending_bytes = settings.max_pending_megabytes * 1_000_000
         self._max_remembered = settings.max_remembered_ids
         self._nothing_due_before = 0
 
@@ -81,14 +83,17 @@ class Join:
             self.close(name, row.arrived)
             return
         self._waiting.add(name, row)
-        while len(self._waiting.index) > self._max_pending:
+        self._waiting_bytes += len(row.values)
+        while len(self._waiting.index) > self._max_pending or self._waiting_bytes > self._max_pending_bytes:
             oldest_name, oldest = self._waiting.pop_oldest()
+            self._waiting_bytes -= len(oldest.values)
             self._counters.rows_overflowed += 1
             self.close(oldest_name, oldest.arrived, missed=True)
 
     def add_label(self, name: str, label: str) -> None:
         row = self._waiting.pop(name)
         if row is not None:
+            self._waiting_bytes -= len(row.values)
             self._learn(row, label)
             self.close(name, row.arrived)
             return
@@ -117,6 +122,7 @@ class Join:
     def restore(self, saved: SavedJoin, parts: Mapping[str, bytes]) -> None:
         self.now = saved.now
         self._waiting.restore(saved.waiting, parts)
+        self._waiting_bytes = sum(len(entries[name].values) for name, entries in self._waiting.index.items())
         self._early.restore(saved.early, parts)
         self._closed.restore(saved.closed, parts)
 
@@ -125,6 +131,7 @@ class Join:
             yield entries.pop_oldest()
 
     def _give_up(self, name: str, row: Row) -> None:
+        self._waiting_bytes -= len(row.values)
         if self._default_label is None:
             self._counters.rows_expired += 1
         else:

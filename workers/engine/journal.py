@@ -78,6 +78,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     records: Records = msgspec.field(default_factory=Records)
     oversized: dict[int, int] = {}  # the full size of each record that was truncated, by index
     warm_start: Chunk | None = None
+    shard: int = 0  # set where there are records
 
     @property
     def is_idle(self) -> bool:

@@ -27,8 +27,8 @@ def send_command(config: Config, pipeline: str, event: ControlEvent, seconds: fl
         while reader.committed(topic, 0) <= offsets[0]:
             if time.monotonic() > deadline:
                 raise WorkerError(
-                    f"{event.command} was sent but not confirmed within {seconds:g} s. It stays queued "
-                    "behind the pipeline's backlog and applies when a worker gets to it; see `thalweg model show`"
+                    f"{event.command} was sent but not confirmed within {seconds:g} s. It stays queued, and "
+                    "applies when a worker has worked off the backlog before it; see `thalweg model show`"
                 )
             time.sleep(0.2)
     for command in reversed(stored.engine(0).commands):

@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 import msgspec
 
 from thalweg.schemas.config import Config
 from thalweg.workers.kafka.clients import Publisher
 from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.reading import TopicReader
 from thalweg.workers.kafka.recovery import missing_frames
 from thalweg.workers.kafka.report import Report
 from thalweg.workers.kafka.shard import Pipeline, Shard
@@ -23,8 +24,14 @@ class Learner(Stage):
         topics = config.topics(pipeline)
         self.name = f"{pipeline}.learner"
         self.topics = [topics.journal]
+
+        def read_journal(shard: int, offsets: range) -> Iterator[bytes | None]:
+            with TopicReader(config.kafka) as reader:
+                yield from (message.value() for message in reader.read(topics.journal, shard, offsets))
+
+        publisher = Publisher(config.kafka)
         self._pipeline = Pipeline(
-            pipeline, config.pipelines[pipeline], topics, table, Publisher(config.kafka)
+            pipeline, config.pipelines[pipeline], topics, table, publisher, read_journal
         )
         self._cluster = cluster
         self._shards: dict[Partition, Shard] = {}

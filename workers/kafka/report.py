@@ -25,6 +25,6 @@ class Report:
     def write(self, name: str, figures: Mapping[str, object]) -> None:
         """Leave out what is zero, and log nothing if nothing has changed."""
         line = msgspec.json.encode({figure: value for figure, value in figures.items() if value})
-        if line != self._last.get(name, b"{}"):
+        if line not in (b"{}", self._last.get(name)):
             self._last[name] = line
             log.info("%s: %s", name, line.decode())

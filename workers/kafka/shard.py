@@ -2,13 +2,14 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 import msgspec
 
 from thalweg.models.state import StateError
 from thalweg.schemas.config import PipelineConfig, TopicNames, milliseconds
+from thalweg.workers.engine.crashes import pinpoint
 from thalweg.workers.engine.engine import Engine, EngineCrashError, Outputs
 from thalweg.workers.engine.journal import Frame, Identity, decode_frame
 from thalweg.workers.kafka.clients import Publisher
@@ -40,6 +41,7 @@ class Pipeline:
     topics: TopicNames
     table: Table
     publisher: Publisher
+    read_journal: Callable[[int, range], Iterable[bytes | None]]  # by shard and offsets
 
 
 class Shard:
@@ -70,9 +72,10 @@ class Shard:
         try:
             frame = decode_frame(record.value)
             outputs = (self.engine or self._first_engine(frame)).process(frame)
-        except StateError as error:
-            raise WorkerError(f"{self.name}, journal offset {record.offset}: {error}") from None
-        except EngineCrashError as error:
+        except StateError as damage:
+            raise WorkerError(f"{self.name}, journal offset {record.offset}: {damage}") from None
+        except EngineCrashError as crash:
+            error = self._pinpoint(frame, record.offset) or crash
             raise WorkerError(
                 f"{self.name}, journal offset {record.offset}: {error}. Please report this. To go on, "
                 'list the record in the pipeline\'s quarantine setting, as "topic:partition:offset"'
@@ -132,6 +135,14 @@ class Shard:
     @property
     def _durable_offset(self) -> int:
         return 0 if self._latest is None else self._latest.offset
+
+    def _pinpoint(self, failed: Frame, offset: int) -> EngineCrashError | None:
+        values = self._pipeline.read_journal(self._number, range(self._durable_offset, offset))
+        earlier = map(decode_frame, values)
+        if self._latest is None:
+            return pinpoint(self._first_engine(next(earlier, failed)), earlier, failed)
+        parts = self._snapshots.read(self._latest.offset)[1]
+        return pinpoint(Engine.restore(parts, self._pipeline.config.quarantine), earlier, failed)
 
     def _first_engine(self, frame: Frame) -> Engine:
         if frame.settings is None:

@@ -20,7 +20,7 @@ class Run(NamedTuple):
 
     records: Sequence[Record]
     position: int  # the next offset to read, past any aborted records and transaction markers
-    caught_up_at: int | None  # when nothing more was there to read, in ms since 1970; None if it lags
+    caught_up_at: int | None  # in ms since 1970; None if it lags, and 0 if an open transaction blocks it
     end: int | None = None  # past open transactions too; None if the brokers have not said lately
 
 

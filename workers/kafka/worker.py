@@ -17,6 +17,7 @@ from thalweg.workers.kafka.driver import App
 from thalweg.workers.kafka.errors import WorkerError
 from thalweg.workers.kafka.health import Health
 from thalweg.workers.kafka.stages import abort
+from thalweg.workers.monitoring.logs import configure_logging
 from thalweg.workers.monitoring.server import serve_health
 
 log = logging.getLogger("thalweg")
@@ -28,7 +29,7 @@ _LEAVE_SECONDS = 10
 
 def run_worker(config: Config, data_dir: Path | None, address: tuple[str, int] | None) -> NoReturn:
     """Serve until SIGTERM or SIGINT, then end the process. `address` is for the health checks."""
-    _configure_logging()
+    configure_logging()
     health = Health(milliseconds(config.kafka.stall_timeout) / 1000)
     if address is not None:
         serve_health(health, *address)
@@ -42,15 +43,6 @@ def run_worker(config: Config, data_dir: Path | None, address: tuple[str, int] |
     gc.freeze()
     gc.set_threshold(100_000)
     asyncio.run(_serve(config, cluster, health, data_dir))
-
-
-def _configure_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    log.setLevel(logging.INFO)
-    # Faust narrates its services under the name of the module that subclasses them.
-    logging.getLogger(App.__module__).setLevel(logging.WARNING)
-    # librdkafka calls the gapless guarantee experimental at every start.
-    logging.getLogger("librdkafka").addFilter(lambda record: not record.getMessage().startswith("CONFWARN"))
 
 
 async def _serve(config: Config, cluster: Cluster, health: Health, data_dir: Path | None) -> NoReturn:

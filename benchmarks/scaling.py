@@ -1,0 +1,85 @@
+"""How a worker scales with events and keys, what a second worker adds, and how soon it takes over."""
+
+import argparse
+import time
+
+from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, Bench, bench, finish
+from tests.support.processes import wait_until
+
+KEYS = 10_000
+SHARDED = {"key_field": "site", "shards": 4}
+
+
+def more_events(setting: Bench, rows: int) -> None:
+    figures = []
+    for count in (FEW_ROWS, rows, 10 * rows):
+        backlog = setting.backlog(count)
+        figures.append(finish(backlog, backlog.start_worker(), count))
+    (start, _), (cpu, memory), (more_cpu, more_memory) = figures
+    cpu, more_cpu = cpu - start, more_cpu - start
+    print(f"{rows:,} rows: {cpu:.1f} CPU s after the start, {memory:.0f} MB peak")
+    print(f"Ten times as many: {more_cpu:.1f} CPU s ({more_cpu / cpu:.1f} times), ", end="")
+    print(f"{more_memory:.0f} MB ({more_memory / memory:.2f} times)")
+
+
+def many_keys(setting: Bench, rows: int) -> None:
+    """Keys first come in runs of 50 rows, which batch well, and then take turns, which is the worst case."""
+    grown, in_turns = 10 * rows, 10 * KEYS
+    backlog = setting.backlog(grown, lambda n: n // 50 % KEYS, key_field="site")
+    cpu, memory = finish(backlog, backlog.start_worker(), grown)
+    models = backlog.run("model", "show")["models"]
+    print(f"{models:,} keys, {grown:,} rows in runs: {grown / cpu:,.0f} rows a CPU s, {memory:.0f} MB peak")
+    started = time.monotonic()
+    worker = backlog.start_worker()
+    print(f"Recovery, from the start of the process to serving: {time.monotonic() - started:.1f} s")
+    start, _ = finish(backlog, worker, grown)
+    setting.send(backlog, in_turns, lambda n: n % KEYS, prefix="turn")
+    cpu, memory = finish(backlog, backlog.start_worker(), grown + in_turns)
+    print(f"Another key at every row: {in_turns / (cpu - start):,.0f} rows a CPU s, {memory:.0f} MB peak")
+
+
+def more_workers(setting: Bench, rows: int) -> None:
+    for count in (1, 2):
+        backlog = setting.backlog(3 * rows, lambda n: n % 16, **SHARDED)
+        workers = [backlog.start_worker(wait=False) for _ in range(count)]
+        for worker in workers:
+            worker.wait_for_log("ready")
+        before, started = backlog.count("predictions"), time.monotonic()
+        wait_until(lambda it=backlog: it.count("predictions") >= 3 * rows, "the backlog", 900, pause=0.25)
+        rate = (3 * rows - before) / (time.monotonic() - started)
+        print(f"{count} worker(s), 16 keys in 4 shards: {rate:,.0f} rows a second by the wall clock")
+        for worker in workers:
+            worker.stop()
+
+
+def takeover(setting: Bench, _: int) -> None:
+    deployment = setting.backlog(20_000, lambda n: n % 16, **SHARDED)
+    first = deployment.start_worker()
+    second = deployment.start_worker()
+    deployment.wait_until_done()
+    answered = deployment.count("predictions")
+    first.kill()
+    started = time.monotonic()
+    deployment.send("features", *({"id": "after", "site": f"s{n}", "features": {}} for n in range(16)))
+    wait_until(lambda: deployment.count("predictions") >= answered + 16, "every key to be served")
+    seconds = time.monotonic() - started
+    assert sum(record.key() == b"after" for record in deployment.records("predictions")) == 16
+    print(f"Every key is served again {seconds:.1f} s after a kill, with a session timeout of 10 s")
+    second.stop()
+
+
+def main() -> None:
+    parts = {part.__name__: part for part in (more_events, many_keys, more_workers, takeover)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "--repeats", type=int, default=5, help="the small runs' size, in copies of Electricity"
+    )
+    parser.add_argument("--only", choices=parts)
+    arguments = parser.parse_args()
+    with bench() as setting:
+        for name in [arguments.only] if arguments.only else parts:
+            parts[name](setting, arguments.repeats * ELECTRICITY_ROWS)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,22 @@
+"""Finds the record behind a crash in a kernel, which works on many records at once."""
+
+from collections.abc import Iterable
+
+import msgspec
+
+from thalweg.workers.engine.engine import Engine, EngineCrashError
+from thalweg.workers.engine.journal import Frame
+
+
+def pinpoint(engine: Engine, earlier: Iterable[Frame], failed: Frame) -> EngineCrashError | None:
+    """Bring a restored engine up to the frame that failed, and feed it that one record by record."""
+    try:
+        for frame in earlier:
+            engine.process(frame)
+        for index, clock in enumerate(failed.records.clocks):
+            oversized = {0: failed.oversized[index]} if index in failed.oversized else {}
+            single = failed.records.slice(index, index + 1)
+            engine.process(msgspec.structs.replace(failed, now=clock, records=single, oversized=oversized))
+    except EngineCrashError as error:
+        return error
+    return None

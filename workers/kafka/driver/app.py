@@ -1,0 +1,56 @@
+"""The Faust app class that puts the other parts of the driver together."""
+
+from typing import Any
+
+import faust
+from faust.app import BootStrategy
+
+from thalweg.workers.kafka.assignment import Job
+from thalweg.workers.kafka.driver.assignor import Assignor
+from thalweg.workers.kafka.driver.consumer import Consumer, Transport
+from thalweg.workers.kafka.stage import Partition
+from thalweg.workers.kafka.stages import Stages
+
+
+class PassThrough(faust.Schema[Any, Any]):
+    """Leaves keys and values as they are."""
+
+    def loads_key(self, app: Any, message: Any, **options: Any) -> Any:
+        return message.key
+
+    def loads_value(self, app: Any, message: Any, **options: Any) -> Any:
+        return message.value
+
+
+class _WithoutProducer(BootStrategy):
+    enable_kafka_producer = False
+
+
+class App(faust.App):
+    BootStrategy = _WithoutProducer
+    consumer: Consumer
+
+    def __init__(self, group: str, stages: Stages, jobs: list[Job], **settings: Any) -> None:
+        super().__init__(group, PartitionAssignor=Assignor, **settings)
+        self.stages = stages
+        self.jobs = jobs
+        self._needs_folder = "datadir" in settings
+
+    def _new_transport(self) -> Transport:
+        return Transport(self.conf.broker_consumer, self)
+
+    async def on_first_start(self) -> None:
+        if self._needs_folder:
+            await super().on_first_start()
+
+    def on_rebalance_end(self) -> None:
+        super().on_rebalance_end()
+        self.consumer.on_recovered()
+
+    def forget_unowned(self, owned: set[Partition]) -> None:
+        """Faust drops only the entries that it recovered itself, not those that this worker wrote."""
+        for table in self.tables.values():
+            topic = table.changelog_topic.get_topic_name()
+            prefixes = tuple(b"%d/" % number for name, number in owned if name == topic)
+            for key in [key for key in table.data if not (key or b"").startswith(prefixes)]:
+                del table.data[key]
