@@ -22,6 +22,7 @@ from thalweg.models.drift.sums import (
     SQUARES,
     STEPS,
     TOTAL,
+    aligned_empty,
     new_sums,
     retile,
     untile,
@@ -52,7 +53,7 @@ class ImprovedMonitor:
         self._channels = 3 * len(scaling.column) + 1
         self._sums = new_sums(self._channels)
         marks = channels.count_marks(settings.window)
-        self._marks = np.empty((marks, len(self._sums), BASELINE_SIZE))
+        self._marks = aligned_empty(marks, len(self._sums), BASELINE_SIZE)
         self._marked_at = np.full(marks, -1, np.int64)
         self._alarmed = -1
 
@@ -138,7 +139,8 @@ class ImprovedMonitor:
         if monitor._marked_at.max() > position:
             raise StateError("the saved input detector is damaged: it has a split beyond its last row")
         used, width = monitor._marked_at >= 0, monitor._channels
-        monitor._sums = retile(arrays.take("sums", np.float64, (monitor._sums.shape[1] // LANES, width)))
+        sums = arrays.take("sums", np.float64, (monitor._sums.shape[1] // LANES, width))
+        monitor._sums[:] = retile(sums)
         marks = arrays.take("marks", np.float64, (int(used.sum()), BASELINE_SIZE // LANES, width))
         monitor._marks[used] = retile(marks)
         return monitor
@@ -201,7 +203,9 @@ def _any_settled(sums: Doubles, marks: Doubles, mark: int, width: int) -> bool:
         before = (marks[mark, tile, WHITE + lane] - LEAST_VARIANCE) * (marks[mark, tile, COUNT + lane] - 1)
         white = (sums[tile, STEPS + lane] / 2 - before) / count
         ceiling = min(2.5 * white, marks[mark, tile, SLOW + lane] / 2)
-        settled |= count >= _CALM_ROWS / 2 and LEAST_VARIANCE < variance < ceiling
+        # A pair of outliers also leaves a slow part, but a smaller one than the white.
+        upheaval = marks[mark, tile, SLOW + lane] > marks[mark, tile, WHITE + lane]
+        settled |= upheaval and count >= _CALM_ROWS / 2 and LEAST_VARIANCE < variance < ceiling
     return settled
 
 

@@ -4,6 +4,8 @@ Statistics are stored in tiles of `LANES` channels, as `array[tile, STATISTIC + 
 offsets fixed at compile time the loops over lanes vectorise, however many statistics they write.
 """
 
+import math
+
 import numpy as np
 
 from thalweg.models.compiled import kernel
@@ -23,8 +25,17 @@ def count_tiles(channels: int) -> int:
     return -(-channels // LANES)
 
 
+def aligned_empty(*shape: int) -> Doubles:
+    """An array that starts on a cache line, so that no vector of lanes straddles two."""
+    size = math.prod(shape)
+    buffer = np.empty(size + 7)
+    start = -buffer.ctypes.data // 8 % 8
+    return buffer[start : start + size].reshape(shape)
+
+
 def new_sums(channels: int) -> Doubles:
-    sums = np.zeros((count_tiles(channels), _SIZE))
+    sums = aligned_empty(count_tiles(channels), _SIZE)
+    sums[:] = 0
     sums[:, LAST : LAST + LANES] = np.nan
     return sums
 
