@@ -13,7 +13,8 @@ demo: .venv/.runtime
 	$(BIN)/thalweg demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/python -c 'from thalweg.workers.engine.kernels import prepare_kernels; prepare_kernels()'
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -109,7 +109,11 @@ class FeatureSpace:
             checked = None if column is None else self._check(name, value)
             if column is not None and checked is not None:
                 codes = self._codes[column]
-                row[column] = float(checked) if codes is None else codes.get(str(checked), len(codes))
+                if codes is None:
+                    row[column] = float(checked)
+                else:
+                    free_code = len(codes) if len(codes) < self.max_categories else math.nan
+                    row[column] = codes.get(str(checked), free_code)
         return self._pack(*row)
 
     def add(self, name: str, nominal: bool) -> int:

@@ -2,6 +2,7 @@
 
 import argparse
 import base64
+import fcntl
 import hashlib
 import os
 import shutil
@@ -28,18 +29,13 @@ def jar_folder():
     """Have Maven fetch the jars, once for each version of the pom."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "thalweg"
     folder = cache / f"kafka-{hashlib.sha256(POM.read_bytes()).hexdigest()[:12]}"
-    if not (folder / "complete").exists():
-        command = [
-            "mvn",
-            "-q",
-            "-B",
-            "-f",
-            POM,
-            "dependency:copy-dependencies",
-            f"-DoutputDirectory={folder}",
-        ]
-        subprocess.run(command, check=True)
-        (folder / "complete").touch()
+    cache.mkdir(parents=True, exist_ok=True)
+    with (cache / "kafka.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests run in several processes.
+        if not (folder / "complete").exists():
+            goal = ["dependency:copy-dependencies", f"-DoutputDirectory={folder}"]
+            subprocess.run(["mvn", "-q", "-B", "-f", POM, *goal], check=True)
+            (folder / "complete").touch()
     return folder
 
 

@@ -7,7 +7,6 @@ import uuid
 from confluent_kafka import (
     OFFSET_BEGINNING,
     Consumer,
-    ConsumerGroupTopicPartitions,
     KafkaError,
     KafkaException,
     Producer,
@@ -45,7 +44,7 @@ class Deployment:
         self._client = {"bootstrap.servers": brokers, "logger": logging.getLogger("test clients")}
         self.admin = AdminClient(self._client)
         self.workers = []
-        self._watcher = Consumer(self._client | {"group.id": "watcher"})
+        self._watcher = Consumer(self._client | {"group.id": self.name, "enable.auto.commit": False})
         self.configure()
 
     def configure(self, kafka="", session="4s", **settings):
@@ -118,11 +117,9 @@ class Deployment:
         return sum((self.ends(use) or {}).values())
 
     def committed(self, use):
-        (request,) = self.admin.list_consumer_group_offsets(
-            [ConsumerGroupTopicPartitions(self.name)]
-        ).values()
-        found = request.result().topic_partitions
-        return {item.partition: item.offset for item in found if item.topic == self.topic(use)}
+        partitions = [TopicPartition(self.topic(use), partition) for partition in self.ends(use) or ()]
+        found = self._watcher.committed(partitions, 60) if partitions else []
+        return {item.partition: item.offset for item in found if item.offset >= 0}
 
     def wait_until_done(self, inputs=("features", "labels"), **patience):
         """Wait as an operator would: until the group has no lag on the inputs."""
