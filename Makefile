@@ -28,8 +28,8 @@ kafka: .venv/.runtime
 # One at a time: make bench BENCH=latency
 bench: $(BENCH:%=bench-%)
 
-bench-trees bench-drift: bench-%: .venv-peers/.installed
-	.venv-peers/bin/python -m benchmarks.$*
+bench-trees bench-drift: bench-%: .venv/.dev .venv-peers/.installed
+	$(BIN)/python -m benchmarks.$* --capymoa-python .venv-peers/bin/python
 
 bench-%: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.$*
@@ -58,5 +58,4 @@ $(BIN)/pip:
 .venv-peers/.installed: benchmarks/peers/requirements.lock
 	$(PYTHON) -m venv .venv-peers
 	.venv-peers/bin/pip install --quiet --requirement $<
-	.venv-peers/bin/pip install --quiet --no-deps --editable .
 	touch $@
