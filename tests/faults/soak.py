@@ -1,6 +1,7 @@
 """`make soak`: every kind of fault, in a seeded order, over millions of events."""
 
 import argparse
+import logging
 import random
 import shutil
 import tempfile
@@ -19,6 +20,7 @@ def main():
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--rate", type=int, default=2000, help="rows a second")
     arguments = parser.parse_args()
+    logging.disable(logging.ERROR)  # the clients' complaints while the broker is down
     prepare_kernels()
     folder = Path(tempfile.mkdtemp(prefix="thalweg-soak-"))
     print(f"Logs are in {folder}, and stay there if the run fails.")

@@ -76,7 +76,7 @@ def journal():
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    monkeypatch.setattr(snapshots, "CHUNK_BYTES", 8000)
+    monkeypatch.setattr(snapshots, "CHUNK_BYTES", 1500)
 
 
 def work(brokers, journal, first_held=0):

@@ -12,6 +12,7 @@ from thalweg.models.drift.errors import ErrorDetector
 from thalweg.schemas.config import DriftKind, EngineSettings
 from thalweg.schemas.events import DriftedFeature, DriftEvent
 from thalweg.workers.engine.partitions import InputPartitions
+from thalweg.workers.engine.recent_origins import RecentOrigins
 from thalweg.workers.engine.rows import Origin
 
 # An event must fit in one Kafka record.
@@ -21,9 +22,9 @@ _MAX_FEATURES_NAMED = 250
 class SavedWatch(msgspec.Struct):
     kind: DriftKind = "off"
     inputs: bytes | None = None
-    input_origins: list[Origin] = []
+    input_origins: RecentOrigins = msgspec.field(default_factory=RecentOrigins)
     errors: bytes | None = None
-    error_origins: list[Origin] = []
+    error_origins: RecentOrigins = msgspec.field(default_factory=RecentOrigins)
 
 
 class DriftWatch:
@@ -43,11 +44,11 @@ class DriftWatch:
     def configure(self, settings: EngineSettings) -> None:
         """Start a detector afresh where its setting has changed."""
         if settings.drift != self._kind:
-            self._kind, self.inputs, self._input_origins = settings.drift, None, []
+            self._kind, self.inputs, self._input_origins = settings.drift, None, RecentOrigins()
             if settings.drift != "off":
                 self.inputs = InputDetector(DetectorSettings(encoder=settings.drift, seed=settings.seed))
         if not settings.performance_drift or settings.drift == "off" or settings.model == "none":
-            self.errors, self._error_origins = None, []
+            self.errors, self._error_origins = None, RecentOrigins()
         elif self.errors is None:
             self.errors = ErrorDetector()
 
@@ -56,8 +57,7 @@ class DriftWatch:
     ) -> Iterator[tuple[int, DriftEvent]]:
         assert self.inputs is not None
         alarms = self.inputs.update(rows)
-        recent, seen = self._input_origins, self.inputs.rows_seen
-        recent += origins
+        recent, seen = self._input_origins.unpack() + origins if alarms else [], self.inputs.rows_seen
         for alarm in alarms:
             features = [
                 DriftedFeature(
@@ -71,15 +71,14 @@ class DriftWatch:
             onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
             details = {"features": features, "localised": alarm.localised, "severity": alarm.severity}
             yield alarm.detected_at - seen + len(origins), self._event("input", onset, detection, details)
-        del recent[: -self.inputs.look_back]
+        self._input_origins.extend(origins, self.inputs.look_back)
 
     def see_errors(
         self, errors: NDArray[np.uint8], origins: list[Origin]
     ) -> Iterator[tuple[int, DriftEvent]]:
         assert self.errors is not None
         alarms = self.errors.update(errors)
-        recent, seen = self._error_origins, self.errors.rows_seen
-        recent += origins
+        recent, seen = self._error_origins.unpack() + origins if alarms else [], self.errors.rows_seen
         for alarm in alarms:
             onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
             details = {
@@ -93,7 +92,7 @@ class DriftWatch:
                 alarm.detected_at - seen + len(origins),
                 self._event("performance", onset, detection, details),
             )
-        del recent[: -self.errors.look_back]
+        self._error_origins.extend(origins, self.errors.look_back)
 
     def save(self) -> SavedWatch:
         inputs = None if self.inputs is None else self.inputs.to_bytes()

@@ -2,6 +2,7 @@
 
 Keys are SHARD/chunk/OFFSET/DIGEST and SHARD/manifest/OFFSET, where OFFSET is the journal offset to go
 on from. The manifest names the chunks of an index, and the index names the chunks of each part.
+Parts are compressed before they are cut, because the table keeps several snapshots in memory.
 """
 
 import hashlib
@@ -10,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import msgspec
+from cramjam import zstd
 
 from thalweg.models.state import StateError, pack_state, unpack_state
 from thalweg.workers.engine.aging_map import Parts
@@ -75,7 +77,8 @@ class ShardSnapshots:
         """Parts that have not changed keep the chunks that they have in `previous`."""
         chunks: dict[bytes, bytes] = {}
 
-        def add(data: bytes) -> list[bytes]:
+        def add(part: bytes) -> list[bytes]:
+            data = bytes(zstd.compress(part, level=1))
             pieces = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
             keys = [b"%schunk/%d/%s" % (self._prefix, offset, _digest(piece)) for piece in pieces]
             chunks.update(zip(keys, pieces, strict=True))
@@ -111,7 +114,7 @@ class ShardSnapshots:
                 raise StateError(f"its chunk {key.decode()} is missing")
             if not key.endswith(_digest(self._table[key])):
                 raise StateError(f"its chunk {key.decode()} does not match its checksum")
-        return b"".join(self._table[key] for key in keys)
+        return bytes(zstd.decompress(b"".join(self._table[key] for key in keys)))
 
 
 def _snapshot(key: bytes, manifest: _Manifest, index: Index) -> Snapshot:

@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.trees.layout import Floats
 from thalweg.models.vocabulary import FeatureSpace, FeatureType, InputError, as_text, stack_rows
 
 _NUMBER_KINDS = "fiu"
@@ -25,7 +24,9 @@ def encode_row(space: FeatureSpace, row: Any, grow: bool) -> bytes:
     return space.peek(features)
 
 
-def encode_table(space: FeatureSpace, declared: Mapping[str, FeatureType], table: Any, grow: bool) -> Floats:
+def encode_table(
+    space: FeatureSpace, declared: Mapping[str, FeatureType], table: Any, grow: bool
+) -> NDArray[np.float64]:
     """Encode a data frame, a two-dimensional array or a sequence of rows."""
     if hasattr(table, "columns"):
         names = _names(table.columns)
@@ -112,7 +113,7 @@ def _takes_numbers(space: FeatureSpace, declared: Mapping[str, FeatureType], nam
     return not any(name in nominal or declared.get(name) == "categorical" for name in names)
 
 
-def _encode_each(space: FeatureSpace, rows: Iterable[Any], grow: bool) -> Floats:
+def _encode_each(space: FeatureSpace, rows: Iterable[Any], grow: bool) -> NDArray[np.float64]:
     encoded: list[bytes] = []
     try:
         for row in rows:
@@ -122,7 +123,9 @@ def _encode_each(space: FeatureSpace, rows: Iterable[Any], grow: bool) -> Floats
     return stack_rows(encoded, len(space.names))
 
 
-def _encode_numbers(space: FeatureSpace, names: list[str], matrix: NDArray[Any], grow: bool) -> Floats:
+def _encode_numbers(
+    space: FeatureSpace, names: list[str], matrix: NDArray[Any], grow: bool
+) -> NDArray[np.float64]:
     matrix = np.asarray(matrix, np.float64)
     if grow and len(matrix) and not set(names) <= set(space.names):
         # The rows in which some feature first has a value settle the order of the new columns.
