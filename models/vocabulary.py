@@ -31,7 +31,7 @@ class InputError(ValueError):
 def as_text(value: object) -> str | None:
     """Spell a label, category or key: 1, 1.0 and "1" are "1", False is "false"; None if missing."""
     if isinstance(value, str):
-        return str(value)
+        return _checked_text(value)
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
     if isinstance(value, Integral):
@@ -41,7 +41,7 @@ def as_text(value: object) -> str | None:
         if math.isnan(number):
             return None
         return str(int(number)) if number.is_integer() else repr(number)
-    if value is None:
+    if _is_null(value):
         return None
     raise InputError("wrong_type", f"expected text, a number or a boolean, got {_describe(value)}")
 
@@ -199,7 +199,7 @@ class FeatureSpace:
         column = self._columns.get(name)
         if column is not None:
             nominal = self.nominal[column]
-        elif len(name) > MAX_NAME_LENGTH:
+        elif len(_checked_text(name)) > MAX_NAME_LENGTH:
             raise InputError(
                 "too_long", f"feature name {_describe(name)} passes {MAX_NAME_LENGTH} characters"
             )
@@ -239,8 +239,23 @@ class FeatureSpace:
 _PLAIN_NUMBERS = frozenset((float, int))
 
 
+def _is_null(value: object) -> bool:
+    """pandas' markers are known by name, so that it need not be imported."""
+    return value is None or type(value).__name__ in ("NAType", "NaTType")
+
+
+def _checked_text(text: str) -> str:
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise InputError(
+            "wrong_type", f"{_describe(text)} is not valid Unicode, and could not be saved"
+        ) from None
+    return str(text)
+
+
 def _as_number(value: object) -> float | None:
-    if value is None:
+    if _is_null(value):
         return None
     if isinstance(value, bool) or not isinstance(value, Real):
         raise InputError("wrong_type", f"expected a number, got {_describe(value)}")
@@ -256,7 +271,7 @@ def _as_category(value: object) -> str | None:
     if text is None or len(text) <= _MAX_CATEGORY_LENGTH:
         return text
     # Long text stays distinct without being kept whole.
-    digest = hashlib.blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+    digest = hashlib.blake2b(text.encode(), digest_size=8).hexdigest()
     return f"{text[: _MAX_CATEGORY_LENGTH - len(digest) - 1]}…{digest}"
 
 

@@ -24,6 +24,7 @@ class Header(msgspec.Struct, tag=True):
     version: str  # of Thalweg, since only that one is sure to reproduce the outputs
     shards: int
     quarantine: list[str]
+    done: dict[str, int]  # by "topic:partition", an input offset before which every shard has its records
 
 
 class ShardStart(msgspec.Struct, tag=True):

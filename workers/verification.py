@@ -54,18 +54,20 @@ class Digests:
 
 @dataclass
 class Verdict:
-    """Counts of outputs. Those that were not yet due when the recording was made are never `missing`."""
+    """Counts of outputs. One that was not yet due at the time of recording is not `missing`."""
 
     matched: int
     repeats: int
     missing: int
     different: int
     unexpected: int
+    not_yet_published: int
     examples: list[str]
 
     @property
     def passed(self) -> bool:
-        return not (self.missing or self.different or self.unexpected)
+        compared_nothing = self.not_yet_published and not self.matched
+        return not (self.missing or self.different or self.unexpected or compared_nothing)
 
 
 def compare(due: Digests, not_yet_due: Digests, published: bytes, covered: Mapping[str, range]) -> Verdict:
@@ -97,6 +99,7 @@ def compare(due: Digests, not_yet_due: Digests, published: bytes, covered: Mappi
         missing=len(missing),
         different=len(different),
         unexpected=len(unexpected),
+        not_yet_published=int(np.count_nonzero(copies[len(due) :] == 0)),
         examples=examples("missing", missing)
         + examples("different", different)
         + [f"unexpected: {name}" for name in unexpected[:_EXAMPLES]],

@@ -47,7 +47,9 @@ class _ShardReplay:
         engine = self.engine or self.begin(frame.settings)
         if frame.settings is not None:
             frame.settings = self._settings(frame.settings)
-        if not self._same_kind:
+        if frame.warm_start is not None and not self._same_kind:
+            if frame.warm_start.index == 0:
+                warn(f"{self._variant.title}: the warm start is of another model, so this one starts empty")
             frame.warm_start = None
         return engine.process(frame)
 
@@ -91,6 +93,7 @@ class RecordingReplay:
         self._variant = variant
         self._verifying = verifying
         self._due, self._not_yet_due = Digests(), Digests()
+        self._done: dict[str, int] = {}
         self._published: list[bytes] = []
         self._spans: list[tuple[dict[str, int], dict[str, int]]] = []
 
@@ -114,7 +117,7 @@ class RecordingReplay:
         covered = {
             tag: range(
                 max(before.get(tag, 0) for before, _ in self._spans),
-                min(after.get(tag, 0) for _, after in self._spans),
+                max(self._done.get(tag, 0), min(after.get(tag, 0) for _, after in self._spans)),
             )
             for _, seen in self._spans
             for tag in seen
@@ -149,3 +152,6 @@ class RecordingReplay:
             self.last_engine = shard.engine or shard.begin(None)
             results.add_engine(self.last_engine, shard.rows_before, shard.scores_before)
             self._spans.append((shard.offsets_before, shard.offsets()))
+            # Of a topic that was recreated, only the last life is the one that the offsets speak of.
+            latest = {f"{item.topic}:{item.partition}": item.tag for item in self.last_engine.partitions.all}
+            self._done |= {tag: self.header.done.get(name, 0) for name, tag in latest.items()}

@@ -45,11 +45,13 @@ def replay_table(table: Table, engine: Engine, label_delay: int, out: Path | Non
     framer = Framer(engine.settings, _SOURCES)
     rows_before = engine.counters.rows
     first_row = engine.partitions.find(_SOURCES[0]).next_offset
+    # A state that was saved from a recording remembers ids of its own, which may be row numbers too.
+    prefix = "table-" if any(item.topic_id for item in engine.partitions.all) else ""
     with progress("Replaying") as show:
         show(0, "loading kernels; the first run compiles them")
         prepare_kernels()
         with Results(out) as results:
-            events = row_events(table, engine.settings, results.add_bad_row, label_delay, first_row=first_row)
+            events = row_events(table, engine.settings, results.add_bad_row, label_delay, prefix, first_row)
             for records in _batches(events):
                 for _, frame in framer.frames(records, now=0):
                     results.add_outputs(engine.process(frame))

@@ -32,6 +32,10 @@ def print_summary(result: dict[str, Any]) -> None:
             for name in ("matched", "repeats", "missing", "different", "unexpected")
         )
         say(f"Verification {'passed' if verdict['passed'] else 'FAILED'}: {', '.join(counts)}")
+        if verdict["not_yet_published"]:
+            say(
+                f"  {verdict['not_yet_published']:,} outputs were not yet published, and so were not compared"
+            )
         for example in verdict["examples"]:
             say(f"  {example}")
 

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.feed import BAD_VALUES, FEATURES, LABELS, Feed
-from thalweg.workers.engine.engine import EngineCrashError
+from thalweg.workers.engine.engine import Engine, EngineCrashError
 from thalweg.workers.engine.key_model import KeyModel
 from thalweg.workers.kafka.clients import MAX_MESSAGE_BYTES
 
@@ -121,6 +121,14 @@ def test_a_crash_names_the_record_and_quarantine_gets_past_it(monkeypatch):
     feed.features("poison")
     feed.features("fine")
     assert ([letter.reason for letter in feed.dead_letters], len(feed.predictions)) == (["quarantined"], 1)
+
+
+def test_quarantine_also_stops_a_row_that_is_already_waiting():
+    feed = Feed(default_label="x", label_wait="1s")
+    feed.features("poison")
+    feed.engine = Engine.restore(feed.engine.save(everything=True), ["p.features:0:0"])
+    feed.wait(1)
+    assert (feed.engine.pending, feed.counters.labels_learned) == (0, 0)
 
 
 JSON = st.recursive(

@@ -16,6 +16,7 @@ from tests.support.processes import thalweg, wait_until
 
 SESSION_SECONDS = 3
 SHARDS = 4
+COMMANDS = ["checkpoint", "freeze", "resume", "rollback", "delete-checkpoint"]
 
 
 class Harness:
@@ -27,6 +28,8 @@ class Harness:
             shards=SHARDS,
             partitions=3,
             snapshot_interval="500ms",
+            label_wait="5s",
+            default_label="low",
         )
         self.injected = []
         self.deepest_backlog = 0
@@ -53,6 +56,9 @@ class Harness:
         if not self._serving:
             self._start_worker()
         self._pause(0.5, 2.5)
+        self.deployment.send(
+            "control", {"command": COMMANDS[len(self.injected) % len(COMMANDS)], "name": "c"}
+        )
         self.faults[name]()
         self.injected.append(name)
         self.deployment.send("labels", b"{bad")
@@ -65,7 +71,8 @@ class Harness:
         deployment, rows = self.deployment, self._stream.finish()
         if not self._serving:
             self._start_worker()
-        deployment.wait_until_done(seconds=900)
+        deployment.wait_until_done(("features", "labels", "control"), seconds=900)
+        wait_until(lambda: deployment.run("model", "show")["pending"] == 0, "the last waits to end", pause=1)
         for worker in self._serving:
             worker.stop()
 
@@ -90,17 +97,21 @@ class Harness:
         assert replay.returncode == 0, replay.stdout[-2000:] + replay.stderr
         replayed, live = json.loads(replay.stdout), deployment.run("model", "show")
         assert replayed["verification"]["matched"] == len(outputs)
-        assert (live["counters"]["rows"], live["labels_learned"], live["pending"]) == (rows, rows, 0)
-        assert (live["accuracy"], live["counters"]["drifts"]) == (
+        counters = live["counters"]
+        assert counters["rows"] == counters["labels_learned"] + counters["labels_while_frozen"] == rows
+        unjoined = counters["labels_late"] + counters["labels_unmatched"]
+        assert counters["rows_defaulted"] == rows - self._stream.sender.labels + unjoined
+        assert (live["accuracy"], counters["drifts"]) == (
             replayed["accuracy"],
             len(replayed["drifts"]),
         )
         return {
             "faults": len(self.injected),
-            "events": 2 * rows + self._bad_records,
+            "events": rows + self._stream.sender.labels + self._bad_records + len(self.injected),
             "outputs": len(outputs),
             "identical repeats": copies - len(outputs),
-            "records journaled twice": live["counters"]["records_redelivered"],
+            "records journaled twice": counters["records_redelivered"],
+            "labels outside their wait": unjoined,
             "deepest backlog in rows": self.deepest_backlog,
         }
 

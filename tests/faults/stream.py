@@ -11,6 +11,7 @@ from thalweg.cli.row_events import RowEvent
 from thalweg.schemas import load_config
 
 LABEL_DELAY = 100
+SHARE_UNLABELLED = 0.02
 ROWS_PER_CONCEPT = 20_000
 
 
@@ -64,6 +65,8 @@ class Stream(threading.Thread):
         label = "high" if features["a"] > self._threshold or features["c"] == "x" else "low"
         head, key = {"id": number, "site": f"s{generator.randrange(16)}"}, b"%d" % number
         self.sender.send(RowEvent(number, None, key, json.dumps(head | {"features": features}).encode()))
+        if generator.random() < SHARE_UNLABELLED:
+            return
         self._labels.append(RowEvent(number, label, key, json.dumps(head | {"label": label}).encode()))
         if len(self._labels) > LABEL_DELAY:
             self.sender.send(self._labels.popleft())

@@ -90,6 +90,16 @@ def test_a_saved_replay(samples, tmp_path):
     assert result["accuracy"] > 0.9
 
 
+def test_a_table_continues_a_recording_although_their_ids_overlap(samples, tmp_path):
+    write_table(tmp_path / "more.csv", 0, 50)
+    table = (tmp_path / "more.csv").read_text().replace("north", "south")
+    (tmp_path / "more.csv").write_text(table)
+    thalweg_json("replay", samples / "whole.recording", "--save-state", tmp_path / "state")
+    assert (
+        thalweg_json("replay", tmp_path / "more.csv", "--load-state", tmp_path / "state")["labelled"] == 500
+    )
+
+
 def test_models_saved_from_python(samples):
     tree = PlasticA.from_bytes((samples / "plastic-a.model").read_bytes())
     assert [tree.predict_one({"a": a, "b": "x"}) for a in (0.1, 0.9)] == ["low", "high"]

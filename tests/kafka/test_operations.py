@@ -51,6 +51,27 @@ def test_a_recording_reproduces_the_outputs_and_answers_what_if(deployment, tmp_
     assert "1 repeats, 2 missing, 1 different, 1 unexpected" in failed.stdout
 
 
+def test_verification_sees_a_stray_output_beside_an_empty_shard_and_needs_no_committed_offsets(
+    deployment, tmp_path
+):
+    deployment.configure(key_field="site", shards=2)
+    worker = deployment.start_worker()
+    deployment.send("features", *({"id": n // 2, "site": "only", "features": {}} for n in range(4)))
+    deployment.wait_until_done()
+    worker.stop()
+    first = deployment.events("predictions")[0]
+    deployment.send("predictions", first | {"event_id": first["event_id"][:-1] + "1"})
+    deployment.truncate("predictions", 1)
+
+    def verify():
+        deployment.run("record", "--out", tmp_path / "recording")
+        return thalweg("replay", tmp_path / "recording", "--verify").stdout
+
+    assert "1 missing, 0 different, 1 unexpected" in verify()
+    deployment.admin.delete_consumer_groups([deployment.name])[deployment.name].result()
+    assert "FAILED: 1 matched, 0 repeats, 1 missing" in verify()
+
+
 def test_a_recording_starts_from_a_snapshot_once_the_journal_has_lost_its_beginning(deployment, tmp_path):
     deployment.start_worker()
     send_rows(deployment, "before")

@@ -237,6 +237,11 @@ class Engine:
             raise
 
     def _learn(self, row: Row, label: str) -> None:
+        if self._quarantine:
+            # A row that was quarantined while it waited is not learned.
+            source = self.partitions.all[row.origin.source]
+            if (source.topic, source.partition, row.origin.offset) in self._quarantine:
+                return
         self.models[row.key].learn(row, label)
 
     def _check_class(self, model: KeyModel, label: str) -> None:

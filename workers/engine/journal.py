@@ -11,12 +11,16 @@ _PREFIX = _MAGIC + bytes([FORMAT])
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
-    """An input partition. The topic's id tells a recreated topic from its namesake."""
+    """An input partition. The topic's id tells a recreated topic from its namesake.
+
+    The journal's id keeps apart the event ids of two pipelines that read the same topic.
+    """
 
     role: str
     topic: str
     topic_id: str
     partition: int
+    journal_id: str = ""
 
 
 class Identity(msgspec.Struct, frozen=True):

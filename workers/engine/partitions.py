@@ -29,7 +29,8 @@ class InputPartitions:
     def find(self, source: Source) -> InputPartition:
         name = (source.topic, source.topic_id, source.partition)
         if name not in self._known:
-            tag = hashlib.blake2b("/".join(map(str, name)).encode(), digest_size=8).hexdigest()
+            unique = "/".join(map(str, (*name, source.journal_id)))
+            tag = hashlib.blake2b(unique.encode(), digest_size=8).hexdigest()
             self._known[name] = InputPartition(len(self.all), *name, tag)
             self.all.append(self._known[name])
         return self._known[name]

@@ -44,10 +44,12 @@ class Sequencer(Stage):
         await asyncio.to_thread(self._cluster.check_identity, self._pipeline)
         facts = await asyncio.to_thread(self._cluster.describe, [*self.topics, self._journal])
         self._partitions = sorted(partitions, key=lambda item: (self.topics.index(item[0]), item[1]))
+        journal_id = facts[self._journal].id
         sources = [
-            Source(self._roles[topic], topic, facts[topic].id, number) for topic, number in self._partitions
+            Source(self._roles[topic], topic, facts[topic].id, number, journal_id)
+            for topic, number in self._partitions
         ]
-        self._offsets = InputOffsets(self._journal, facts[self._journal].id, sources, membership)
+        self._offsets = InputOffsets(self._journal, journal_id, sources, membership)
         positions = await self._offsets.load()
         self._merger = Merger(positions)
         self._framer = Framer(self._settings, sources)

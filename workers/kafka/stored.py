@@ -7,7 +7,7 @@ from thalweg.models.state import StateError
 from thalweg.schemas.config import Config
 from thalweg.workers import recording
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.kafka.cluster import Cluster, output_topics
+from thalweg.workers.kafka.cluster import Cluster, input_roles, output_topics
 from thalweg.workers.kafka.errors import SetupError, WorkerError
 from thalweg.workers.kafka.reading import TopicReader
 from thalweg.workers.kafka.snapshots import ShardSnapshots
@@ -28,7 +28,7 @@ class StoredPipeline:
     def engine(self, shard: int) -> Engine:
         """Return a shard as of its newest valid snapshot."""
         with TopicReader(self._config.kafka) as reader:
-            snapshots = ShardSnapshots(reader.table(self._topics.snapshots, shard), shard)
+            snapshots = self._snapshots(reader, shard)
         problem = "it has no snapshot yet; a worker takes the first within seconds of its start"
         for offset in snapshots.offsets():
             try:
@@ -39,13 +39,21 @@ class StoredPipeline:
 
     def recording_entries(self) -> Iterator[recording.Entry]:
         """Yield as much of the journal as can be replayed, up to its present end."""
-        yield recording.Header(
-            self._name, version("thalweg"), self._settings.shards, self._settings.quarantine
-        )
-        journal = self._topics.journal
+        journal, shards = self._topics.journal, self._settings.shards
+        inputs = self._cluster.describe(list(input_roles(self._config, self._name)))
         with TopicReader(self._config.kafka) as reader:
-            for shard in range(self._settings.shards):
-                published_before, held = reader.committed(journal, shard), reader.held(journal, shard)
+            done = {
+                f"{topic}:{partition}": reader.committed(topic, partition)
+                for topic, facts in inputs.items()
+                for partition in range(facts.partitions)
+            }
+            yield recording.Header(self._name, version("thalweg"), shards, self._settings.quarantine, done)
+            for shard in range(shards):
+                # Kafka forgets the offsets of a group that has been idle, but a snapshot says as much.
+                published_before = reader.committed(journal, shard) or max(
+                    self._snapshots(reader, shard).offsets(), default=0
+                )
+                held = reader.held(journal, shard)
                 start, parts = (0, {}) if held.start == 0 else self._oldest_start(reader, shard, held)
                 yield recording.ShardStart(shard, start, published_before)
                 yield from (recording.Part(name, data) for name, data in parts.items())
@@ -65,8 +73,11 @@ class StoredPipeline:
                             digests = Digests()
         yield digests.to_bytes()
 
+    def _snapshots(self, reader: TopicReader, shard: int) -> ShardSnapshots:
+        return ShardSnapshots(reader.table(self._topics.snapshots, shard), shard)
+
     def _oldest_start(self, reader: TopicReader, shard: int, held: range) -> tuple[int, dict[str, bytes]]:
-        snapshots = ShardSnapshots(reader.table(self._topics.snapshots, shard), shard)
+        snapshots = self._snapshots(reader, shard)
         for offset in reversed(snapshots.offsets()):
             if offset >= held.start:
                 try:
