@@ -11,6 +11,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from tests.support.apache_kafka import ApacheKafka
 from tests.support.data import DATA
 from tests.support.deployment import Deployment
@@ -50,13 +52,22 @@ class Bench(ExitStack):
     def send(
         self, to: Deployment, rows: int, site: Callable[[int], int] | None = None, prefix: str = "r"
     ) -> None:
-        """Send Electricity over and over under fresh ids, with a column `site` if there is a rule for it."""
-        header, *lines = electricity()
-        file = self.folder / "rows.csv"
-        with file.open("w") as text:
-            text.write(f"{'site,' if site else ''}{header}\n")
-            text.writelines(f"{f's{site(n)},' if site else ''}{lines[n % len(lines)]}\n" for n in range(rows))
-        assert to.produce(file, "--id-prefix", prefix)["rows"] == rows
+        """Send Electricity over and over under fresh ids, each label right after its features."""
+        header, *lines = (line.split(",") for line in electricity())
+        table = [(dict(zip(header, map(float, cells), strict=False)), label) for *cells, label in lines]
+        for use in ("features", "labels"):
+            if to.ends(use) is None:
+                to.create(use)
+        producer, encode = to.producer(**{"queue.buffering.max.messages": 0}), msgspec.json.encode
+        features_topic, labels_topic = to.topic("features"), to.topic("labels")
+        for n in range(rows):
+            features, label = table[n % len(table)]
+            head = {"id": f"{prefix}{n}"} | ({"site": f"s{site(n)}"} if site else {})
+            producer.produce(features_topic, encode(head | {"features": features}), head["id"])
+            producer.produce(labels_topic, encode(head | {"label": label}), head["id"])
+            if n % 10_000 == 0:
+                producer.poll(0)
+        assert producer.flush(300) == 0
 
 
 @contextmanager

@@ -6,6 +6,7 @@ stop, is subtracted.
 """
 
 import argparse
+import os
 import subprocess
 import sys
 from functools import partial
@@ -13,6 +14,8 @@ from functools import partial
 from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, PEERS, Bench, bench, cpu_seconds_at_exit, finish
 from tests.support.data import ROOT
 from tests.support.deployment import Deployment
+
+QUIET = os.environ | {"PYTHONWARNINGS": "ignore"}
 
 
 def run_thalweg(_: Bench, backlog: Deployment, rows: int) -> float:
@@ -23,7 +26,7 @@ def run_peer(python: str, script: str, setting: Bench, backlog: Deployment, rows
     own = setting.deployment()
     own.create("predictions")
     command = [python, PEERS / script, setting.brokers, backlog.name, own.name, str(rows)]
-    process = subprocess.Popen(command, cwd=setting.folder, stdout=subprocess.PIPE)
+    process = subprocess.Popen(command, cwd=setting.folder, stdout=subprocess.PIPE, env=QUIET)
     seconds = cpu_seconds_at_exit(process)
     assert int(process.stdout.read().split()[-1]) == own.count("predictions") == rows
     return seconds

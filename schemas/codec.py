@@ -42,7 +42,7 @@ class EventDecoder(Generic[Event]):
         if not value:
             raise EventError("empty", "the record is a tombstone" if value is None else "the value is empty")
         # The parser's own limit depends on the depth of the caller's stack, so replay could disagree.
-        if len(value) > MAX_DEPTH and value.count(b"[") + value.count(b"{") > MAX_DEPTH:
+        if len(value) > 2 * MAX_DEPTH and value.count(b"[") + value.count(b"{") > MAX_DEPTH:
             _check_depth(value)
         try:
             event: Event = self._decode(value)

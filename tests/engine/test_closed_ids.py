@@ -16,7 +16,7 @@ def test_it_behaves_like_a_list_of_the_latest_entries(monkeypatch):
         )
         ids.add(name, *entry)
         reference.append((name, entry))
-        while len(ids) > (300 if now < 4000 else 5):
+        while ids.count > (300 if now < 4000 else 5):
             assert ids.forget_oldest() == reference.popleft()[1][0]
         if now % 37 == 0:
             parts = {}

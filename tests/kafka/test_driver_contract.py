@@ -23,6 +23,7 @@ from thalweg.workers.kafka.app import build_app
 from thalweg.workers.kafka.cluster import Cluster
 from thalweg.workers.kafka.driver import records
 from thalweg.workers.kafka.driver.consumer import _FETCH_WAIT_MS
+from thalweg.workers.kafka.driver.generation import fetch_briefly
 from thalweg.workers.kafka.health import Health
 
 OVERRIDES = [
@@ -33,10 +34,8 @@ OVERRIDES = [
     (stock.Consumer, "_to_message", "getmany"),
     (faust.App, "_new_transport", "transport"),
     (PartitionRecords, "_consumer_record", "_unpack_records"),
-    (PartitionRecords, "_unpack_records", "__init__"),
-    (PartitionRecords, "_records", "_unpack_records"),
+    (PartitionRecords, "next_fetch_offset", "_unpack_records"),
     (_DefaultRecordBatchPy, "_buffer", "_read_msg"),
-    (PartitionRecords, "_records_iterator", "__next__"),
 ]
 
 
@@ -83,14 +82,15 @@ def test_aiokafka_shows_its_progress_and_can_be_made_to_report_lost_offsets(depl
     deployment.create("features")
     deployment.send("features", b"a", b"b")
     partition = TopicPartition(deployment.topic("features"), 0)
+    records.install()
 
     async def check():
         settings = {"group_id": deployment.name, "auto_offset_reset": "earliest", "enable_auto_commit": False}
         async with AIOKafkaConsumer(
             partition.topic, bootstrap_servers=deployment.brokers, **settings
         ) as consumer:
-            with consumer._subscription.fetch_context():
-                fetched = await consumer._fetcher.fetched_records({partition}, 30)
+            while not (fetched := await fetch_briefly(consumer, {partition})):
+                pass
             assert [record.value for record in fetched[partition]] == [b"a", b"b"]
             state = consumer._subscription.subscription.assignment.state_value(tuple(partition))
             assert (state.position, state.lso) == (2, 2)
@@ -124,8 +124,10 @@ def test_a_header_name_that_is_not_utf8_loses_and_repeats_no_record(compression)
         data += base.to_bytes(8) + bytes(builder.build())[8:]
     records.install()
     batches = fetcher.MemoryRecords(data)
-    unpacked = fetcher.PartitionRecords(("t", 0), batches, [], 0, None, None, True, READ_COMMITTED)
-    assert [(record.offset, record.value) for record in unpacked] == [(n, b"%d" % n * 99) for n in range(9)]
+    unpacked = fetcher.PartitionRecords(("t", 0), batches, [], 1, None, None, True, READ_COMMITTED)
+    assert [(record.offset, record.value) for batch in unpacked for record in batch] == [
+        (n, b"%d" % n * 99) for n in range(1, 9)
+    ]
 
 
 def test_workers_stay_in_the_group_past_the_poll_interval_even_when_standing_by(deployment, monkeypatch):

@@ -34,11 +34,9 @@ class ClosedIds:
 
     def __init__(self) -> None:
         self._base = self._first = self._end = self._saved_end = 0
+        self.count = 0
         self._entries = array("q")
         self._link()
-
-    def __len__(self) -> int:
-        return self._end - self._first
 
     def add(self, name: str, now: int, arrived: int, missed: bool) -> None:
         """Note that the row which came at `arrived` has been labelled, or has `missed` its label."""
@@ -49,7 +47,8 @@ class ClosedIds:
         self._older.append(self._newest[bucket])
         self._newest[bucket] = self._end
         self._end += 1
-        if self._end - self._first > self._mask:
+        self.count += 1
+        if self.count > self._mask:
             self._link()
 
     def find(self, name: str) -> tuple[int, int, bool] | None:
@@ -71,6 +70,7 @@ class ClosedIds:
         """Return when the forgotten id was closed."""
         closed_at = self._entries[(self._first - self._base) * _FIELDS + _CLOSED_AT]
         self._first += 1
+        self.count -= 1
         if self._first - self._base == _SEGMENT_IDS:
             del self._entries[: _SEGMENT_IDS * _FIELDS], self._older[:_SEGMENT_IDS]
             self._base = self._first
@@ -91,6 +91,7 @@ class ClosedIds:
     def restore(self, saved: SavedIds, parts: Mapping[str, bytes]) -> None:
         """Fill an empty log."""
         self._base, self._first, self._end, self._saved_end = saved.base, saved.first, saved.end, saved.end
+        self.count = saved.end - saved.first
         for start in range(saved.base, saved.end, _SEGMENT_IDS):
             _, arrays = unpack_state(parts[f"closed/{start}"], "id segment", _FORMAT, type(None))
             size = min(_SEGMENT_IDS, saved.end - start) * _FIELDS
@@ -99,7 +100,7 @@ class ClosedIds:
 
     def _link(self) -> None:
         """Build the chains anew, with more buckets than entries."""
-        self._mask = 2 ** (len(self) + 16).bit_length() - 1
+        self._mask = 2 ** (self.count + 16).bit_length() - 1
         buckets = np.frombuffer(self._entries, np.int64)[_BUCKET_BITS::_FIELDS] & self._mask
         order = np.argsort(buckets, kind="stable")
         same_as_next = buckets[order[:-1]] == buckets[order[1:]]

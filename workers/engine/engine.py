@@ -73,6 +73,7 @@ class Engine:
         self.model_set = ModelSet(self._shared)
         self.models = self.model_set.by_key
         self._join = Join(settings, counters, self._learn)
+        self._keyed = settings.key_field is not None
         self._reader = InputReader(settings.key_field)
         self._quarantine = {(t, int(p), int(o)) for t, p, o in (name.split(":") for name in quarantine)}
         self._outputs = Outputs()
@@ -178,7 +179,7 @@ class Engine:
     ) -> None:
         event = self._reader.decode_features(value)
         row_id = id_text(event.id)
-        key = self._reader.model_key(event, event.features, kafka_key)
+        key = self._reader.model_key(event, event.features, kafka_key) if self._keyed else None
         known = self.models.get(key)
         model = known or self.model_set.new_model(key)
         label = None
@@ -212,7 +213,7 @@ class Engine:
     ) -> None:
         event = self._reader.decode_label(value)
         row_id = id_text(event.id)
-        key = self._reader.model_key(event, None, kafka_key)
+        key = self._reader.model_key(event, None, kafka_key) if self._keyed else None
         label = label_text(event.label)
         model = self.models.get(key)
         if model is not None and label not in model.classes:

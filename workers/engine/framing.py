@@ -4,7 +4,8 @@ import zlib
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, repeat
+from operator import add, length_hint
 
 from thalweg.schemas.config import EngineSettings
 from thalweg.workers.engine.inputs import InputReader
@@ -36,9 +37,10 @@ class Framer:
     def frames(self, records: Records, now: int) -> Iterator[tuple[int, Frame]]:
         """Yield each frame with its shard. `now` is the clock after the last record."""
         for shard, routed in self._route(records).items():
-            sizes = [len(k or b"") + len(v or b"") for k, v in zip(routed.keys, routed.values, strict=True)]
+            # length_hint is len, but 0 for None.
+            sizes = list(map(add, map(length_hint, routed.keys), map(length_hint, routed.values)))
             oversized = self._truncate(routed, sizes)
-            ends = list(accumulate([size + _RECORD_OVERHEAD for size in sizes], initial=0))
+            ends = list(accumulate(map(add, sizes, repeat(_RECORD_OVERHEAD)), initial=0))
             start = 0
             while start < len(routed):
                 stop = max(start + 1, bisect_right(ends, ends[start] + _FRAME_BYTES) - 1)
@@ -50,7 +52,8 @@ class Framer:
     def _frame(self, shard: int, records: Records, now: int, oversized: dict[int, int]) -> Frame:
         # A frame lists only its own sources: a pipeline may have a thousand.
         used = {source: index for index, source in enumerate(sorted(set(records.sources)))}
-        records.sources = [used[source] for source in records.sources]
+        if any(source != index for source, index in used.items()):
+            records.sources = [used[source] for source in records.sources]
         sources = [self._sources[source] for source in used]
         return Frame(self._identity, now, None, sources, records, oversized, shard=shard)
 

@@ -112,7 +112,7 @@ class Join:
     def close(self, name: str, arrived: int, missed: bool = False) -> None:
         """Remember a row that waits for no label, or no longer."""
         self._closed.add(name, self.now, arrived, missed)
-        while len(self._closed) > self._max_remembered:
+        while self._closed.count > self._max_remembered:
             self._counters.ids_forgotten += self.now < self._closed.forget_oldest() + self._wait
 
     def save(self, parts: Parts, everything: bool) -> SavedJoin:

@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import count
+from itertools import compress, count
+from operator import attrgetter
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -21,6 +23,7 @@ from thalweg.workers.engine.scores import Scores
 
 _WARM_UP_LABELS = 200
 _PREDICT = -1
+_VALUES, _ORIGIN, _PREDICTED = attrgetter("values"), attrgetter("origin"), attrgetter("predicted")
 
 
 @dataclass
@@ -91,7 +94,7 @@ class KeyModel:
             self.tree = None if saved.tree is None else TreeLearner.from_bytes(saved.tree)
         self._watch = DriftWatch(key, shared.partitions, saved.watch if saved else None)
         self.classes = {label: index for index, label in enumerate(self._tally.labels)}
-        self._queue: list[tuple[bytes, int, int, Row]] = []  # values, class or _PREDICT, step, row
+        self._queue: list[Any] = []  # flat, for speed: a row, its class or _PREDICT, its step, and so on
         self._unanswered: list[Prediction] = []
         self.configure()
 
@@ -111,7 +114,7 @@ class KeyModel:
         shared, tally = self._shared, self._tally
         if not self._queue:
             shared.busy[self] = None
-        self._queue.append((row.values, _PREDICT, next(shared.steps), row))
+        self._queue += (row, _PREDICT, next(shared.steps))
         if self.tree is None:
             return None
         row.majority, row.previous = tally.majority, tally.previous
@@ -139,7 +142,7 @@ class KeyModel:
             index = self._add_class(label)
         if not self._queue:
             shared.busy[self] = None
-        self._queue.append((row.values, index, next(shared.steps), row))
+        self._queue += (row, index, next(shared.steps))
         if shared.frozen:
             shared.counters.labels_while_frozen += 1
         else:
@@ -160,27 +163,29 @@ class KeyModel:
     def flush(self) -> None:
         if not self._queue:
             return
-        values, operations, steps, rows = zip(*self._queue, strict=True)
+        rows, operations, steps = self._queue[::3], self._queue[1::3], self._queue[2::3]
         self._queue = []
         self.changed = True
-        matrix = stack_rows(values, self._row_bytes // 8)
+        matrix = stack_rows(list(map(_VALUES, rows)), self._row_bytes // 8)
         classes = np.array(operations, np.int32)
-        observed: list[int] = np.flatnonzero(classes == _PREDICT).tolist()
-        observed_rows = [rows[i] for i in observed]
-        self._run_tree(matrix, classes, observed_rows)
-        drifts = self._shared.drifts
+        is_observed = classes == _PREDICT
+        observed = list(compress(rows, is_observed.tolist()))
+        self._run_tree(matrix, classes, observed)
         if observed and self._watch.inputs is not None:
-            origins = [row.origin for row in observed_rows]
-            found = self._watch.see_rows(matrix[classes == _PREDICT], origins, self.features.names)
-            drifts.extend((steps[observed[i]], event) for i, event in found)
+            found = self._watch.see_rows(
+                matrix[is_observed], list(map(_ORIGIN, observed)), self.features.names
+            )
+            self._add_drifts(found, steps, is_observed)
         if len(observed) < len(rows):
-            learned: list[int] = np.flatnonzero(classes != _PREDICT).tolist()
-            outcomes = [(operations[i], rows[i].predicted) for i in learned]
-            self._confusion.update(outcomes)
+            is_learned = ~is_observed
+            learned = list(compress(rows, is_learned.tolist()))
+            true, predicted = classes[is_learned], list(map(_PREDICTED, learned))
+            self._confusion.update(zip(true.tolist(), predicted, strict=True))
             if self._watch.errors is not None:
-                errors = np.array([true != predicted for true, predicted in outcomes], np.uint8)
-                found = self._watch.see_errors(errors, [rows[i].origin for i in learned])
-                drifts.extend((steps[learned[i]], event) for i, event in found)
+                found = self._watch.see_errors(
+                    (true != predicted).view(np.uint8), list(map(_ORIGIN, learned))
+                )
+                self._add_drifts(found, steps, is_learned)
 
     def scores(self) -> Scores:
         labels = self._tally.labels
@@ -234,6 +239,11 @@ class KeyModel:
         if answers.paths is not None:
             for prediction, path in zip(predictions, answers.paths, strict=True):
                 prediction.path = [PathStep(**name_step(step, self.features)._asdict()) for step in path]
+
+    def _add_drifts(
+        self, found: Iterator[tuple[int, DriftEvent]], steps: list[int], seen: NDArray[np.bool_]
+    ) -> None:
+        self._shared.drifts += [(steps[np.flatnonzero(seen)[index]], event) for index, event in found]
 
     def _add_class(self, label: str) -> int:
         self.flush()

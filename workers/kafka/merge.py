@@ -1,7 +1,6 @@
 """Merges a pipeline's input partitions into one order, and derives the clock from it."""
 
 from collections.abc import Sequence
-from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -77,8 +76,11 @@ class Merger:
         clocks = np.maximum.accumulate(np.maximum(np.minimum(table[TIME, order], wall), self.now))
         self.now = int(clocks[-1])
         indices = order.tolist()
-        keys = list(chain.from_iterable(buffer.keys for buffer in buffers))
-        values = list(chain.from_iterable(buffer.values for buffer in buffers))
+        keys: list[bytes | None] = []
+        values: list[bytes | None] = []
+        for buffer in buffers:
+            keys += buffer.keys
+            values += buffer.values
         for buffer, count in zip(buffers, np.bincount(sources[order], minlength=len(buffers)), strict=True):
             buffer.drop(count)
         return Records(

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from operator import attrgetter
 
 import msgspec
 
@@ -29,6 +30,7 @@ _IDLE_INTERVALS = 5
 _WORK_PER_SNAPSHOT = 4
 _BASE_INTERVAL_MS = 24 * 3_600_000
 
+_ID = attrgetter("id")
 _encode = msgspec.json.Encoder().encode
 
 
@@ -153,7 +155,8 @@ class Shard:
 
     async def _publish(self, outputs: Outputs) -> None:
         send_all, topics = self._pipeline.publisher.send_all, self._pipeline.topics
-        await send_all(topics.predictions, [(event.id, _encode(event)) for event in outputs.predictions])
+        predictions = outputs.predictions
+        await send_all(topics.predictions, zip(map(_ID, predictions), map(_encode, predictions), strict=True))
         await send_all(topics.drift, [(event.key, _encode(event)) for event in outputs.drifts])
         await send_all(
             topics.dead_letters, [(event.id or event.key, _encode(event)) for event in outputs.dead_letters]

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
@@ -92,12 +93,12 @@ class Generation:
 
 async def fetch_briefly(consumer: AIOKafkaConsumer, partitions: set[Any]) -> dict[Any, list[Any]]:
     """Unlike aiokafka, read nothing for an empty set, and never outlast a rebalance."""
-    records: dict[Any, list[Any]] = {}
+    batches: dict[Any, list[list[Any]]] = {}
     # Outside this context aiokafka takes the worker for idle, and in time leaves the group for good.
     with consumer._subscription.fetch_context(), suppress(TimeoutError):
         async with asyncio.timeout(2 * _TICK_MS / 1000):
             if partitions:
-                records = await consumer._fetcher.fetched_records(partitions, _TICK_MS / 1000)
+                batches = await consumer._fetcher.fetched_records(partitions, _TICK_MS / 1000)
             else:
                 await asyncio.sleep(_TICK_MS / 1000)
-    return records
+    return {partition: list(chain.from_iterable(lists)) for partition, lists in batches.items()}

@@ -1,4 +1,4 @@
-"""Changes how aiokafka unpacks a fetch: less copying, and no failure on a header that is not UTF-8."""
+"""Changes how aiokafka unpacks a fetch: batch by batch, and no failure on a header that is not UTF-8."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,49 +30,52 @@ class _LenientBatch(_DefaultRecordBatchPy):  # type: ignore[misc]
         return self
 
 
+class _Records(list[Any]):
+    """A batch's records, which pass through aiokafka's loop as one."""
+
+    @property
+    def offset(self) -> int:
+        return int(self[-1].offset)
+
+
+class _Batch:
+    def __init__(self, batch: Any, data: memoryview) -> None:
+        self._batch = batch
+        self._data = data
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._batch, name)
+
+    def __iter__(self) -> Iterator[_Records]:
+        try:
+            records = _Records(self._batch)
+        except UnicodeDecodeError:
+            records = _Records(_LenientBatch(self._data))
+        return iter([records] if records else [])
+
+
 class _Batches:
     def __init__(self, data: bytes) -> None:
-        self._data = data
-        self._batches = MemoryRecords(data)
-        self._taken = 0
-        self._again: _LenientBatch | None = None
-        self.size_in_bytes = self._batches.size_in_bytes
-
-    def has_next(self) -> bool:
-        return self._again is not None or bool(self._batches.has_next())
+        self._rest = memoryview(data)
+        batches = MemoryRecords(data)
+        self.has_next, self.size_in_bytes = batches.has_next, batches.size_in_bytes
+        self._next_batch = batches.next_batch
 
     def next_batch(self) -> Any:
-        again, self._again = self._again, None
-        if again is not None:
-            return again
-        self._taken += 1
-        return self._batches.next_batch()
-
-    def repeat_leniently(self) -> None:
-        rest = batch = memoryview(self._data)
-        for _ in range(self._taken):
-            size = _LENGTH_FIELD.stop + int.from_bytes(rest[_LENGTH_FIELD])
-            batch, rest = rest[:size], rest[size:]
-        self._again = _LenientBatch(batch)
+        size = _LENGTH_FIELD.stop + int.from_bytes(self._rest[_LENGTH_FIELD])
+        batch, data, self._rest = self._next_batch(), self._rest[:size], self._rest[size:]
+        return batch if batch.is_control_batch else _Batch(batch, data)
 
 
-class _PlainRecords(fetcher.PartitionRecords):  # type: ignore[misc]
-    def __iter__(self) -> Any:
-        return self._records_iterator
+class _BatchedRecords(fetcher.PartitionRecords):  # type: ignore[misc]
+    """Yields lists of records as the parser made them. aiokafka would copy each into a dataclass."""
 
-    def _unpack_records(self) -> Iterator[Any]:
-        while True:
-            try:
-                yield from super()._unpack_records()
-                return
-            except UnicodeDecodeError:
-                self._records.repeat_leniently()  # aiokafka skips the records that it has yielded.
-
-    def _consumer_record(self, tp: Any, record: Any) -> Any:
-        """Copying each record into a dataclass would be a tenth of a worker's time."""
-        return record
+    def _consumer_record(self, tp: Any, records: _Records) -> list[Any]:
+        if records[0].offset >= self.next_fetch_offset:
+            return records
+        return [record for record in records if record.offset >= self.next_fetch_offset]
 
 
 def install() -> None:
     """Nothing else in a worker uses aiokafka, and it has no narrower place for these."""
-    fetcher.MemoryRecords, fetcher.PartitionRecords = _Batches, _PlainRecords
+    fetcher.MemoryRecords, fetcher.PartitionRecords = _Batches, _BatchedRecords
