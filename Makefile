@@ -29,7 +29,7 @@ kafka: .venv/.runtime
 bench: $(BENCH:%=bench-%)
 
 bench-trees bench-drift: bench-%: .venv/.dev .venv-peers/.installed
-	$(BIN)/python -m benchmarks.$* --capymoa-python .venv-peers/bin/python
+	$(BIN)/python -m benchmarks.$* --capymoa-python "$(CURDIR)"/.venv-peers/bin/python
 
 bench-%: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.$*
