@@ -17,21 +17,30 @@ STEPS = ["outputs", *CALLS, "half of the chunks", "half of the deletes"]
 
 def rig(signal_name, wanted, to_spare):
     take_snapshot, commit, write = Shard._take_snapshot, Shard._commit, Shard._write
+    publish = Shard._publish
     calls = iter(())
+    # Only a snapshot that covers new predictions counts, so that there is work to lose.
+    with_predictions, counts = set(), False
 
     def reach(step):
         nonlocal to_spare
-        if step == wanted:
+        if step == wanted and counts:
             to_spare -= 1
             if to_spare == -1:
                 print(f"fault before {step}", file=sys.stderr, flush=True)
                 os.kill(os.getpid(), signal.Signals[signal_name])
 
     async def rigged_snapshot(self, engine):
-        nonlocal calls
-        calls = iter(CALLS)
+        nonlocal calls, counts
+        calls, counts = iter(CALLS), self in with_predictions
+        with_predictions.discard(self)
         reach("outputs")
         await take_snapshot(self, engine)
+
+    async def rigged_publish(self, outputs):
+        if outputs.predictions:
+            with_predictions.add(self)
+        await publish(self, outputs)
 
     async def rigged_commit(self, offset):
         reach(next(calls))
@@ -45,6 +54,7 @@ def rig(signal_name, wanted, to_spare):
         await write(self, dict(items[len(items) // 2 :]))
 
     Shard._take_snapshot, Shard._commit, Shard._write = rigged_snapshot, rigged_commit, rigged_write
+    Shard._publish = rigged_publish
 
 
 def program(signal_name, step, to_spare):
