@@ -12,7 +12,7 @@ import typer
 from typer import Option
 
 from thalweg.cli import model_commands, options
-from thalweg.cli.tables import TableError, TableOptions, open_table
+from thalweg.cli.tables import TableError, open_table
 from thalweg.cli.terminal import UsageError, print_json, say, warn
 from thalweg.schemas.config import DriftKind, LeafKind, ModelKind
 from thalweg.schemas.config_file import ConfigError, load_config
@@ -106,8 +106,10 @@ def produce(
     if len(id_prefix) > 1000 or not id_prefix.isprintable():
         raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
     config, name = options.load_pipeline(config_file, pipeline)
-    columns = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
-    with open_table(file, TableOptions(target, *columns, separator, decimal, header, encoding)) as table:
+    reading = options.table_options(
+        target, ignore, categorical, missing, separator, decimal, header, encoding
+    )
+    with open_table(file, reading) as table:
         result = produce(table, config, name, label_delay, rate, id_prefix)
     for warning in table.warnings:
         warn(warning)
@@ -153,8 +155,9 @@ def replay(
 
     flags = {"model": model, "leaves": leaves, "drift": drift, "seed": seed, "explain": explain or None}
     given = {name: value for name, value in flags.items() if value is not None}
-    columns = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
-    reading = TableOptions(target, *columns, separator, decimal, header, encoding)
+    reading = options.table_options(
+        target, ignore, categorical, missing, separator, decimal, header, encoding
+    )
     files = (out, save_state, load_state)
     result = Request(file, config_files or [], pipeline, given, reading, label_delay, verify, *files).run()
     (print_json if as_json else print_summary)(result)

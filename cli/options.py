@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from thalweg.cli.tables import TableOptions
 from thalweg.cli.terminal import UsageError
 from thalweg.schemas.config import Config
 from thalweg.schemas.config_file import load_config, suggest
@@ -45,6 +46,20 @@ Header = Annotated[
     Option("--header/--no-header", help="Whether a row names the columns.", rich_help_panel=_FILE),
 ]
 Encoding = Annotated[str | None, Option(metavar="NAME", help="The text encoding.", rich_help_panel=_FILE)]
+
+
+def table_options(
+    target: Target,
+    ignore: Ignore,
+    categorical: Categorical,
+    missing: Missing,
+    separator: Separator,
+    decimal: Decimal,
+    header: Header,
+    encoding: Encoding,
+) -> TableOptions:
+    repeatable = (tuple(ignore or ()), tuple(categorical or ()), tuple(missing or ()))
+    return TableOptions(target, *repeatable, separator, decimal, header, encoding)
 
 
 def choose_pipeline(config: Config, name: str | None) -> str:

@@ -162,8 +162,11 @@ class Engine:
                 record = f"{partition.topic}:{partition.partition}:{offset}"
                 raise EngineCrashError(f"the engine failed on record {record}") from error
 
+    def _is_quarantined(self, partition: InputPartition, offset: int) -> bool:
+        return (partition.topic, partition.partition, offset) in self._quarantine
+
     def _screen(self, partition: InputPartition, offset: int, full_size: int | None) -> None:
-        if (partition.topic, partition.partition, offset) in self._quarantine:
+        if self._is_quarantined(partition, offset):
             raise EventError("quarantined", "the configuration quarantines this record")
         if full_size is not None:
             limit = self.settings.max_record_bytes
@@ -238,11 +241,9 @@ class Engine:
             raise
 
     def _learn(self, row: Row, label: str) -> None:
-        if self._quarantine:
-            # A row that was quarantined while it waited is not learned.
-            source = self.partitions.all[row.origin.source]
-            if (source.topic, source.partition, row.origin.offset) in self._quarantine:
-                return
+        origin = row.origin
+        if self._quarantine and self._is_quarantined(self.partitions.all[origin.source], origin.offset):
+            return  # It was quarantined while it waited.
         self.models[row.key].learn(row, label)
 
     def _check_class(self, model: KeyModel, label: str) -> None:
