@@ -9,7 +9,7 @@ from pathlib import Path
 import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import READ_COMMITTED, OffsetResetStrategy, PartitionRecords
+from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, OffsetResetStrategy, PartitionRecords
 from aiokafka.errors import OffsetOutOfRangeError
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as stock
@@ -19,7 +19,7 @@ from thalweg.schemas import load_config
 from thalweg.workers.kafka import driver
 from thalweg.workers.kafka.app import build_app
 from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.driver import records
+from thalweg.workers.kafka.driver import prefetch, records
 from thalweg.workers.kafka.driver.consumer import _FETCH_WAIT_MS
 from thalweg.workers.kafka.driver.generation import fetch_briefly
 from thalweg.workers.kafka.health import Health
@@ -33,6 +33,7 @@ OVERRIDES = [
     (faust.App, "_new_transport", "transport"),
     (PartitionRecords, "_consumer_record", "_unpack_records"),
     (PartitionRecords, "next_fetch_offset", "_unpack_records"),
+    (Fetcher, "_get_actions_per_node", "_fetch_requests_routine"),
 ]
 
 
@@ -70,6 +71,7 @@ def test_the_consumer_that_faust_builds_is_the_adapted_one(deployment):
         await consumer.start()
         assert consumer._fetcher._isolation_level == READ_COMMITTED
         assert consumer._fetcher._fetch_max_wait_ms == _FETCH_WAIT_MS
+        assert isinstance(consumer._fetcher, prefetch.Fetcher)
         await consumer.stop()
 
     asyncio.run(check())
@@ -101,6 +103,37 @@ def test_aiokafka_shows_its_progress_and_can_be_made_to_report_lost_offsets(depl
             with pytest.raises(OffsetOutOfRangeError) as raised:
                 await consumer._fetcher.fetched_records({partition}, 30)
             assert raised.value.args[0] == {partition: 99}
+
+    asyncio.run(check())
+
+
+def test_a_hold_puts_off_fetching_until_it_is_released_or_runs_out(deployment, monkeypatch):
+    deployment.create("features")
+    partition = TopicPartition(deployment.topic("features"), 0)
+    records.install()
+    prefetch.install()
+
+    async def send_and_read(consumer, value, tries):
+        deployment.send("features", value)
+        for _ in range(tries):
+            if fetched := await fetch_briefly(consumer, {partition}):
+                return fetched[partition].values
+        return []
+
+    async def check():
+        settings = {"bootstrap_servers": deployment.brokers, "auto_offset_reset": "earliest"}
+        async with AIOKafkaConsumer(partition.topic, **settings) as consumer:
+            fetcher = consumer._fetcher
+            monkeypatch.setattr(prefetch, "HOLD_SECONDS", 600)
+            assert await send_and_read(consumer, b"a", 100) == [b"a"]
+            fetcher.hold()
+            assert await send_and_read(consumer, b"b", 3) == []
+            fetcher.release()
+            fetcher.hold()  # too soon to count: nothing has been asked yet
+            assert await send_and_read(consumer, b"c", 100) == [b"b", b"c"]
+            monkeypatch.setattr(prefetch, "HOLD_SECONDS", 0.5)
+            fetcher.hold()
+            assert await send_and_read(consumer, b"d", 100) == [b"d"]
 
     asyncio.run(check())
 

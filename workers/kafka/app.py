@@ -41,6 +41,7 @@ def _add_agent(app: App, stage: Stage) -> None:
     async def agent(stream: Any) -> None:
         async for fetch in stream:
             await app.stages.handle(stage, fetch.generation, fetch.runs)
+            fetch.handled.set_result(None)
 
     app.stages.add(stage)
     # Stages commit for themselves, so Faust has nothing to acknowledge.

@@ -33,7 +33,9 @@ class Publisher:
     With `gapless`, no record is written after an earlier one of its partition has failed.
     """
 
-    def __init__(self, kafka: KafkaConfig, gapless: bool = False, reports_offsets: bool = False) -> None:
+    def __init__(
+        self, kafka: KafkaConfig, gapless: bool = False, reports_offsets: bool = False, linger_ms: int = 5
+    ) -> None:
         self.waits = 0  # how often the queue was full
         self._failure: str | None = None
         self._producer = Producer(
@@ -42,7 +44,7 @@ class Publisher:
                 "enable.idempotence": True,
                 "partitioner": "murmur2_random",
                 "compression.type": "lz4",
-                "linger.ms": 5,
+                "linger.ms": linger_ms,
                 "queue.buffering.max.kbytes": 65_536,
                 "delivery.report.only.error": not reports_offsets,
                 "on_delivery": self._note_delivery,

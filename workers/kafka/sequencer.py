@@ -39,7 +39,9 @@ class Sequencer(Stage):
         self._settings = engine_settings(config.pipelines[pipeline])
         self._journal = config.topics(pipeline).journal
         self._cluster = cluster
-        self._publisher = Publisher(config.kafka, gapless=True, reports_offsets=True)
+        # A frame is a batch already, so lingering for another would only delay it.
+        self._publisher = Publisher(config.kafka, gapless=True, reports_offsets=True, linger_ms=0)
+        self._committing: asyncio.Task[None] | None = None
         self._config = config.pipelines[pipeline]
         registry = config.schema_registry
         self._lookups = None if registry is None else SchemaLookups(pipeline, Registry(registry))
@@ -83,15 +85,19 @@ class Sequencer(Stage):
             if time.monotonic() >= last_frame_at + _IDLE_FRAME_SECONDS:
                 await self._append(shard, self._framer.idle_frame(self._merger.now, wall))
         self._publisher.check()
-        if time.monotonic() >= self._last_commit_at + _COMMIT_SECONDS:
-            await self._commit()
+        if self._committing is not None and self._committing.done():
+            await self._finish_commit()
+        if self._committing is None and time.monotonic() >= self._last_commit_at + _COMMIT_SECONDS:
+            await self._start_commit()
         if self._report.is_due():
             self._write_report()
 
     async def stop(self) -> None:
         if self._lookups is not None:
             self._lookups.reset()
-        await self._commit()
+        await self._finish_commit()
+        await self._start_commit()
+        await self._finish_commit()
         self._write_report()
         BOARD.withdraw((self._pipeline,))
         self._counts["gaps_skipped"] += self._merger.gaps_skipped
@@ -133,9 +139,15 @@ class Sequencer(Stage):
         await self._publisher.send(self._journal, encode_frame(frame), None, partition=shard, **options)
         self._last_frame_at[shard] = time.monotonic()
 
-    async def _commit(self) -> None:
+    async def _start_commit(self) -> None:
+        """Only the flush holds up the records, and not the trips to the group's coordinator."""
         await self._publisher.flush()
-        await self._offsets.commit(self._merger.released_up_to())
+        self._committing = asyncio.create_task(self._offsets.commit(self._merger.released_up_to()))
+
+    async def _finish_commit(self) -> None:
+        committing, self._committing = self._committing, None
+        if committing is not None:
+            await committing
         self._last_commit_at = time.monotonic()
 
     def _write_report(self) -> None:

@@ -42,6 +42,10 @@ class Run(NamedTuple):
     end: int | None = None  # past open transactions too; None if the brokers have not said lately
 
 
+def all_caught_up(runs: Mapping[Partition, Run]) -> bool:
+    return all(run.caught_up_at is not None for run in runs.values())
+
+
 class Commit(NamedTuple):
     offset: int
     note: str = ""

@@ -14,10 +14,10 @@ from aiokafka.errors import (
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
-from thalweg.workers.kafka.driver import records
+from thalweg.workers.kafka.driver import prefetch, records
 from thalweg.workers.kafka.driver.generation import Generation, fetch_briefly
 from thalweg.workers.kafka.errors import SetupError, WorkerError
-from thalweg.workers.kafka.stage import Partition, Run
+from thalweg.workers.kafka.stage import Partition, Run, all_caught_up
 
 if TYPE_CHECKING:
     from thalweg.workers.kafka.driver.app import App
@@ -30,11 +30,13 @@ class Fetch(NamedTuple):
 
     generation: Generation
     runs: dict[Partition, Run]
+    handled: asyncio.Future[None]
 
 
 class _ConsumerThread(stock.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         records.install()
+        prefetch.install()
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS
@@ -91,11 +93,15 @@ class Consumer(stock.Consumer):
                 return
             with self.app.stages.fatal_errors():
                 fetched = await self._fetch_for_stages(generation)
-        for runs in fetched:
+        fetches = [Fetch(generation, runs, self.loop.create_future()) for runs in fetched]
+        for fetch in fetches:
             # A message needs one partition; it serves only to find the agent.
-            tp = TP(*next(iter(runs)))
+            tp = TP(*next(iter(fetch.runs)))
             self._read_offset.pop(tp, None)
-            yield tp, _message(tp, 0, None, Fetch(generation, runs), generation.number)
+            yield tp, _message(tp, 0, None, fetch, generation.number)
+        if fetched and all(map(all_caught_up, fetched)):
+            # One fetch that is fresh serves better than several small ones that wait in the agents' queues.
+            await asyncio.wait([fetch.handled for fetch in fetches], timeout=prefetch.HOLD_SECONDS)
 
     async def _fetch_for_stages(self, generation: Generation) -> list[dict[Partition, Run]]:
         stages = self.app.stages

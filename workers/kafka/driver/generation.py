@@ -11,7 +11,7 @@ from aiokafka.consumer.fetcher import OffsetResetStrategy
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
 from thalweg.workers.kafka.record_batches import RecordBatch, read_batches
-from thalweg.workers.kafka.stage import NOTHING_FETCHED, Commit, Fetched, Partition, Run
+from thalweg.workers.kafka.stage import NOTHING_FETCHED, Commit, Fetched, Partition, Run, all_caught_up
 
 _TICK_MS = 200
 # A partition that has not been heard from for this long may lag without our knowing.
@@ -76,6 +76,7 @@ class Generation:
         idle, was_idle = consumer.assignment() - active, consumer.paused()
         consumer.pause(*(idle - was_idle))
         consumer.resume(*(was_idle - idle))
+        consumer._fetcher.release()
         records = await fetch_briefly(consumer, active)
         oldest_fresh = time.time() * 1000 - _STALE_MS
         runs = {}
@@ -88,6 +89,8 @@ class Generation:
                 caught_up_at = state.timestamp if state.position >= state.highwater else 0
             end = state.highwater if fresh else None
             runs[partition] = Run(records.get(partition, NOTHING_FETCHED), state.position, caught_up_at, end)
+        if all_caught_up(runs):
+            consumer._fetcher.hold()
         return runs
 
 
