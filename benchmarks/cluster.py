@@ -71,12 +71,12 @@ class Bench(ExitStack):
 
 
 @contextmanager
-def bench() -> Iterator[Bench]:
+def bench(**broker_options: Any) -> Iterator[Bench]:
     electricity()
     prepare_kernels()
     with (
         tempfile.TemporaryDirectory() as folder,
-        ApacheKafka(folder) as kafka,
+        ApacheKafka(folder, **broker_options) as kafka,
         Bench(kafka.address, Path(folder)) as it,
     ):
         yield it

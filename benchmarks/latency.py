@@ -4,16 +4,19 @@ import argparse
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import msgspec
 import numpy as np
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
-from benchmarks.cluster import PEERS, bench, electricity
+from benchmarks.cluster import PEERS, Bench, bench, electricity
+from tests.support.apache_kafka import SHORT_PAUSES
 from tests.support.deployment import Deployment
 
 RATE = 2000
 WARM_UP_ROWS = 5 * RATE
+BROKER_WARM_UP_SECONDS = 60  # Its compiler needs a core for about that long.
 
 
 def measure(deployment: Deployment, seconds: int) -> np.ndarray:
@@ -49,30 +52,53 @@ def measure(deployment: Deployment, seconds: int) -> np.ndarray:
     return 1000 * (read_at - sent_at)[WARM_UP_ROWS:]
 
 
+def run_thalweg(setting: Bench, seconds: int) -> np.ndarray:
+    deployment = setting.deployment()
+    worker = deployment.start_worker()
+    latencies = measure(deployment, seconds)
+    worker.stop()
+    return latencies
+
+
+def run_echo(setting: Bench, seconds: int) -> np.ndarray:
+    echo = setting.deployment()
+    for use in ("features", "labels", "predictions"):
+        echo.create(use)
+    command = [sys.executable, PEERS / "bare_loop.py", setting.brokers, echo.name, echo.name, "0"]
+    with subprocess.Popen(command) as process:
+        try:
+            return measure(echo, seconds)
+        finally:
+            process.kill()
+
+
+def cpu_ticks() -> np.ndarray:
+    """The machine's ticks by kind, of which the last are those that its host took away (Linux only)."""
+    return np.array(Path("/proc/stat").read_text().split()[1:9], int)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=30)
-    seconds = parser.parse_args().seconds
-    with bench() as setting:
-        ours, echo = setting.deployment(), setting.deployment()
-        worker = ours.start_worker()
-        latencies = {"Thalweg": measure(ours, seconds)}
-        worker.stop()
-        for use in ("features", "labels", "predictions"):
-            echo.create(use)
-        command = [sys.executable, PEERS / "bare_loop.py", setting.brokers, echo.name, echo.name, "0"]
-        with subprocess.Popen(command) as process:
-            try:
-                latencies["Echo worker"] = measure(echo, seconds)
-            finally:
-                process.kill()
-    print(
-        f"Latency in ms at {RATE:,} rows a second for {seconds} s\n{'':14}{'median':>8}{'99%':>8}{'most':>8}"
-    )
-    for title, values in latencies.items():
-        print(f"{title:14}" + "".join(f"{value:8.1f}" for value in np.percentile(values, [50, 99, 100])))
-    ours_99, echo_99 = (np.percentile(values, 99) for values in latencies.values())
-    print(f"Ratio of the 99th percentiles: {ours_99 / echo_99:.1f}")
+    parser.add_argument("--seconds", type=int, default=30, help="for each worker in each round")
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    contenders = {"Thalweg": run_thalweg, "Echo worker": run_echo}
+    rounds = {title: [] for title in contenders}
+    with bench(jvm_options=SHORT_PAUSES) as setting:
+        run_echo(setting, BROKER_WARM_UP_SECONDS)
+        before = cpu_ticks()
+        for _ in range(arguments.rounds):
+            for title, contender in contenders.items():
+                rounds[title].append(contender(setting, arguments.seconds))
+        ticks = cpu_ticks() - before
+    print(f"Latency in ms at {RATE:,} rows a second, over {arguments.rounds} rounds of {arguments.seconds} s")
+    print(f"{'':14}{'median':>8}{'90%':>8}{'99%':>8}{'most':>8}  99% in each round")
+    for title, latencies in rounds.items():
+        overall = "".join(f"{value:8.1f}" for value in np.percentile(latencies, [50, 90, 99, 100]))
+        print(f"{title:14}{overall}  " + ", ".join(f"{np.percentile(one, 99):.1f}" for one in latencies))
+    ours, echo = (np.percentile(latencies, 99) for latencies in rounds.values())
+    print(f"Ratio of the 99th percentiles: {ours / echo:.1f}")
+    print(f"The host took away {ticks[-1] / ticks.sum():.1%} of the CPU time")
 
 
 if __name__ == "__main__":

@@ -19,6 +19,9 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 POM = Path(__file__).resolve().parents[1] / "pom.xml"
+QUICK_START = ("-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1")
+# Closer to production: slower to warm up, but without collections that stop the broker for 30 ms.
+SHORT_PAUSES = ("-Xms1g", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")
 
 
 def missing_tools():
@@ -46,7 +49,8 @@ def free_port():
 
 
 class ApacheKafka:
-    def __init__(self, folder, port=None):
+    def __init__(self, folder, port=None, jvm_options=QUICK_START):
+        self._jvm_options = jvm_options
         self.folder = Path(folder)
         self.address = f"127.0.0.1:{port or free_port()}"
         self._process = None
@@ -79,8 +83,7 @@ class ApacheKafka:
         java = [
             "java",
             "-Xmx1g",
-            "-XX:+UseSerialGC",
-            "-XX:TieredStopAtLevel=1",
+            *self._jvm_options,
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-cp",
             f"{jar_folder()}/*",
