@@ -9,7 +9,13 @@ from pathlib import Path
 import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
-from aiokafka.consumer.fetcher import READ_COMMITTED, Fetcher, OffsetResetStrategy, PartitionRecords
+from aiokafka.consumer.fetcher import (
+    READ_COMMITTED,
+    Fetcher,
+    FetchResult,
+    OffsetResetStrategy,
+    PartitionRecords,
+)
 from aiokafka.errors import OffsetOutOfRangeError
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as stock
@@ -31,8 +37,9 @@ OVERRIDES = [
     (stock.Consumer, "getmany", "_drain_messages"),
     (stock.Consumer, "_to_message", "getmany"),
     (faust.App, "_new_transport", "transport"),
-    (PartitionRecords, "_consumer_record", "_unpack_records"),
-    (PartitionRecords, "next_fetch_offset", "_unpack_records"),
+    (PartitionRecords, "_aborted_producers", "_consume_aborted_up_to"),
+    (PartitionRecords, "_contains_abort_marker", "_unpack_records"),
+    (FetchResult, "_partition_records.next_fetch_offset", "_update_position"),
     (Fetcher, "_get_actions_per_node", "_fetch_requests_routine"),
 ]
 

@@ -2,8 +2,10 @@
 
 import pytest
 from aiokafka.consumer import fetcher
+from aiokafka.errors import CorruptRecordException
 from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy
 from aiokafka.record.legacy_records import _LegacyRecordBatchBuilderPy
+from aiokafka.record.util import calc_crc32c
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -30,23 +32,39 @@ OTHER_HEADERS = st.lists(
 RECORD = st.tuples(st.integers(0, 2**62), BYTES, BYTES, st.none() | st.tuples(LONG, LONG), OTHER_HEADERS)
 
 
-def build(base, batch, codec=0):
-    builder = _DefaultRecordBatchBuilderPy(2, codec, False, -1, -1, -1, 10**7)
+def build(base, batch, codec=0, producer=None, flags=0):
+    builder = _DefaultRecordBatchBuilderPy(2, codec, producer is not None, producer or -1, -1, -1, 10**7)
     for index, (timestamp, key, value, order, others) in enumerate(batch):
         builder.append(2 * index, timestamp, key, value, others + (header(*order) if order else []))
-    return bytearray(base.to_bytes(8)) + builder.build()[8:]
+    data = bytearray(base.to_bytes(8)) + builder.build()[8:]
+    data[22] |= flags
+    data[17:21] = calc_crc32c(bytes(data[21:])).to_bytes(4)
+    return data
 
 
-def fetch(data, start, check_sums=True):
+def single(offset, producer=None):
+    return build(offset, [(5, None, b"a", None, [])], producer=producer)
+
+
+def marker(offset, producer, commits):
+    return build(offset, [(5, bytes([0, 0, 0, commits]), b"", None, [])], producer=producer, flags=32)
+
+
+def unpacker(data, start, aborted=()):
     records.install()
     batches = fetcher.MemoryRecords(bytes(data))
-    found = read_batches(
-        list(
-            fetcher.PartitionRecords(
-                ("t", 0), batches, [], start, None, None, check_sums, fetcher.READ_COMMITTED
-            )
-        )
+    return fetcher.PartitionRecords(
+        ("t", 0), batches, aborted, start, None, None, True, fetcher.READ_COMMITTED
     )
+
+
+def offsets_and_position(data, aborted=()):
+    batches = unpacker(data, 0, aborted)
+    return read_batches(list(batches)).offsets.tolist(), batches.next_fetch_offset
+
+
+def fetch(data, start):
+    found = read_batches(list(unpacker(data, start)))
     return list(zip(*(column.tolist() for column in found[:4]), found.keys, found.values, strict=True))
 
 
@@ -65,9 +83,35 @@ def test_every_record_from_the_wanted_offset_on_is_read_as_it_was_written(batche
 
 
 def test_a_time_set_by_the_broker_stands_for_the_whole_batch():
-    data = build(0, [(5, None, b"a", None, []), (9, None, b"b", None, [])])
-    data[22] |= 8
-    assert [record[1] for record in fetch(data, 0, check_sums=False)] == [9, 9]
+    data = build(0, [(5, None, b"a", None, []), (9, None, b"b", None, [])], flags=8)
+    assert [record[1] for record in fetch(data, 0)] == [9, 9]
+
+
+def test_only_the_aborted_transaction_of_a_producer_is_left_out():
+    log = [single(0, 7), marker(1, 7, True), single(2, 7), single(3, 8), single(4), single(5, 7)]
+    log += [marker(6, 7, False), single(7, 7), marker(8, 8, True), marker(9, 7, True)]
+    assert offsets_and_position(b"".join(log), aborted=[(7, 2)]) == ([0, 3, 4, 7], 10)
+
+
+def test_batches_that_compaction_has_emptied_are_passed():
+    log = [build(0, []), build(1, [], producer=7, flags=32), single(2), build(3, [])]
+    assert offsets_and_position(b"".join(log)) == ([2], 4)
+
+
+def test_a_batch_that_the_fetch_cut_short_is_left_for_the_next():
+    for kept in range(len(single(1))):
+        assert offsets_and_position(single(0) + single(1)[:kept]) == ([0], 1)
+
+
+@pytest.mark.parametrize("length", [None, 0, 5, 48])
+def test_a_damaged_batch_is_refused_with_its_place(length):
+    damaged = single(1)
+    if length is None:
+        damaged[-2] ^= 1
+    else:
+        damaged[8:12] = length.to_bytes(4)
+    with pytest.raises(CorruptRecordException, match="offset 1 in partition 0 of t"):
+        fetch(single(0) + damaged, 0)
 
 
 @pytest.mark.parametrize(("magic", "timestamp"), [(0, -1), (1, 77)])
@@ -76,6 +120,9 @@ def test_the_formats_of_old_clusters_are_read_too(magic, timestamp):
     for index in range(3):
         builder.append(BASE + index, 77, None, b"%d" % index)
     assert fetch(builder.build(), BASE + 1) == [(BASE + n, timestamp, 0, 0, None, b"%d" % n) for n in (1, 2)]
+    assert offsets_and_position(builder.build())[1] == BASE + 3
+    with pytest.raises(CorruptRecordException):
+        fetch(builder.build()[:-1] + b"x", BASE)
 
 
 @given(st.integers(0, 93), st.binary(max_size=12), st.integers(0, 12), st.integers(-1, 4))
