@@ -48,6 +48,8 @@ class _Batches:
 
 
 class _CommittedBatches(fetcher.PartitionRecords):  # type: ignore[misc]
+    next_fetch_offset: int
+
     def __iter__(self) -> Iterator[RecordBatch]:
         return self._unpack_records()
 
