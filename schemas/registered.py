@@ -49,6 +49,9 @@ class SchemaBook:
         self.by_id[schema.id] = schema
         self._readers.pop(schema.id, None)
 
+    def clear(self) -> None:
+        self.by_id, self._readers = {}, {}
+
     def to_json(self, value: bytes) -> bytes:
         number = int.from_bytes(value[:_PREFIX_BYTES])
         if len(value) < _PREFIX_BYTES or number not in self.by_id:

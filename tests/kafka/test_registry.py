@@ -12,6 +12,7 @@ from tests.support.feed import Feed, threshold_rows
 from tests.support.processes import thalweg_json, wait_until
 from tests.support.registry import ACCOUNT, StandInRegistry
 from thalweg.schemas import RegistryConfig
+from thalweg.workers.engine.framing import shard_of
 from thalweg.workers.kafka.registry import Registry, check_registry
 
 FORMATS = ("json", "avro", "json-schema")
@@ -28,6 +29,16 @@ AVRO_FIELDS = {
     "features": {"order": "long", "sensors": "Sensors", "note": ["null", "string"], "site": "string"},
     "labels": {"about": ABOUT, "outcome": "boolean", "site": "string"},
 }
+
+
+def account_at(registry):
+    return {"url": registry.url, "username": "reader", "password_env": "REGISTRY_PASSWORD"}
+
+
+def section_for(registry):
+    return "[schema_registry]\n" + "".join(
+        f'{name} = "{text}"\n' for name, text in account_at(registry).items()
+    )
 
 
 def serializers(registry, use):
@@ -50,8 +61,7 @@ def test_each_format_gives_the_predictions_of_json_after_an_outage_and_replays_w
     monkeypatch.setenv("REGISTRY_PASSWORD", ACCOUNT.partition(":")[2])
     rows, start = threshold_rows(300), int(time.time() * 1000) - 10_000
     with StandInRegistry() as registry:
-        account = {"url": registry.url, "username": "reader", "password_env": "REGISTRY_PASSWORD"}
-        section = "[schema_registry]\n" + "".join(f'{name} = "{text}"\n' for name, text in account.items())
+        account, section = account_at(registry), section_for(registry)
         deployment.configure(kafka=section, key_field="site", shards=2, fields=FIELDS)
         producer = deployment.producer()
         for use in ("features", "labels"):
@@ -94,10 +104,33 @@ def test_each_format_gives_the_predictions_of_json_after_an_outage_and_replays_w
     assert not any(b"s3cret" in (record.value() or b"") for record in deployment.records("journal"))
 
 
+def test_once_the_registry_is_taken_away_no_record_is_served_by_another_shard(deployment, monkeypatch):
+    monkeypatch.setenv("REGISTRY_PASSWORD", ACCOUNT.partition(":")[2])
+    settings = {"key_field": "site", "shards": 2, "fields": FIELDS}
+    site = next(name for name in "abcdefgh" if shard_of(name, 2) == 1)
+    deployment.create("features")
+    with StandInRegistry() as registry:
+        section = section_for(registry)
+        write, context = (
+            serializers(registry, "features")["avro"],
+            SerializationContext("f", MessageField.VALUE),
+        )
+        for order, kafka in enumerate([section, ""]):
+            deployment.configure(kafka=kafka, **settings)
+            event = {"order": order, "sensors": {"a": 1, "b": 2}, "note": None, "site": site}
+            deployment.send("features", write(event, context))
+            worker = deployment.start_worker()
+            deployment.wait_until_done(["features"])
+            worker.stop()
+    assert [item["id"] for item in deployment.events("predictions")] == ["0"]
+    assert [item["reason"] for item in deployment.events("dead-letters")] == ["unknown_schema"]
+    assert not deployment.saved_engine(0).models
+
+
 def test_a_reference_to_a_schema_that_is_gone_is_no_outage(monkeypatch):
     monkeypatch.setenv("REGISTRY_PASSWORD", ACCOUNT.partition(":")[2])
     with StandInRegistry() as registry:
         reference = {"name": "Sensors", "subject": "deleted", "version": 1}
         registry.schemas.append({"schema": '["Sensors"]', "references": [reference]})
-        config = RegistryConfig(url=registry.url, username="reader", password_env="REGISTRY_PASSWORD")
+        config = RegistryConfig(**account_at(registry))
         assert "the registry lacks" in Registry(config).fetch(1).problem

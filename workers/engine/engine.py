@@ -117,6 +117,8 @@ class Engine:
         self._context.shard, self._context.sequenced_at = frame.shard, frame.sequenced_at
         if frame.settings is not None:
             self._configure(frame.settings)
+        if frame.without_registry:
+            self.schemas.clear()  # The sequencer can no longer find the shard of a record that needs one.
         if frame.schema is not None:
             self.schemas.add(frame.schema)
         if frame.warm_start is not None:

@@ -86,6 +86,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     shard: int = 0  # set where there are records
     schema: RegisteredSchema | None = None
     sequenced_at: int = 0  # by the wall clock, which `now` trails in a backlog
+    without_registry: bool = False  # set beside the settings
 
     def slice(self, start: int, stop: int) -> "Frame":
         oversized = {index - start: size for index, size in self.oversized.items() if start <= index < stop}

@@ -66,7 +66,7 @@ class Sequencer(Stage):
         self._last_frame_at = [0.0] * self._settings.shards
         self._last_commit_at = time.monotonic()
         for shard in range(self._settings.shards):
-            await self._append(shard, self._framer.settings_frame())
+            await self._append(shard, self._framer.settings_frame(without_registry=self._lookups is None))
         if self._offsets.is_new:
             for shard, frame in read_warm_start(self._config):
                 await self._append(shard, frame)
