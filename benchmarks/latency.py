@@ -96,8 +96,9 @@ def main() -> None:
     for title, latencies in rounds.items():
         overall = "".join(f"{value:8.1f}" for value in np.percentile(latencies, [50, 90, 99, 100]))
         print(f"{title:14}{overall}  " + ", ".join(f"{np.percentile(one, 99):.1f}" for one in latencies))
-    ours, echo = (np.percentile(latencies, 99) for latencies in rounds.values())
-    print(f"Ratio of the 99th percentiles: {ours / echo:.1f}")
+    ours, echo = rounds.values()
+    each = ", ".join(f"{ratio:.1f}" for ratio in np.percentile(ours, 99, 1) / np.percentile(echo, 99, 1))
+    print(f"Ratio of the 99th percentiles: {np.percentile(ours, 99) / np.percentile(echo, 99):.1f} ({each})")
     print(f"The host took away {ticks[-1] / ticks.sum():.1%} of the CPU time")
 
 
