@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import inspect
+import sys
 import time
 from pathlib import Path
 
@@ -143,6 +144,17 @@ def test_a_hold_puts_off_fetching_until_it_is_released_or_runs_out(deployment, m
             assert await send_and_read(consumer, b"d", 100) == [b"d"]
 
     asyncio.run(check())
+
+
+def test_a_worker_that_has_caught_up_does_not_wait_for_its_holds_to_run_out(deployment):
+    endless_holds = (
+        "from thalweg.cli.main import main; from thalweg.workers.kafka.driver import prefetch; "
+        "prefetch.HOLD_SECONDS = 600; main()"
+    )
+    deployment.start_worker(program=[sys.executable, "-c", endless_holds])
+    for sent in (1, 2, 3):
+        deployment.send("features", {"id": sent, "features": {"a": 1}})
+        wait_until(lambda n=sent: deployment.count("predictions") == n, "a prediction")
 
 
 def test_workers_stay_in_the_group_past_the_poll_interval_even_when_standing_by(deployment, monkeypatch):

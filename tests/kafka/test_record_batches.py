@@ -1,5 +1,7 @@
 """The compiled reader of Kafka's batches, against what aiokafka writes."""
 
+import weakref
+
 import pytest
 from aiokafka.consumer import fetcher
 from aiokafka.errors import CorruptRecordException
@@ -98,18 +100,26 @@ def test_batches_that_compaction_has_emptied_are_passed():
     assert offsets_and_position(b"".join(log)) == ([2], 4)
 
 
+def test_a_fetch_that_has_been_read_is_freed_without_the_garbage_collector():
+    batches = unpacker(single(0), 0)
+    alive = weakref.ref(batches)
+    assert len(list(batches)) == 1
+    del batches
+    assert alive() is None
+
+
 def test_a_batch_that_the_fetch_cut_short_is_left_for_the_next():
     for kept in range(len(single(1))):
         assert offsets_and_position(single(0) + single(1)[:kept]) == ([0], 1)
 
 
-@pytest.mark.parametrize("length", [None, 0, 5, 48])
+@pytest.mark.parametrize("length", [None, -1, 0, 5, 48])
 def test_a_damaged_batch_is_refused_with_its_place(length):
     damaged = single(1)
     if length is None:
         damaged[-2] ^= 1
     else:
-        damaged[8:12] = length.to_bytes(4)
+        damaged[8:12] = length.to_bytes(4, signed=True)
     with pytest.raises(CorruptRecordException, match="offset 1 in partition 0 of t"):
         fetch(single(0) + damaged, 0)
 

@@ -16,7 +16,7 @@ from aiokafka.record.util import calc_crc32c
 from thalweg.workers.kafka.record_batches import RecordBatch
 
 # Every format begins with an offset and the length of the rest, and has its number at the same place.
-_LENGTH = struct.Struct(">8xI")
+_LENGTH = struct.Struct(">8xi")
 _FORMAT_BYTE = 16
 _HEADER = _DefaultRecordBatchPy.HEADER_STRUCT
 _CHECKED_FROM = _DefaultRecordBatchPy.ATTRIBUTES_OFFSET
@@ -40,7 +40,7 @@ class _Batches:
         """The last batch of a fetch may be cut short. It comes again with the next."""
         data, start = self._data, 0
         while start + _LENGTH.size <= len(data):
-            end = start + _LENGTH.size + _LENGTH.unpack_from(data, start)[0]
+            end = start + _LENGTH.size + max(0, _LENGTH.unpack_from(data, start)[0])
             if end > len(data):
                 return
             yield data[start:end]
@@ -49,9 +49,11 @@ class _Batches:
 
 class _CommittedBatches(fetcher.PartitionRecords):  # type: ignore[misc]
     next_fetch_offset: int
+    _records_iterator: Iterator[RecordBatch]
 
     def __iter__(self) -> Iterator[RecordBatch]:
-        return self._unpack_records()
+        # aiokafka has made this generator already. Until it ends, it keeps the fetch alive in a cycle.
+        return self._records_iterator
 
     def _unpack_records(self) -> Iterator[RecordBatch]:
         for data in self._records:
