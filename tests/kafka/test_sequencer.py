@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from functools import partial
 
 import numpy as np
 import pytest
@@ -59,9 +60,15 @@ class Running:
         return [offset for frame in frames for offset in frame.records.offsets]
 
 
+def delivering_only_on_flush(publisher, kafka, **options):
+    return publisher(kafka, **options | {"linger_ms": 60_000})
+
+
 @pytest.fixture(autouse=True)
 def commit_at_every_chance(monkeypatch):
     monkeypatch.setattr(module, "_COMMIT_SECONDS", 0)
+    monkeypatch.setattr(module, "_OVERDUE_COMMIT_SECONDS", 600)
+    monkeypatch.setattr(module, "Publisher", partial(delivering_only_on_flush, module.Publisher))
 
 
 def test_records_go_on_while_a_commit_waits_and_a_stop_commits_them_all(deployment):
@@ -76,6 +83,19 @@ def test_records_go_on_while_a_commit_waits_and_a_stop_commits_them_all(deployme
         await stopping
         assert running.group.asked == [(1, 1), (3, 3)]
         assert running.journaled() == [0, 1, 2]
+
+    asyncio.run(check())
+
+
+def test_an_overdue_commit_holds_the_records_up(deployment, monkeypatch):
+    async def check():
+        running = await Running(deployment).start()
+        await running.add_record()
+        monkeypatch.setattr(module, "_OVERDUE_COMMIT_SECONDS", 0)
+        adding = asyncio.create_task(running.add_record())
+        assert not (await asyncio.wait([adding], timeout=0.3))[0]
+        running.group.answer.set_result(True)
+        await adding
 
     asyncio.run(check())
 

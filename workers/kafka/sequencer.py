@@ -28,6 +28,8 @@ log = logging.getLogger("thalweg")
 
 _IDLE_FRAME_SECONDS = 1.0
 _COMMIT_SECONDS = 1.0
+# A worker that cannot reach the group may have lost its place, and must stall where the watchdog sees it.
+_OVERDUE_COMMIT_SECONDS = 10.0
 
 
 class Sequencer(Stage):
@@ -85,10 +87,7 @@ class Sequencer(Stage):
             if time.monotonic() >= last_frame_at + _IDLE_FRAME_SECONDS:
                 await self._append(shard, self._framer.idle_frame(self._merger.now, wall))
         self._publisher.check()
-        if self._committing is not None and self._committing.done():
-            await self._finish_commit()
-        if self._committing is None and time.monotonic() >= self._last_commit_at + _COMMIT_SECONDS:
-            await self._start_commit()
+        await self._keep_committing()
         if self._report.is_due():
             self._write_report()
 
@@ -138,6 +137,14 @@ class Sequencer(Stage):
         options = {} if frame.is_idle else {"on_delivery": self._on_delivery}
         await self._publisher.send(self._journal, encode_frame(frame), None, partition=shard, **options)
         self._last_frame_at[shard] = time.monotonic()
+
+    async def _keep_committing(self) -> None:
+        waited = time.monotonic() - self._last_commit_at
+        if self._committing is None:
+            if waited >= _COMMIT_SECONDS:
+                await self._start_commit()
+        elif self._committing.done() or waited >= _OVERDUE_COMMIT_SECONDS:
+            await self._finish_commit()
 
     async def _start_commit(self) -> None:
         """Only the flush holds up the records, and not the trips to the group's coordinator."""
