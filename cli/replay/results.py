@@ -1,6 +1,7 @@
 """Collects what one replay puts out, and sums it up."""
 
 import os
+import stat
 import sys
 import time
 from contextlib import ExitStack
@@ -141,18 +142,20 @@ class Results(ExitStack):
 
 
 def refuse_overwriting(table: Path, folder: Path, engine: Engine) -> None:
-    for path in (_file_for(use, folder) for use in _uses(engine)):
-        if path.is_file() and _is_read_from(table, path):
+    source = os.fstat(sys.stdin.fileno()) if table == STANDARD_INPUT else table.stat()
+    for path in filter(Path.is_file, (_file_for(use, folder) for use in _uses(engine))):
+        target = path.stat()
+        if os.path.samestat(source, target):
             name = path if table == STANDARD_INPUT else table
             raise UsageError(
                 f"--out {folder} would overwrite {name}, which is being read: give another folder"
             )
-
-
-def _is_read_from(table: Path, path: Path) -> bool:
-    if table == STANDARD_INPUT:
-        return os.path.samestat(os.fstat(sys.stdin.fileno()), path.stat())
-    return table.is_file() and path.samefile(table)
+        # A pipe does not tell which file feeds it, and replacing that file at the end would lose it too.
+        if target.st_size and not stat.S_ISREG(source.st_mode):
+            raise UsageError(
+                f"--out {folder} would overwrite {path}, which the pipe may be reading: "
+                "give another folder, or remove the file"
+            )
 
 
 def _uses(engine: Engine) -> tuple[str, ...]:

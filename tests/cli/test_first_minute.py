@@ -46,6 +46,19 @@ def test_out_never_overwrites_the_file_behind_standard_input(tmp_path):
     assert f"would overwrite {table}" in result.stderr
 
 
+@pytest.mark.parametrize("name", ["-", "/dev/stdin"])
+def test_out_never_overwrites_a_file_that_may_feed_a_pipe(tmp_path, name):
+    table, lines = tmp_path / "drift.jsonl", '{"a": 1, "class": "p"}\n' * 3
+    table.write_text(lines)
+    command = [THALWEG, "replay", name, "--out", tmp_path]
+    result = subprocess.run(command, input=lines, capture_output=True, text=True, env=environment())
+    assert (result.returncode, table.read_text(), list(tmp_path.iterdir())) == (2, lines, [table])
+    assert f"would overwrite {table}, which the pipe may" in result.stderr
+    table.write_text("")
+    result = subprocess.run(command, input=lines, capture_output=True, text=True, env=environment())
+    assert (result.returncode, len((tmp_path / "predictions.jsonl").read_text().splitlines())) == (0, 3)
+
+
 def test_ctrl_c_waits_for_the_end_of_a_step():
     done = []
 
