@@ -33,7 +33,7 @@ def produce(
     if len(id_prefix) > 1000 or not id_prefix.isprintable():
         raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
     config, name = options.load_pipeline(config_file, pipeline)
-    with open_table(file, reading) as table:
+    with open_table(file, reading, config.pipelines[name]) as table:
         result = produce(table, config, name, label_delay, rate, id_prefix)
     for warning in table.warnings:
         warn(warning)

@@ -100,7 +100,7 @@ class Reshaper:
         event = self._decode(value)
         shaped: dict[str, Any] = {}
         if role == "features":
-            shaped = {name: cell for name, cell in event["features"].items() if self._is_feature(name)}
+            shaped = {name: cell for name, cell in event["features"].items() if self.is_feature(name)}
             for name in reversed(self._features):
                 shaped = {name: shaped}
         for field, steps in self._paths[role].items():
@@ -111,7 +111,7 @@ class Reshaper:
     def id_in_kafka_key(self, role: str) -> bool:
         return self._paths[role]["id"] == (KAFKA_KEY,)
 
-    def _is_feature(self, flat_name: str) -> bool:
+    def is_feature(self, flat_name: str) -> bool:
         """Sent as it is, a column at the label's path would pass for the label."""
         steps = (*self._features, *flat_name.split("."))
         outer = (steps[:length] for length in range(len(self._features) + 1, len(steps) + 1))

@@ -64,7 +64,7 @@ class Request:
             raise UsageError("a comparison reads the table once for each configuration: save it to a file")
         results = {}
         for variant in self._variants():
-            with open_table(self.file, self.table_options) as table:
+            with open_table(self.file, self.table_options, variant.pipeline) as table:
                 engine = start_engine(variant, table, self.load_state)
                 if self.out is not None:
                     refuse_overwriting(self.file, self.out, engine)

@@ -6,6 +6,8 @@ from thalweg.cli.tables.cells import Notation, detect_decimal, is_number
 from thalweg.cli.tables.columns import Column
 from thalweg.cli.tables.names import find_column, list_names
 from thalweg.cli.tables.terms import Grid, TableError, TableOptions, quote
+from thalweg.schemas.config import EngineSettings
+from thalweg.schemas.fields import Reshaper
 
 
 @dataclass
@@ -48,6 +50,22 @@ def assign_roles(grid: Grid, options: TableOptions, warnings: list[str]) -> Role
                 "month first, so the dates are kept as text. Pass --date-order dmy or --date-order mdy."
             )
     return roles
+
+
+def apply_fields(roles: Roles, pipeline: EngineSettings) -> None:
+    """Keep the features that a worker would. Those with a price reach it as answers, whatever their path."""
+    if pipeline.fields is None:
+        return
+    is_feature = Reshaper(pipeline.fields, pipeline.key_field).is_feature
+    kept = []
+    for column in roles.features:
+        if is_feature(column.name) or column.name in pipeline.costs:
+            kept.append(column)
+        elif column.name == pipeline.key_field and roles.key is None:
+            roles.key = column
+    if not kept:
+        raise TableError("the configuration's fields leave no column as a feature. Check fields.ignore.")
+    roles.features = kept
 
 
 def _named_roles(grid: Grid, options: TableOptions, ignored: set[int]) -> dict[str, int | None]:

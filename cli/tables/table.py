@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Self, TypeVar
 
 from thalweg.cli.tables.advice import advise
 from thalweg.cli.tables.formats import naming_the_file, read_grid
-from thalweg.cli.tables.roles import assign_roles
+from thalweg.cli.tables.roles import apply_fields, assign_roles
 from thalweg.cli.tables.rows import RowReader
 from thalweg.cli.tables.source import Source
 from thalweg.cli.tables.terms import BadRow, Row, TableOptions
+from thalweg.schemas.config import EngineSettings
 
 if TYPE_CHECKING:
     from thalweg.cli.tables.batches import RowBatch
@@ -25,10 +26,14 @@ class Table:
     decided that the user should know, and is complete after the last row.
     """
 
-    def __init__(self, path: Path, source: Source, options: TableOptions) -> None:
+    def __init__(
+        self, path: Path, source: Source, options: TableOptions, pipeline: EngineSettings | None
+    ) -> None:
         self.warnings: list[str] = []
         self._grid = read_grid(source, options, self.warnings)
         self.roles = roles = assign_roles(self._grid, options, self.warnings)
+        if pipeline is not None:
+            apply_fields(roles, pipeline)
         self.warnings.extend(advise(roles.features, roles.target, options))
         self.feature_types: dict[str, FeatureType] = {
             column.name: "numeric" if column.numeric else "categorical" for column in roles.features
@@ -65,12 +70,19 @@ class Table:
         self._finished = True
 
 
-def open_table(path: Path, options: TableOptions = TableOptions()) -> Table:  # noqa: B008 (it is frozen)
-    """Open a file, a pipe or "-" for standard input, and settle its layout and types from the first rows."""
+def open_table(
+    path: Path,
+    options: TableOptions = TableOptions(),  # noqa: B008 (it is frozen)
+    pipeline: EngineSettings | None = None,
+) -> Table:
+    """Open a file, a pipe or "-" for standard input, and settle its layout and types from the first rows.
+
+    Columns that are no features under the `fields` of `pipeline` are left out.
+    """
     with naming_the_file(path):
         source = Source(path)
         try:
-            return Table(path, source, options)
+            return Table(path, source, options, pipeline)
         except BaseException:
             source.close()
             raise
