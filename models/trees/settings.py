@@ -38,7 +38,7 @@ class TreeSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
             self._require(name, getattr(self, name) in choices, f"one of {', '.join(map(repr, choices))}")
         for name, (least, most) in _WHOLE_NUMBERS.items():
             value = getattr(self, name)
-            valid = isinstance(value, Integral) and least <= int(value) <= most
+            valid = _is_number(value) and isinstance(value, Integral) and least <= int(value) <= most
             self._require(name, valid, f"a whole number from {least:,} to {most:,}")
             msgspec.structs.force_setattr(self, name, int(value))
         self._require("delta", _is_number(self.delta) and 0 < self.delta < 1, "above 0 and below 1")
@@ -55,4 +55,4 @@ class TreeSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
 
 
 def _is_number(value: object) -> bool:
-    return isinstance(value, Real)
+    return isinstance(value, Real) and not isinstance(value, bool)

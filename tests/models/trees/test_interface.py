@@ -133,6 +133,10 @@ def test_bad_input_is_named_and_changes_nothing(call, message):
         ({"leaves": "nba"}, ValueError, "'adaptive', 'majority'"),
         ({"delta": 0}, ValueError, "delta must be above 0"),
         ({"max_depth": 2.5}, ValueError, "max_depth must be a whole number"),
+        ({"grace_period": True}, ValueError, "grace_period must be a whole number .*, not True"),
+        ({"max_depth": False}, ValueError, "max_depth must be a whole number .*, not False"),
+        ({"tie_threshold": True}, ValueError, "tie_threshold must be from 0 to 1, not True"),
+        ({"tie_threshold": np.False_}, ValueError, "tie_threshold must be from 0 to 1"),
         ({"feature_types": {"a": "nominal"}}, ValueError, "'categorical'"),
     ],
 )
