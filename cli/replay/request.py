@@ -85,6 +85,8 @@ class Request:
             raise UsageError(
                 "--label-delay, --load-state and the flags for reading a file are for tables only"
             )
+        if self.out and any(map(self.file.samefile, filter(Path.is_file, self.out.glob("*.jsonl")))):
+            raise UsageError(f"--out {self.out} could overwrite {self.file}: give another folder")
         if self.save_state and header.shards > 1:
             raise UsageError(f"--save-state saves one shard, and the recording has {header.shards}")
         if self.verify and self.flags:

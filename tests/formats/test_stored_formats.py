@@ -83,6 +83,13 @@ def test_a_damaged_recording_is_refused(samples, tmp_path):
         assert (result.returncode, cause in result.stderr) == (2, True)
 
 
+def test_a_recording_is_not_overwritten_by_its_own_outputs(samples, tmp_path):
+    data, recording = (samples / "whole.recording").read_bytes(), tmp_path / "predictions.jsonl"
+    recording.write_bytes(data)
+    result = thalweg("replay", recording, "--out", tmp_path)
+    assert (result.returncode, "could overwrite" in result.stderr, recording.read_bytes()) == (2, True, data)
+
+
 def test_a_saved_replay(samples, tmp_path):
     write_table(tmp_path / "more.csv", 450, 500)
     result = thalweg_json("replay", tmp_path / "more.csv", "--load-state", samples / "replay.state")
