@@ -188,6 +188,22 @@ def test_the_number_of_arms_is_limited():
     assert [letter.message for letter in feed.dead_letters] == ["the limit is 1,000 arms: retire one first"]
 
 
+def test_an_arm_for_every_key_passes_over_a_key_that_is_at_the_limit():
+    feed = BudgetFeed(arms={str(n): {"max_cost": 1} for n in range(999)}, **KEYED)
+    feed.command("add-arm", arm="own", max_cost=1, key="y")
+    feed.command("top-up", amount=1, key="x")
+    feed.command("add-arm", arm="all", max_cost=1)
+    feed.command("add-arm", arm="0", max_cost=2)
+    feed.restart()
+    arms = [feed.account(key).arms for key in ("y", "x", "new")]
+    assert [(len(own), "all" in own, own["0"].price_text) for own in arms] == [
+        (1000, False, "2"),
+        (1000, True, "2"),
+        (1000, True, "2"),
+    ]
+    assert feed.warnings == ["arm 'all' was not added for keys that are at the limit of 1,000 arms: y"]
+
+
 @pytest.mark.parametrize(
     ("line", "message"),
     [

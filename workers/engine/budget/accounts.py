@@ -57,18 +57,22 @@ class Accounts:
         """Keys without money take no room, or their requests could shut out those that have some."""
         return self.open(key) if self._allowance(key) else None
 
-    def obey(self, command: BudgetCommand, key: str | None) -> None:
+    def obey(self, command: BudgetCommand, key: str | None) -> str | None:
+        """Return a warning, if there is one."""
         if key is not None and self._settings.key_field is None:
             raise InputError("invalid_command", "the pipeline has no key_field: leave out the key")
         if command.arm is None:
             self._top_up(command, key)
-            return
+            return None
         known = self.by_key[key].arms if key is not None and key in self.by_key else self.arms
-        changes = {command.arm: _checked_change(command, known)}
-        if key is None:
-            self._change_arms(changes)
+        change = _checked_change(command, known)
+        if key is not None:
+            self.open(key).change_arms({command.arm: change})
+        elif change is not None:
+            return self._add_for_all(command.arm, change)
         else:
-            self.open(key).change_arms(changes)
+            self._change_arms({command.arm: None})
+        return None
 
     def save(self, parts: Parts, everything: bool) -> SavedAccounts:
         accounts = list(self.by_key.values())
@@ -99,6 +103,19 @@ class Accounts:
             raise InputError("invalid_command", f"top-up {top_up_id!r} has been applied already")
         account.top_up(read_exact_money(command.amount), top_up_id)
 
+    def _add_for_all(self, arm: str, ranges: Ranges) -> str | None:
+        """A full key is passed over. A refusal would hold on its shard only, and the shards would differ."""
+        self.arms = with_changes(self.arms, {arm: ranges})
+        full = []
+        for key, account in self.by_key.items():
+            if _has_room(account.arms, arm):
+                account.change_arms({arm: ranges})
+            else:
+                full.append(str(key))
+        if not full:
+            return None
+        return f"arm {arm!r} was not added for keys that are at the limit of {MAX_ARMS:,} arms: {_some(full)}"
+
     def _change_arms(self, changes: Mapping[str, Ranges | None]) -> None:
         self.arms = with_changes(self.arms, changes)
         for account in self.by_key.values():
@@ -128,10 +145,18 @@ def _configured_arms(settings: EngineSettings) -> dict[str, Ranges]:
 
 def _checked_change(command: BudgetCommand, known: Collection[str]) -> Ranges | None:
     if command.command == "add-arm":
-        if command.arm not in known and len(known) >= MAX_ARMS:
+        if not _has_room(known, command.arm):
             raise InputError("invalid_command", f"the limit is {MAX_ARMS:,} arms: retire one first")
         return _ranges(command.arm_config())
     if command.arm not in known:
-        listed = ", ".join(list(known)[:10]) + (", …" if len(known) > 10 else "")
-        raise InputError("invalid_command", f"there is no arm {command.arm!r}; there are: {listed or 'none'}")
+        listed = _some(list(known)) or "none"
+        raise InputError("invalid_command", f"there is no arm {command.arm!r}; there are: {listed}")
     return None
+
+
+def _has_room(known: Collection[str], arm: str | None) -> bool:
+    return arm in known or len(known) < MAX_ARMS
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")

@@ -95,8 +95,10 @@ class BudgetProgram(Program):
 
     def obey(self, event: BudgetCommand) -> None:
         key = command_key(event)
-        if key is None or shard_of(key, self._context.settings.shards) == self._context.shard:
-            self.accounts.obey(event, key)
+        if key is not None and shard_of(key, self._context.settings.shards) != self._context.shard:
+            return
+        if warning := self.accounts.obey(event, key):
+            self._context.outputs.warnings.append(warning)
 
     def reporting_shard(self, value: bytes | None) -> int:
         try:
