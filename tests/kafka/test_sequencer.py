@@ -11,6 +11,7 @@ from thalweg.schemas import load_config
 from thalweg.workers.engine.journal import decode_frame
 from thalweg.workers.kafka import sequencer as module
 from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.input_offsets import _read_note
 from thalweg.workers.kafka.stage import NOTHING_FETCHED, Fetched, Run
 
 
@@ -22,7 +23,7 @@ class SlowGroup:
 
     async def commit(self, offsets):
         (note,) = (commit.note for (topic, _), commit in offsets.items() if topic.endswith("features"))
-        self.asked.append((int(note.rpartition(":")[2].rstrip("}")), len(self._journal())))
+        self.asked.append((_read_note(note).journaled, len(self._journal())))
         return await self.answer
 
     async def committed(self, partitions):

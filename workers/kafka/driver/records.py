@@ -57,9 +57,11 @@ class _CommittedBatches(fetcher.PartitionRecords):  # type: ignore[misc]
 
     def _unpack_records(self) -> Iterator[RecordBatch]:
         for data in self._records:
-            if len(data) < _HEADER.size or data[_FORMAT_BYTE] < 2:
+            if len(data) > _FORMAT_BYTE and data[_FORMAT_BYTE] < 2:
                 yield self._from_old_format(data)
                 continue
+            if len(data) < _HEADER.size:
+                raise self._corrupt()
             base, _, _, _, checksum, attributes, last, first_time, last_time, producer, _, _, count = (
                 _HEADER.unpack_from(data)
             )
@@ -84,8 +86,6 @@ class _CommittedBatches(fetcher.PartitionRecords):  # type: ignore[misc]
 
     def _from_old_format(self, data: bytes) -> RecordBatch:
         """A cluster that is older than Kafka 4 may hold records in formats 0 and 1."""
-        if len(data) <= _FORMAT_BYTE or data[_FORMAT_BYTE] >= 2:
-            raise self._corrupt()
         batch = MemoryRecords(data).next_batch()
         if not batch.validate_crc():
             raise self._corrupt()
