@@ -39,7 +39,10 @@ class Bandit:
         self._pipeline = pipeline
         self._waiting: dict[str, Future[Event]] = {}
         self._closing = threading.Event()
-        self._producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True})
+        # Without max.in.flight, a first batch can be lost unseen: see docs/guarantees.md.
+        self._producer = Producer(
+            {"bootstrap.servers": brokers, "enable.idempotence": True, "max.in.flight": 1}
+        )
         self._consumer = Consumer(
             {"bootstrap.servers": brokers, "group.id": "ad-server", "enable.auto.commit": False}
         )

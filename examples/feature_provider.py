@@ -54,7 +54,10 @@ class Provider:
         self._answers_topic = f"{pipeline}.answers"
         self._values: OrderedDict[str, Any] = OrderedDict()
         self._failures: list[KafkaError] = []
-        self._producer = Producer({"bootstrap.servers": brokers, "enable.idempotence": True})
+        # Without max.in.flight, a first batch can be lost unseen: see docs/guarantees.md.
+        self._producer = Producer(
+            {"bootstrap.servers": brokers, "enable.idempotence": True, "max.in.flight": 1}
+        )
         self._consumer = Consumer(
             {
                 "bootstrap.servers": brokers,

@@ -8,7 +8,7 @@ from typing import ClassVar
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from tests.faults.stream import COMMANDS, Stream
-from thalweg.workers.kafka.clients import client_settings
+from thalweg.workers.kafka.clients import LOSSLESS, client_settings
 from thalweg.workers.kafka.cluster import Cluster
 
 
@@ -26,7 +26,7 @@ class AcquisitionStream(Stream):
         super().__init__(deployment, seed, rate)
         cluster = Cluster(self._config)
         cluster.prepare_pipeline(deployment.name)
-        self._producer = deployment.producer(**{"enable.idempotence": True})
+        self._producer = deployment.producer(**LOSSLESS)
         settings = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 50}
         self._consumer = Consumer(client_settings(self._config.kafka) | settings)
         topics = cluster.describe([deployment.topic(use) for use in self.OUTPUTS[:2]])

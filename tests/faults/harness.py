@@ -84,7 +84,9 @@ class Harness:
                         answered.append(int(event["id"]))
                 digest = hash(record.value())
                 assert outputs.setdefault(event["event_id"], digest) == digest, event
-        assert sorted(answered) == list(range(rows))
+        unanswered = sorted(set(range(rows)).difference(answered))
+        assert not unanswered, f"{len(unanswered)} of {rows} rows have no answer, first {unanswered[:10]}"
+        assert len(answered) == rows, f"{rows} rows have {len(answered)} distinct answers"
         assert malformed == len(self.injected)
 
         recording = self._folder / "recording"

@@ -12,7 +12,7 @@ from tests.faults.stream import Stream
 from thalweg.cli.budget import describe
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.journal import decode_frame
-from thalweg.workers.kafka.clients import client_settings
+from thalweg.workers.kafka.clients import LOSSLESS, client_settings
 from thalweg.workers.kafka.cluster import Cluster
 
 SITES = [f"s{n}" for n in range(16)]
@@ -33,9 +33,7 @@ class SpendingStream(Stream):
     def __init__(self, deployment, seed, rate):
         super().__init__(deployment, seed, rate)
         Cluster(self._config).prepare_pipeline(deployment.name)
-        self._producer = deployment.producer(
-            **{"enable.idempotence": True, "queue.buffering.max.messages": 0}
-        )
+        self._producer = deployment.producer(**LOSSLESS, **{"queue.buffering.max.messages": 0})
         self._consumer = Consumer(
             client_settings(self._config.kafka) | {"group.id": "reader", "enable.auto.commit": False}
         )

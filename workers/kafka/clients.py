@@ -13,6 +13,9 @@ from thalweg.workers.kafka.security import librdkafka_security
 
 MAX_MESSAGE_BYTES = 1_048_588  # Apache Kafka's default
 _POLL_SECONDS = 0.05
+# A broker takes any sequence number from a producer that is new to it. If it refuses the first batch and
+# takes the second, librdkafka reports both as delivered. So the second must wait for the first's answer.
+LOSSLESS = {"enable.idempotence": True, "max.in.flight": 1}
 # The guarantee does not cover a record that times out, so none may; the watchdog bounds the wait.
 _GAPLESS = {"enable.gapless.guarantee": True, "message.timeout.ms": 0}
 
@@ -40,8 +43,8 @@ class Publisher:
         self._failure: str | None = None
         self._producer = Producer(
             client_settings(kafka)
+            | LOSSLESS
             | {
-                "enable.idempotence": True,
                 "partitioner": "murmur2_random",
                 "compression.type": "lz4",
                 "linger.ms": linger_ms,
