@@ -13,6 +13,7 @@ from tests.faults.harness import Harness
 from tests.faults.spending_stream import SpendingStream
 from tests.faults.stream import LabelledStream
 from tests.support.apache_kafka import ApacheKafka
+from tests.support.kafka_cluster import KafkaCluster
 from thalweg.workers.engine.kernels import prepare_kernels
 
 
@@ -22,6 +23,7 @@ def main():
     parser.add_argument("--faults", type=int, default=50)
     parser.add_argument("--rate", type=int, default=2000, help="rows a second")
     parser.add_argument("--budget", action="store_true", help="run a pipeline that spends a budget")
+    parser.add_argument("--cluster", action="store_true", help="run three brokers, and kill one at a time")
     arguments = parser.parse_args()
     stream_type = SpendingStream if arguments.budget else LabelledStream
     logging.disable(logging.ERROR)  # the clients' complaints while the broker is down
@@ -29,7 +31,7 @@ def main():
     folder = Path(tempfile.mkdtemp(prefix="thalweg-soak-"))
     print(f"Logs are in {folder}, and stay there if the run fails.")
     with (
-        ApacheKafka(folder) as kafka,
+        KafkaCluster(folder, arguments.seed) if arguments.cluster else ApacheKafka(folder) as kafka,
         closing(
             Harness(kafka, folder, stream_type, arguments.seed, arguments.rate, backlog_rows=100_000)
         ) as harness,

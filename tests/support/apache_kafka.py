@@ -48,11 +48,16 @@ def free_port():
         return probe.getsockname()[1]
 
 
+def new_cluster_id():
+    return base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
+
+
 class ApacheKafka:
     def __init__(self, folder, port=None, jvm_options=QUICK_START):
         self._jvm_options = jvm_options
         self.folder = Path(folder)
         self.address = f"127.0.0.1:{port or free_port()}"
+        self.cluster_id = new_cluster_id()
         self._process = None
 
     def settings(self):
@@ -88,9 +93,8 @@ class ApacheKafka:
             "-cp",
             f"{jar_folder()}/*",
         ]
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self._server = [*java, "kafka.Kafka", properties]
-        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", "-c", properties]
+        storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", "-c", properties]
         if self._launch([*java, *storage]).wait():
             raise self._failure()
         self.start()

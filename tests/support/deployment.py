@@ -3,6 +3,7 @@
 import json
 import logging
 import uuid
+from contextlib import suppress
 
 from confluent_kafka import (
     OFFSET_BEGINNING,
@@ -125,7 +126,12 @@ class Deployment:
 
     def committed(self, use):
         partitions = [TopicPartition(self.topic(use), partition) for partition in self.ends(use) or ()]
-        found = self._watcher.committed(partitions, 60) if partitions else []
+
+        def ask():
+            with suppress(KafkaException):  # while the coordinator moves
+                return self._watcher.committed(partitions, 60)
+
+        found = wait_until(ask, "the group's offsets") if partitions else []
         return {item.partition: item.offset for item in found if item.offset >= 0}
 
     def wait_until_done(self, inputs=("features", "labels"), **patience):
