@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
+from typing import TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
@@ -12,7 +13,9 @@ from thalweg.workers.kafka.errors import WorkerError
 
 _PATIENCE_SECONDS = 30
 _REPORT_EVERY = 10_000
+_FINAL_ERRORS = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
+_Answer = TypeVar("_Answer")
 Spans = dict[tuple[str, int], range]  # offsets by topic and partition
 
 
@@ -35,24 +38,13 @@ class TopicReader(AbstractContextManager["TopicReader"]):
 
     def held(self, topic: str, partition: int) -> range:
         """Return the offsets that the brokers hold now."""
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while True:
-            try:
-                return range(
-                    *self._consumer.get_watermark_offsets(TopicPartition(topic, partition), _PATIENCE_SECONDS)
-                )
-            except KafkaException as error:
-                # A new partition has no leader for a moment.
-                if time.monotonic() > deadline:
-                    raise _unreadable(topic, error.args[0].str()) from None
-                time.sleep(0.1)
+        place = TopicPartition(topic, partition)
+        return range(*_insist(topic, lambda: self._consumer.get_watermark_offsets(place, _PATIENCE_SECONDS)))
 
     def committed(self, topic: str, partition: int) -> int:
         """Return the group's offset, or 0 if it has none."""
-        try:
-            (found,) = self._consumer.committed([TopicPartition(topic, partition)], _PATIENCE_SECONDS)
-        except KafkaException as error:
-            raise _unreadable(topic, error.args[0].str()) from None
+        place = TopicPartition(topic, partition)
+        (found,) = _insist(topic, lambda: self._consumer.committed([place], _PATIENCE_SECONDS))
         return max(0, found.offset)
 
     def read(self, topic: str, partition: int, offsets: range | None = None) -> Iterator[Message]:
@@ -64,14 +56,15 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while time.monotonic() < deadline:
             for message in self._consumer.consume(1000, 0.02):
-                if (error := message.error()) is not None:
-                    if error.code() == KafkaError._PARTITION_EOF:
-                        return
+                error = message.error()
+                if error is not None and error.code() != KafkaError._PARTITION_EOF:
                     raise _unreadable(topic, error.str())
+                # An earlier end is not final: a new leader's can trail the old one's for a moment.
                 if (message.offset() or 0) >= offsets.stop:
                     return
-                yield message
-                deadline = time.monotonic() + _PATIENCE_SECONDS
+                if error is None:
+                    yield message
+                    deadline = time.monotonic() + _PATIENCE_SECONDS
         raise _unreadable(topic, "the brokers stopped answering")
 
     def read_all(self, spans: Spans, report: Callable[[float], None]) -> Iterator[Message]:
@@ -92,6 +85,18 @@ class TopicReader(AbstractContextManager["TopicReader"]):
             if value is None:
                 del table[key]
         return table
+
+
+def _insist(topic: str, ask: Callable[[], _Answer]) -> _Answer:
+    """A partition has no leader for a moment when it is new or moves, and a group no coordinator."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        try:
+            return ask()
+        except KafkaException as error:
+            if error.args[0].code() in _FINAL_ERRORS or time.monotonic() > deadline:
+                raise _unreadable(topic, error.args[0].str()) from None
+            time.sleep(0.1)
 
 
 def _unreadable(topic: str, cause: str) -> WorkerError:

@@ -55,6 +55,10 @@ class Sequencer(Stage):
         await asyncio.to_thread(self._cluster.check_identity, self._pipeline)
         facts = await asyncio.to_thread(self._cluster.describe, [*self.topics, self._journal])
         self._partitions = sorted(partitions, key=lambda item: (self.topics.index(item[0]), item[1]))
+        # A broker's stale metadata can leave inputs out, and their labels must not expire meanwhile.
+        self._has_all_inputs = len(partitions) >= sum(facts[topic].partitions for topic in self.topics)
+        if not self._has_all_inputs:
+            log.warning("%s: some input partitions are not assigned; waiting for a rebalance", self._pipeline)
         journal_id = facts[self._journal].id
         sources = [
             Source(self._roles[topic], topic, facts[topic].id, number, journal_id)
@@ -69,6 +73,8 @@ class Sequencer(Stage):
         self._last_commit_at = time.monotonic()
         for shard in range(self._settings.shards):
             await self._append(shard, self._framer.settings_frame(without_registry=self._lookups is None))
+        # Only once a partition has a frame of this producer does the broker refuse a gap before the next.
+        await self._publisher.flush()
         if self._offsets.is_new:
             for shard, frame in read_warm_start(self._config):
                 await self._append(shard, frame)
@@ -79,7 +85,8 @@ class Sequencer(Stage):
         wall = time.time_ns() // 1_000_000
         for source, partition in enumerate(self._partitions):
             self._merger.add(source, runs[partition], wall)
-        if await self._journal_schemas(runs) and (records := self._merger.release(wall)):
+        may_release = await self._journal_schemas(runs) and self._has_all_inputs
+        if may_release and (records := self._merger.release(wall)):
             self._sequenced += len(records)
             for shard, frame in self._framer.frames(records, self._merger.now, wall):
                 await self._append(shard, frame)
@@ -108,13 +115,12 @@ class Sequencer(Stage):
                 f"{place} ends at offset {held.stop}, but was read up to {offset}. If the topic was "
                 "recreated, start the worker again; if it was truncated, give the pipeline a new name"
             )
-        if offset < held.start:
-            self._counts["offsets_lost"] += held.start - offset
-            log.error(
-                "%s: %d offsets of %s (%d to %d) were deleted before they were read; lengthen its retention",
-                *(self._pipeline, held.start - offset, place, offset, held.start - 1),
-            )
-        return max(offset, held.start)
+        self._counts["offsets_lost"] += held.start - offset
+        log.error(
+            "%s: %d offsets of %s (%d to %d) were deleted before they were read; lengthen its retention",
+            *(self._pipeline, held.start - offset, place, offset, held.start - 1),
+        )
+        return held.start
 
     def full_partitions(self) -> list[Partition]:
         full = [self._partitions[source] for source in self._merger.full_sources()]

@@ -77,5 +77,7 @@ class Stages:
         return {partition for stage in self._running for partition in stage.full_partitions()}
 
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
+        if held.start <= offset <= held.stop:
+            return offset  # A broker that was no longer the leader denied it.
         stage = next(stage for stage, own in self._running.items() if partition in own)
         return stage.offset_is_gone(partition, offset, held)

@@ -14,7 +14,7 @@ from aiokafka.errors import (
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
-from thalweg.workers.kafka.driver import prefetch, records
+from thalweg.workers.kafka.driver import coordinator, prefetch, records
 from thalweg.workers.kafka.driver.generation import Generation, fetch_briefly
 from thalweg.workers.kafka.errors import SetupError, WorkerError
 from thalweg.workers.kafka.stage import Partition, Run, all_caught_up
@@ -37,6 +37,7 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
     def _create_worker_consumer(self, transport: Any) -> AIOKafkaConsumer:
         records.install()
         prefetch.install()
+        coordinator.install()
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS

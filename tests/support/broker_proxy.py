@@ -1,0 +1,65 @@
+"""A proxy that edits what the test broker is asked and what it answers, to stage a cluster in motion."""
+
+import socket
+import socketserver
+import struct
+import threading
+from contextlib import suppress
+from typing import NamedTuple
+
+PRODUCE, FETCH, METADATA, OFFSET_FETCH, SYNC_GROUP = 0, 1, 3, 9, 14
+
+
+class Request(NamedTuple):
+    api: int
+    version: int
+    data: bytes
+
+
+class BrokerProxy(socketserver.ThreadingTCPServer):
+    """It advertises itself in the broker's place. A test replaces `edit_request` or `edit_response`."""
+
+    daemon_threads = True
+
+    def __init__(self, broker_address):
+        super().__init__(("127.0.0.1", 0), _Connection)
+        host, port = broker_address.split(":")
+        self.broker = host, int(port)
+        self.address = f"{host}:{self.server_address[1]}"
+        self.endpoints = [host.encode() + struct.pack(">i", n) for n in (int(port), self.server_address[1])]
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def edit_request(self, request):
+        return request.data
+
+    def edit_response(self, request, body):
+        return body
+
+
+class _Connection(socketserver.BaseRequestHandler):
+    def handle(self):
+        self._asked = {}  # by correlation id
+        with socket.create_connection(self.server.broker) as broker:
+            threading.Thread(target=_relay, args=(broker, self.request, self._answer), daemon=True).start()
+            _relay(self.request, broker, self._ask)
+
+    def _ask(self, data):
+        request = self._asked[data[4:8]] = Request(*struct.unpack_from(">hh", data), data)
+        return self.server.edit_request(request)
+
+    def _answer(self, data):
+        body = self.server.edit_response(self._asked.pop(data[:4]), data[4:])
+        return data[:4] + body.replace(*self.server.endpoints)
+
+
+def _relay(source, target, edit):
+    with suppress(OSError), source.makefile("rb") as stream:
+        while size := stream.read(4):
+            data = edit(stream.read(int.from_bytes(size)))
+            target.sendall(len(data).to_bytes(4) + data)
+    with suppress(OSError):
+        target.shutdown(socket.SHUT_RDWR)
