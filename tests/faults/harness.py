@@ -12,6 +12,7 @@ from functools import partial
 from tests.faults.faulty_worker import STEPS, program
 from tests.support.deployment import Deployment
 from tests.support.processes import thalweg, wait_until
+from thalweg.workers.kafka.clients import LOSSLESS
 
 SESSION_SECONDS = 3
 SHARDS = 4
@@ -34,6 +35,7 @@ class Harness:
         self.deepest_backlog = 0
         self._kafka = kafka
         self._folder = folder
+        self._producer = self.deployment.producer(**LOSSLESS)  # A retry must not send a record twice.
         self._random = random.Random(seed)
         self._backlog_rows = backlog_rows
         self._stream = stream_type(self.deployment, seed, rate)
@@ -54,10 +56,10 @@ class Harness:
         if not self._serving:
             self._start_worker()
         self._pause(0.5, 2.5)
-        self.deployment.send("control", self._stream.command(len(self.injected)))
+        self.deployment.send("control", self._stream.command(len(self.injected)), producer=self._producer)
         self.faults[name]()
         self.injected.append(name)
-        self.deployment.send(self._stream.INPUTS[1], b"{bad")
+        self.deployment.send(self._stream.INPUTS[1], b"{bad", producer=self._producer)
         for worker in self._serving:
             assert worker.process.poll() is None, f"a worker ended by itself after '{name}':\n{worker.log}"
 
@@ -68,7 +70,7 @@ class Harness:
             self._start_worker()
         rows = stream.finish()
         deployment.wait_until_done(stream.INPUTS, seconds=900)
-        wait_until(lambda: stream.show()["pending"] == 0, "the last waits to end", pause=1)
+        wait_until(lambda: _is_settled(stream.show()), "the last waits to end", pause=1)
         for worker in self._serving:
             worker.stop()
 
@@ -178,3 +180,7 @@ class Harness:
 
     def _pause(self, shortest, longest):
         time.sleep(self._random.uniform(shortest, longest))
+
+
+def _is_settled(shown):
+    return not (shown["pending"] or shown.get("open_cases"))
