@@ -8,7 +8,6 @@ from aiokafka import errors
 from aiokafka.protocol import commit, fetch, metadata
 
 from tests.support.broker_proxy import FETCH, METADATA, OFFSET_FETCH, PRODUCE, SYNC_GROUP, BrokerProxy
-from tests.support.processes import wait_until
 from thalweg.schemas.kafka import KafkaConfig
 from thalweg.workers.kafka.clients import Publisher
 from thalweg.workers.kafka.reading import TopicReader
@@ -38,7 +37,7 @@ def send_behind_a_refused_batch(send, deployment, proxy):
     deployment.create("outputs")
     topic = deployment.topic("outputs")
     names = topic.encode(), b"x" * len(topic)
-    has_first, has_second, refusals = threading.Event(), threading.Event(), []
+    has_first, has_second, refused = threading.Event(), threading.Event(), threading.Event()
 
     def misaddress(request):
         if request.api != PRODUCE or has_first.is_set():
@@ -49,7 +48,8 @@ def send_behind_a_refused_batch(send, deployment, proxy):
         return request.data.replace(*names, 1)
 
     def readdress(request, body):
-        refusals.extend([request] * (names[1] in body))
+        if names[1] in body:
+            refused.set()
         return body.replace(*reversed(names))
 
     proxy.edit_request, proxy.edit_response = misaddress, readdress
@@ -57,7 +57,7 @@ def send_behind_a_refused_batch(send, deployment, proxy):
     assert has_first.wait(60)
     send(topic, b"second", None)
     has_second.set()
-    wait_until(lambda: refusals, "the refusal")
+    assert refused.wait(120)
 
 
 @pytest.mark.parametrize("options", [{}, {"gapless": True, "reports_offsets": True, "linger_ms": 0}])
