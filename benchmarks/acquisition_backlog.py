@@ -10,10 +10,10 @@ from sklearn.datasets import load_breast_cancer
 
 from benchmarks.cluster import Bench
 from tests.support.deployment import Deployment
-from thalweg.schemas.config import EngineSettings
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import Records, Source
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import Records, Source
 
 SETTINGS: dict[str, Any] = {"model": "ufodt", "costs": {f"f{n}": 1 for n in range(12)}}
 USES = ("features", "answers", "labels")

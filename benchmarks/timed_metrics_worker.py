@@ -7,7 +7,7 @@ import timeit
 from http.server import ThreadingHTTPServer
 
 from thalweg.cli.main import main
-from thalweg.workers.kafka.health import Health
+from thalweg.workers.kafka.group.health import Health
 from thalweg.workers.monitoring.shard_metrics import ShardMetrics
 
 # The one piece of work for each label, the join's note of its delay, is too brief to time in place.

@@ -16,7 +16,7 @@ from tests.models.transfer.comparison import compare_inputs
 from tests.support.data import DATA, require_data
 from tests.training.support import examples_of, public_stream, served_hits
 from thalweg.models.embeddings.artifact import compile_kernels
-from thalweg.models.embeddings.kernels import gaussian, median_gamma, nystroem, sample
+from thalweg.models.embeddings.feature_maps import gaussian, median_gamma, nystroem, sample
 from thalweg.models.embeddings.layers import run_layers
 from thalweg.models.trees import learner
 from thalweg.schemas.training import Recipe

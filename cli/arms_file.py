@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from thalweg.cli.named_rows import named_rows
-from thalweg.cli.tables import open_grid
-from thalweg.cli.tables.cells import Notation
-from thalweg.cli.tables.terms import STORED_POINT, Grid, TableError, TableOptions, quote
+from thalweg.workers.tables import open_grid
+from thalweg.workers.tables.cells import Notation
+from thalweg.workers.tables.terms import STORED_POINT, Grid, TableError, TableOptions, quote
 
 _COLUMNS = ("arm", "reward", "cost")
 _MAX_ARMS = 10_000

@@ -9,15 +9,15 @@ import msgspec
 
 from thalweg.cli.terminal import UsageError, describe_counters, say
 from thalweg.schemas.budget import BudgetCommand
-from thalweg.schemas.config import Config, PipelineConfig
+from thalweg.schemas.config.pipelines import Config, PipelineConfig
 from thalweg.schemas.money import MILLIONTHS, write_money
-from thalweg.workers.engine.budget.account import Account
-from thalweg.workers.engine.budget.program import BudgetProgram, command_key
-from thalweg.workers.engine.budget.totals import Totals
-from thalweg.workers.engine.framing import shard_of
-from thalweg.workers.engine.partitions import iso_time
-from thalweg.workers.kafka.control import send_command
-from thalweg.workers.kafka.stored import StoredPipeline
+from thalweg.workers.engine.core.framing import shard_of
+from thalweg.workers.engine.core.partitions import iso_time
+from thalweg.workers.engine.programs.spend.account import Account
+from thalweg.workers.engine.programs.spend.program import BudgetProgram, command_key
+from thalweg.workers.engine.programs.spend.totals import Totals
+from thalweg.workers.kafka.remote.control import send_command
+from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _MONEY = ("budget", "spent", "reserved", "left", "over_budget", "spent_ever", "overcharged")
 _LINES_SHOWN = 20

@@ -5,12 +5,12 @@ from itertools import islice
 from pathlib import Path
 
 from thalweg.cli.named_rows import named_rows
-from thalweg.cli.tables import open_grid
-from thalweg.cli.tables.cells import Notation, detect_decimal, is_absent
-from thalweg.cli.tables.terms import TableError, TableOptions, quote
 from thalweg.cli.terminal import UsageError, warn
 from thalweg.schemas.acquisition import MAX_PRICED_FEATURES, Costs, SharedCost, read_price
-from thalweg.schemas.config_file import suggest
+from thalweg.schemas.config.file import suggest
+from thalweg.workers.tables import open_grid
+from thalweg.workers.tables.cells import Notation, detect_decimal, is_absent
+from thalweg.workers.tables.terms import TableError, TableOptions, quote
 
 _NEEDED, _SHARED = ("feature", "cost"), ("group", "cost_if_group_paid")
 _FEATURES_NAMED = 5

@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from thalweg.cli.terminal import UsageError, progress, say, warn
-from thalweg.schemas.config import Config
-from thalweg.schemas.config_file import suggest
+from thalweg.schemas.config.file import suggest
+from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.kafka.dead_letters import DeadLetters, Filed, Filter, place_of
-from thalweg.workers.kafka.resending import SKIPS, Resender
-from thalweg.workers.kafka.topics import input_roles
+from thalweg.workers.kafka.admin.topics import input_roles
+from thalweg.workers.kafka.remote.dead_letters import DeadLetters, Filed, Filter, place_of
+from thalweg.workers.kafka.remote.resending import SKIPS, Resender
 
 _BYTES_SHOWN = 200
 

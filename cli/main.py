@@ -10,23 +10,14 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from thalweg.cli import (
-    budget_commands,
-    check,
-    dead_letter_commands,
-    demo_command,
-    init,
-    model_commands,
-    options,
-    produce_command,
-    simulate,
-)
+from thalweg.cli import options
+from thalweg.cli.commands import budget, check, dead_letters, demo, init, model, produce, simulate
 from thalweg.cli.replay import command as replay_command
-from thalweg.cli.tables import TableError
 from thalweg.cli.terminal import UsageError, print_json, say, warn
 from thalweg.cli.training import commands as training_commands
-from thalweg.schemas.config_file import ConfigError, load_config
-from thalweg.workers.kafka.errors import SetupError, WorkerError
+from thalweg.schemas.config.file import ConfigError, load_config
+from thalweg.workers.errors import SetupError, WorkerError
+from thalweg.workers.tables import TableError
 
 app = typer.Typer(
     help="Learn and decide on Kafka streams whose labels come late and whose world drifts.",
@@ -52,7 +43,7 @@ def _global_flags(
     pass
 
 
-app.command(epilog=demo_command.EPILOG)(demo_command.demo)
+app.command(epilog=demo.EPILOG)(demo.demo)
 
 
 @app.command(epilog="Example: thalweg worker -c thalweg.toml")
@@ -77,7 +68,7 @@ def worker(
 
 
 app.command(epilog=init.EPILOG)(init.init)
-app.command(epilog=produce_command.EPILOG)(produce_command.produce)
+app.command(epilog=produce.EPILOG)(produce.produce)
 app.command(epilog=replay_command.EPILOG)(replay_command.replay)
 
 
@@ -102,9 +93,9 @@ def record(
 app.command(epilog=simulate.EPILOG)(simulate.simulate)
 app.add_typer(training_commands.app)
 app.command(epilog=check.EPILOG)(check.check)
-app.add_typer(dead_letter_commands.app, name="dead-letters")
-app.add_typer(model_commands.app, name="model")
-app.add_typer(budget_commands.app, name="budget")
+app.add_typer(dead_letters.app, name="dead-letters")
+app.add_typer(model.app, name="model")
+app.add_typer(budget.app, name="budget")
 
 
 def main() -> None:

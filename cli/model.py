@@ -6,18 +6,18 @@ from typing import Any, Literal
 from thalweg.cli.rollout import describe_rollout, print_rollouts
 from thalweg.cli.terminal import UsageError, describe_baselines, describe_counters, percent, say
 from thalweg.models.trees import export
-from thalweg.schemas.config import Config, Family
+from thalweg.schemas.config.pipelines import Config, Family
 from thalweg.schemas.money import write_money
-from thalweg.workers.engine.acquisition.program import AcquisitionProgram
+from thalweg.workers.engine.core.framing import shard_of
+from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import shard_of
-from thalweg.workers.engine.key_model import KeyModel
-from thalweg.workers.engine.model_set import Checkpoint
-from thalweg.workers.engine.partitions import iso_time
-from thalweg.workers.engine.scores import Scores
-from thalweg.workers.engine.trees.model import TreeModel
-from thalweg.workers.engine.trees.program import TreeProgram
-from thalweg.workers.kafka.stored import StoredPipeline
+from thalweg.workers.engine.learning.key_model import KeyModel
+from thalweg.workers.engine.learning.model_set import Checkpoint
+from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.programs.acquire.program import AcquisitionProgram
+from thalweg.workers.engine.programs.predict.model import TreeModel
+from thalweg.workers.engine.programs.predict.program import TreeProgram
+from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _FORMATTERS = {"text": export.format_text, "json": export.format_json, "graphviz": export.format_graphviz}
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import chain
 
-from thalweg.cli.tables.terms import Grid, TableError, quote
+from thalweg.workers.tables.terms import Grid, TableError, quote
 
 NamedRow = tuple[int, dict[str, str]]  # a line's number, and its cells by column
 

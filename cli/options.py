@@ -10,11 +10,11 @@ from typing import Annotated, Any, Literal
 from msgspec import ValidationError, convert
 from typer import Argument, Option
 
-from thalweg.cli.tables import TableOptions
-from thalweg.cli.tables.terms import DateOrder
 from thalweg.cli.terminal import UsageError
-from thalweg.schemas.config import Config, EngineSettings
-from thalweg.schemas.config_file import load_config, suggest
+from thalweg.schemas.config.file import load_config, suggest
+from thalweg.schemas.config.pipelines import Config, EngineSettings
+from thalweg.workers.tables import TableOptions
+from thalweg.workers.tables.terms import DateOrder
 
 _FILE = "Reading the file"
 

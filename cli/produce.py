@@ -7,13 +7,13 @@ from typing import Any
 import msgspec
 
 from thalweg.cli.row_events import RowEvent, row_events
-from thalweg.cli.tables import Table
 from thalweg.cli.terminal import Rejections, UsageError, row_progress
-from thalweg.schemas.config import Config
-from thalweg.schemas.fields import KAFKA_KEY, Reshaper
-from thalweg.workers.kafka import send_order
-from thalweg.workers.kafka.clients import Publisher
-from thalweg.workers.kafka.cluster import Cluster
+from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.wire.fields import KAFKA_KEY, Reshaper
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.clients import send_order
+from thalweg.workers.kafka.clients.publisher import Publisher
+from thalweg.workers.tables import Table
 
 _CHECK_EVERY_ROWS = 500
 

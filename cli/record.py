@@ -6,9 +6,9 @@ from typing import Any
 
 from thalweg.cli.output_file import check_destination, replacing
 from thalweg.cli.terminal import progress
-from thalweg.schemas.config import Config
-from thalweg.workers.kafka.stored import StoredPipeline
-from thalweg.workers.recording import MAGIC, Entry, JournalFrame, ShardStart, write_recording
+from thalweg.schemas.config.pipelines import Config
+from thalweg.workers.kafka.remote.stored import StoredPipeline
+from thalweg.workers.replay.recording import MAGIC, Entry, JournalFrame, ShardStart, write_recording
 
 
 def record(config: Config, pipeline: str, out: Path) -> dict[str, Any]:

@@ -4,9 +4,9 @@ from typing import Any
 
 from thalweg.cli.terminal import percent, say
 from thalweg.models.embeddings.artifact import Artifact
-from thalweg.workers.engine.partitions import iso_time
-from thalweg.workers.engine.trees.program import TreeProgram
-from thalweg.workers.engine.trees.trial import EVIDENCE_NEEDED, Trial
+from thalweg.workers.engine.core.partitions import iso_time
+from thalweg.workers.engine.programs.predict.program import TreeProgram
+from thalweg.workers.engine.programs.predict.trial import EVIDENCE_NEEDED, Trial
 
 
 def describe_rollout(shard: int, program: TreeProgram) -> list[dict[str, Any]]:

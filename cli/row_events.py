@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from thalweg.cli.tables import BadRow, Table
 from thalweg.cli.terminal import UsageError
-from thalweg.models.vocabulary import as_text
-from thalweg.schemas.config import EngineSettings
-from thalweg.schemas.config_file import suggest
+from thalweg.models.core.vocabulary import as_text
+from thalweg.schemas.config.file import suggest
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.tables import BadRow, Table
 
 _encode = msgspec.json.Encoder().encode
 

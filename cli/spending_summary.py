@@ -6,8 +6,8 @@ from typing import Any
 
 from thalweg.cli.terminal import say
 from thalweg.schemas.money import write_money
-from thalweg.workers.engine.budget.program import BudgetProgram
-from thalweg.workers.engine.budget.totals import Totals
+from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.engine.programs.spend.totals import Totals
 
 
 class SpendingSummary:

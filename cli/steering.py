@@ -6,16 +6,16 @@ from typing import Any
 import msgspec
 
 from thalweg.cli.terminal import UsageError, warn
+from thalweg.models.core.state import StateError
 from thalweg.models.embeddings.artifact import MAX_BYTES
-from thalweg.models.state import StateError
-from thalweg.schemas.config import Config, input_uses
+from thalweg.schemas.config.pipelines import Config, input_uses
 from thalweg.schemas.events import ControlEvent
-from thalweg.workers.engine.partitions import iso_time
-from thalweg.workers.engine.rows import Command
-from thalweg.workers.kafka.artifacts import send_artifact
-from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.control import send_command
-from thalweg.workers.kafka.stored import StoredPipeline
+from thalweg.workers.engine.core.partitions import iso_time
+from thalweg.workers.engine.core.rows import Command
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.remote.artifacts import send_artifact
+from thalweg.workers.kafka.remote.control import send_command
+from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _ROLLOUT_COMMANDS = ("shadow", "promote", "drop-shadow", "rollback")
 

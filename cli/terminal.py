@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.tables import BadRow
+from thalweg.workers.tables import BadRow
 
 _REJECTIONS_SHOWN = 10
 _FEATURES_SHOWN = 3

@@ -2,11 +2,11 @@
 
 from thalweg.models.acquisition.ufodt import Ufodt, UfodtCase, UfodtRun
 from thalweg.models.bandits.omega_ucb import ArmEstimate, OmegaUcb
+from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import InputError
 from thalweg.models.drift.abcd import Abcd, Drift, FeatureChange
-from thalweg.models.state import StateError
 from thalweg.models.trees.export import Condition, Explanation
 from thalweg.models.trees.kinds import Efdt, HoeffdingTree, Plastic, PlasticA
-from thalweg.models.vocabulary import InputError
 
 __all__ = [
     "Abcd",

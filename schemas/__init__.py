@@ -2,8 +2,10 @@
 
 from thalweg.schemas.acquisition import AcquisitionConfig, Answer, Query
 from thalweg.schemas.budget import Alert, ArmConfig, BudgetCommand, Decision, Outcome, Request, SpendingConfig
-from thalweg.schemas.config import Config, PipelineConfig, TopicNames
-from thalweg.schemas.config_file import ConfigError, load_config
+from thalweg.schemas.config.file import ConfigError, load_config
+from thalweg.schemas.config.kafka import KafkaConfig, SaslConfig, TlsConfig
+from thalweg.schemas.config.pipelines import Config, PipelineConfig, TopicNames
+from thalweg.schemas.config.registry import RegistryConfig
 from thalweg.schemas.events import (
     ArtifactChunk,
     ControlEvent,
@@ -16,10 +18,8 @@ from thalweg.schemas.events import (
     Position,
     Prediction,
 )
-from thalweg.schemas.fields import FieldPaths
-from thalweg.schemas.kafka import KafkaConfig, SaslConfig, TlsConfig
-from thalweg.schemas.registry import RegistryConfig
 from thalweg.schemas.training import Example, JobRequest, JobStatus, TrainingConfig
+from thalweg.schemas.wire.fields import FieldPaths
 
 __all__ = [
     "AcquisitionConfig",

@@ -8,8 +8,8 @@ from thalweg.cli.replay.provider import Provider
 from thalweg.cli.replay.results import Results
 from thalweg.cli.replay.sources import Numbering, send_events
 from thalweg.cli.row_events import row_events
-from thalweg.cli.tables import Table
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.tables import Table
 
 _BATCH_EVENTS = 4096
 

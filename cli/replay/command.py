@@ -8,10 +8,10 @@ from typer import Option
 
 from thalweg.cli import interrupts, options
 from thalweg.cli.start import announcing_compilation, loading
-from thalweg.cli.tables import TableOptions
 from thalweg.cli.terminal import print_json, warn
 from thalweg.schemas.acquisition import ClassPrior, Policy
-from thalweg.schemas.config import DriftKind, LeafKind, ModelKind
+from thalweg.schemas.config.pipelines import DriftKind, LeafKind, ModelKind
+from thalweg.workers.tables import TableOptions
 
 EPILOG = "Example: thalweg replay flights.csv.gz --target late --label-delay 500 --report flights.html"
 

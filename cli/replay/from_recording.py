@@ -12,16 +12,16 @@ from thalweg.cli.replay.results import Results
 from thalweg.cli.replay.variant import Variant
 from thalweg.cli.reports.story import Story
 from thalweg.cli.terminal import UsageError, progress, warn
-from thalweg.models.state import StateError
-from thalweg.schemas.config import EngineSettings
-from thalweg.workers import recording
+from thalweg.models.core.state import StateError
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import Frame, Identity, decode_frame
+from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import Frame, Identity, decode_frame
-from thalweg.workers.engine.kernels import prepare_kernels
-from thalweg.workers.engine.outputs import Outputs
-from thalweg.workers.engine.scores import Scores
-from thalweg.workers.verification import Digests, Verdict, compare
+from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.replay import recording
+from thalweg.workers.replay.verification import Digests, Verdict, compare
 
 _encode = msgspec.json.Encoder().encode
 

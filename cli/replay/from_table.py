@@ -5,23 +5,21 @@ from typing import Any
 
 from thalweg.cli.costs_file import costs_for
 from thalweg.cli.options import key_field_for
-from thalweg.cli.replay.as_arrays import ArrayReplay
 from thalweg.cli.replay.as_events import replay_events
 from thalweg.cli.replay.results import Results
 from thalweg.cli.replay.variant import Variant
 from thalweg.cli.reports.story import Story
 from thalweg.cli.start import loading
-from thalweg.cli.tables import Table, scanner
 from thalweg.cli.terminal import UsageError, row_progress, warn
-from thalweg.models.state import StateError
-from thalweg.schemas.config import EngineSettings
-from thalweg.workers.engine.arrays.feed import can_feed
+from thalweg.models.core.state import StateError
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import Identity
+from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import Identity
-from thalweg.workers.engine.kernels import prepare_kernels
-from thalweg.workers.engine.saving import unpack_parts
+from thalweg.workers.engine.preparation import prepare_kernels
 from thalweg.workers.engine.warm_start import warm_start_frames
+from thalweg.workers.tables import Table
 
 
 def start_engine(variant: Variant, table: Table, state_file: Path | None) -> Engine:
@@ -50,15 +48,9 @@ def replay_table(
     rows_before, repeats_before, lost_before = counters.rows, counters.rows_repeated, counters.rows_overflowed
     with loading():
         prepare_kernels(engine.settings)
-        scanner.compile_kernels()
     with Results(out, story) as results, row_progress("Replaying") as show:
         results.begin_engine(engine)
-        # Arrays give the same results far sooner, but no prediction events, and they know no ids.
-        if out is None and table.roles.id is None and can_feed(engine, table.feature_types, label_delay):
-            batches = ArrayReplay(table, engine, label_delay, results).run()
-        else:
-            batches = replay_events(table, engine, label_delay, results)
-        for _ in batches:
+        for _ in replay_events(table, engine, label_delay, results):
             show(table.fraction_read, counters.rows - rows_before)
     if repeats := counters.rows_repeated - repeats_before:
         warn(f"Rows that repeat an id are ignored, as a worker ignores them: {repeats:,}. See --id.")

@@ -8,14 +8,14 @@ import msgspec
 from thalweg.cli.replay.sources import send_events
 from thalweg.cli.row_events import RowEvent
 from thalweg.cli.terminal import UsageError
-from thalweg.models.vocabulary import InputError
+from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.acquisition import Answer, Costs, read_price
 from thalweg.schemas.money import MILLIONTHS
-from thalweg.workers.engine.acquisition.program import AcquisitionProgram
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.parts import pack_parts, unpack_parts
+from thalweg.workers.engine.core.rows import Origin
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.rows import Origin
-from thalweg.workers.engine.saving import pack_parts, unpack_parts
+from thalweg.workers.engine.programs.acquire.program import AcquisitionProgram
 
 
 class Provider:

@@ -11,15 +11,15 @@ from thalweg.cli.replay.from_table import replay_table, start_engine
 from thalweg.cli.replay.results import refuse_overwriting
 from thalweg.cli.replay.variant import Variant
 from thalweg.cli.reports.story import Story
-from thalweg.cli.tables import TableOptions, open_table
-from thalweg.cli.tables.source import STANDARD_INPUT
 from thalweg.cli.terminal import UsageError, warn
-from thalweg.models.state import MAGIC, StateError
-from thalweg.schemas.config_file import load_config
+from thalweg.models.core.state import MAGIC, StateError
+from thalweg.schemas.config.file import load_config
+from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine, EngineCrashError
-from thalweg.workers.engine.saving import pack_parts
-from thalweg.workers.kafka.errors import WorkerError
-from thalweg.workers.recording import is_recording
+from thalweg.workers.errors import WorkerError
+from thalweg.workers.replay.recording import is_recording
+from thalweg.workers.tables import TableOptions, open_table
+from thalweg.workers.tables.source import STANDARD_INPUT
 
 _AS_RECORDED = Variant("as recorded", {})
 
@@ -108,7 +108,7 @@ class Request:
     def _verification(self, replay: RecordingReplay) -> dict[str, Any]:
         published = None
         if self.config_files:
-            from thalweg.workers.kafka.stored import StoredPipeline  # Kafka's client is slow to load
+            from thalweg.workers.kafka.remote.stored import StoredPipeline  # Kafka's client is slow to load
 
             config = load_config(self.config_files[0])
             name = choose_pipeline(config, self.pipeline or replay.header.pipeline)

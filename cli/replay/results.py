@@ -14,16 +14,16 @@ from thalweg.cli.replay.provider import Provider
 from thalweg.cli.replay.sources import FEATURES, LABELS
 from thalweg.cli.reports.story import Story
 from thalweg.cli.spending_summary import SpendingSummary
-from thalweg.cli.tables import BadRow
-from thalweg.cli.tables.source import STANDARD_INPUT
 from thalweg.cli.terminal import Rejections, UsageError, warn
-from thalweg.schemas.config import output_uses
+from thalweg.schemas.config.pipelines import output_uses
 from thalweg.schemas.events import DeadLetter, DriftEvent
 from thalweg.schemas.money import MILLIONTHS, read_money, write_money
-from thalweg.workers.engine.budget.program import BudgetProgram
+from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.outputs import Outputs
-from thalweg.workers.engine.scores import Scores
+from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.tables import BadRow
+from thalweg.workers.tables.source import STANDARD_INPUT
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 

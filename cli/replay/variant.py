@@ -9,8 +9,8 @@ import msgspec
 from thalweg.cli.options import choose_pipeline
 from thalweg.cli.terminal import UsageError
 from thalweg.schemas.acquisition import AcquisitionConfig
-from thalweg.schemas.config import EngineSettings, PipelineConfig, engine_settings
-from thalweg.schemas.config_file import load_config
+from thalweg.schemas.config.file import load_config
+from thalweg.schemas.config.pipelines import EngineSettings, PipelineConfig, engine_settings
 
 
 @dataclass(frozen=True)

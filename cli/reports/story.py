@@ -9,15 +9,15 @@ import numpy as np
 
 from thalweg.cli.spending_summary import count_decisions
 from thalweg.models.trees.export import Node, describe
-from thalweg.schemas.config import EngineSettings
+from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.schemas.events import DriftEvent
 from thalweg.schemas.money import MILLIONTHS
-from thalweg.workers.engine.budget.program import BudgetProgram
-from thalweg.workers.engine.budget.totals import Totals
+from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.outputs import Outputs
-from thalweg.workers.engine.scores import Scores
-from thalweg.workers.engine.trees.model import TreeModel
+from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.programs.predict.model import TreeModel
+from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.engine.programs.spend.totals import Totals
 
 # Readings are this share of the stream so far apart, so a billion rows take under 3,000.
 _SPACING = 1 / 150

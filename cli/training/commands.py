@@ -7,11 +7,11 @@ import typer
 from typer import Argument, Option
 
 from thalweg.cli import options
-from thalweg.cli.tables import TableOptions
 from thalweg.cli.terminal import UsageError, print_json, say
 from thalweg.schemas import training
-from thalweg.schemas.config_file import load_config
+from thalweg.schemas.config.file import load_config
 from thalweg.schemas.training import Device, Embedding, Recipe, Selection
+from thalweg.workers.tables import TableOptions
 
 app = typer.Typer()
 job_app = typer.Typer(

@@ -8,14 +8,14 @@ from typing import Any
 import msgspec
 
 from thalweg.cli.terminal import UsageError, percent, warn
-from thalweg.schemas.config import Config
+from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.training import JobRequest
-from thalweg.workers.engine.partitions import iso_time
-from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.preflight.access import topic_rights
-from thalweg.workers.kafka.preflight.findings import refuse_errors
-from thalweg.workers.kafka.reading import TopicReader
-from thalweg.workers.kafka.topics import trainer_topics
+from thalweg.workers.engine.core.partitions import iso_time
+from thalweg.workers.kafka.admin.access import topic_rights
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.findings import refuse_errors
+from thalweg.workers.kafka.admin.topics import trainer_topics
+from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.training.board import Board, post
 
 _POLL_SECONDS = 0.5

@@ -7,17 +7,17 @@ from pathlib import Path
 
 import msgspec
 
-from thalweg.cli.tables import BadRow, Row, Table
 from thalweg.cli.terminal import Rejections, UsageError
-from thalweg.models.state import StateError
-from thalweg.models.vocabulary import MAX_LABEL_LENGTH, FeatureSpace, InputError
-from thalweg.schemas.config import EngineSettings
+from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, FeatureSpace, InputError
+from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.schemas.training import TrainingConfig
-from thalweg.workers import recording
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import decode_frame
-from thalweg.workers.engine.kernels import prepare_kernels
+from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.replay import recording
+from thalweg.workers.tables import BadRow, Row, Table
 from thalweg.workers.training.examples import Examples, check_features
 from thalweg.workers.training.recent import RecentExamples, decode_examples
 from thalweg.workers.training.terms import MAX_CELLS, Progress

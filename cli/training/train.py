@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from thalweg.cli.output_file import HTML_MAGIC, check_destination, replacing
-from thalweg.cli.tables import TableOptions, open_table
 from thalweg.cli.terminal import Rejections, UsageError, progress, warn
 from thalweg.cli.training.sampling import sample_recording, sample_table
+from thalweg.models.core.state import StateError
 from thalweg.models.embeddings.artifact import starts_like_artifact
-from thalweg.models.state import StateError
 from thalweg.schemas.training import Recipe
-from thalweg.workers.recording import is_recording
+from thalweg.workers.replay.recording import is_recording
+from thalweg.workers.tables import TableOptions, open_table
 from thalweg.workers.training.examples import Examples
 from thalweg.workers.training.job import run_job
 from thalweg.workers.training.needs import check_recipe

@@ -6,8 +6,8 @@ from fractions import Fraction
 from typing import Any
 
 from thalweg.models.acquisition.settings import MAX_COST, Price, Terms
-from thalweg.models.python_rows import name_of
-from thalweg.models.vocabulary import FeatureType, as_text
+from thalweg.models.core.python_rows import name_of
+from thalweg.models.core.vocabulary import FeatureType, as_text
 
 Amount = int | float | str | Decimal
 

@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from thalweg.models.acquisition.entries import NOVEL
+from thalweg.models.acquisition.kernels.entries import NOVEL
 from thalweg.models.acquisition.learner import AcquisitionLearner
 from thalweg.models.acquisition.settings import MAX_CATEGORIES, AcquisitionSettings, Price, Terms
 from thalweg.models.acquisition.storage import Shape
-from thalweg.models.state import StateError
-from thalweg.models.vocabulary import (
+from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import (
     MAX_NAME_LENGTH,
     FeatureType,
     InputError,

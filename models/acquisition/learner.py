@@ -7,9 +7,10 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.acquisition import entries, layout, storage
-from thalweg.models.acquisition.layout import NONE, VALUES_START, Doubles
-from thalweg.models.acquisition.questions import Step, step_case
+from thalweg.models.acquisition import storage
+from thalweg.models.acquisition.kernels import entries, layout
+from thalweg.models.acquisition.kernels.layout import NONE, VALUES_START, Doubles
+from thalweg.models.acquisition.kernels.questions import Step, step_case
 from thalweg.models.acquisition.settings import AcquisitionSettings, Price
 from thalweg.models.acquisition.storage import Shape
 

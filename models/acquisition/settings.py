@@ -7,8 +7,8 @@ from typing import Literal, get_args
 
 import msgspec
 
-from thalweg.models.acquisition.layout import MAX_CELLS, MAX_THRESHOLDS
-from thalweg.models.vocabulary import FeatureType
+from thalweg.models.acquisition.kernels.layout import MAX_CELLS, MAX_THRESHOLDS
+from thalweg.models.core.vocabulary import FeatureType
 
 Policy = Literal["ec2", "ig", "us", "random"]
 ClassPrior = Literal["learned", "uniform"]

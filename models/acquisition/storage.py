@@ -8,12 +8,12 @@ from functools import lru_cache
 import msgspec
 import numpy as np
 
-from thalweg.models.acquisition import layout
-from thalweg.models.acquisition.entries import case_is_sound
-from thalweg.models.acquisition.layout import NONE, RECENT, Model, Records
+from thalweg.models.acquisition.kernels import layout
+from thalweg.models.acquisition.kernels.entries import case_is_sound
+from thalweg.models.acquisition.kernels.layout import NONE, RECENT, Model, Records
 from thalweg.models.acquisition.settings import AcquisitionSettings
-from thalweg.models.state import StateError, pack_state, unpack_state
-from thalweg.models.vocabulary import InputError
+from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.models.core.vocabulary import InputError
 
 # A categorical column's number of categories, or a numeric one's thresholds: () to take them from the data.
 # A column of no categories may still become numeric.

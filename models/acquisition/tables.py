@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.acquisition.catalogue import Catalogue
-from thalweg.models.acquisition.entries import NOVEL
+from thalweg.models.acquisition.kernels.entries import NOVEL
 from thalweg.models.acquisition.storage import Shape
-from thalweg.models.python_rows import encode_table
-from thalweg.models.vocabulary import FeatureSpace, FeatureType
+from thalweg.models.core.python_rows import encode_table
+from thalweg.models.core.vocabulary import FeatureSpace, FeatureType
 
 
 class Table:

@@ -14,9 +14,9 @@ from numpy.typing import NDArray
 
 from thalweg.models.acquisition.arguments import Amount, as_decimal, millionths, read_terms
 from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue, stream_of
-from thalweg.models.acquisition.layout import NONE, UNAVAILABLE
+from thalweg.models.acquisition.kernels.layout import NONE, UNAVAILABLE
+from thalweg.models.acquisition.kernels.questions import Step
 from thalweg.models.acquisition.learner import Played
-from thalweg.models.acquisition.questions import Step
 from thalweg.models.acquisition.settings import (
     LABELS_KEPT_AFTER_DRIFT,
     MAX_CATEGORIES,
@@ -28,10 +28,10 @@ from thalweg.models.acquisition.settings import (
     ThresholdSearch,
 )
 from thalweg.models.acquisition.tables import Table
-from thalweg.models.python_rows import as_vector, name_of
-from thalweg.models.state import StateError, pack_state, unpack_state
-from thalweg.models.trees.labels import Label, LabelSpace, SavedLabel
-from thalweg.models.vocabulary import FeatureType, InputError, as_text
+from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
+from thalweg.models.core.python_rows import as_vector, name_of
+from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.models.core.vocabulary import FeatureType, InputError, as_text
 
 __all__ = ["Ufodt", "UfodtCase", "UfodtRun"]
 

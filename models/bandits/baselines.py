@@ -15,7 +15,7 @@ from thalweg.models.bandits.omega import (
     Floats,
     lean,
 )
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
 
 BASELINES = ("bts", "m-ucb", "c-ucb", "i-ucb", "budget-ucb", "ucb-sc-plus", "ucb-b2", "b-greedy")
 BTS, M_UCB, C_UCB, I_UCB, BUDGET_UCB, UCB_SC_PLUS, UCB_B2, B_GREEDY = range(len(BASELINES))

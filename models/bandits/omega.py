@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel_with
+from thalweg.models.core.compiled import kernel_with
 
 Floats = NDArray[np.float64]
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from thalweg.models.bandits.policy import ArmEstimate, Policy, SavedPolicy
 from thalweg.models.bandits.settings import BanditSettings, Ranges
-from thalweg.models.state import pack_state, unpack_state
-from thalweg.models.vocabulary import InputError, as_text
+from thalweg.models.core.state import pack_state, unpack_state
+from thalweg.models.core.vocabulary import InputError, as_text
 
 __all__ = ["ArmEstimate", "OmegaUcb"]
 

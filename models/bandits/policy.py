@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.models.bandits import omega
 from thalweg.models.bandits.omega import COST, COUNT, ETA, HIGHEST, INDEX, LOWEST, MEAN, PENDING, REWARD
 from thalweg.models.bandits.settings import MAX_ARMS, BanditSettings, Ranges
-from thalweg.models.state import StateError
+from thalweg.models.core.state import StateError
 
 _RANGE_ROWS = [REWARD + LOWEST, REWARD + HIGHEST, COST + LOWEST, COST + HIGHEST]
 _SHARE_ROWS = [side + row for side in (REWARD, COST) for row in (MEAN, omega.VARIANCE, ETA)]

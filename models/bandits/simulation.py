@@ -12,7 +12,7 @@ from thalweg.models.bandits.baselines import B_GREEDY, BASELINES, BTS, fill_base
 from thalweg.models.bandits.omega import COUNT, DECISIONS, Floats, choose, count_pull, leader, lean, learn
 from thalweg.models.bandits.policy import Policy
 from thalweg.models.bandits.settings import BanditSettings, Ranges
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
 
 OMEGA_POLICIES = ("omega-star-ucb", "omega-ucb")
 POLICIES = (*OMEGA_POLICIES, *BASELINES)

@@ -9,11 +9,11 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.python_rows import encode_row, encode_table, name_of
+from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, SavedFeatures
 from thalweg.models.drift.detector import Alarm, InputDetector
 from thalweg.models.drift.settings import DetectorSettings, EncoderName, Method
-from thalweg.models.python_rows import encode_row, encode_table, name_of
-from thalweg.models.state import StateError, pack_state, unpack_state
-from thalweg.models.vocabulary import FeatureSpace, FeatureType, SavedFeatures
 
 __all__ = ["Abcd", "Drift", "FeatureChange"]
 

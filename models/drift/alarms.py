@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
 
 
 class ColumnChange(NamedTuple):

@@ -10,7 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel, kernel_with
+from thalweg.models.core.compiled import kernel, kernel_with
 from thalweg.models.drift.encoders import Doubles, Floats
 from thalweg.models.drift.evidence import could_pass, summarise, weigh
 from thalweg.models.drift.scaling import KNEE, expand

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.state import SavedArrays, StateError, pack_state, unpack_state
 from thalweg.models.drift.alarms import Alarm, ColumnChange, describe
 from thalweg.models.drift.errors import ErrorDetector
 from thalweg.models.drift.history import History
@@ -14,7 +15,6 @@ from thalweg.models.drift.improved import ImprovedMonitor
 from thalweg.models.drift.published import PublishedMonitor
 from thalweg.models.drift.scaling import LEAST_VALUES, Scaling, fit_scaling
 from thalweg.models.drift.settings import DetectorSettings
-from thalweg.models.state import SavedArrays, StateError, pack_state, unpack_state
 
 __all__ = ["Alarm", "ColumnChange", "DetectorSettings", "InputDetector", "compile_kernels"]
 

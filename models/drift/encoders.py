@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel, kernel_with
+from thalweg.models.core.compiled import kernel, kernel_with
+from thalweg.models.core.state import SavedArrays
 from thalweg.models.drift.settings import DetectorSettings
-from thalweg.models.state import SavedArrays
 
 Floats = NDArray[np.float32]
 Doubles = NDArray[np.float64]

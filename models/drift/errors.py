@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel
-from thalweg.models.state import StateError, pack_state, unpack_state
+from thalweg.models.core.compiled import kernel
+from thalweg.models.core.state import StateError, pack_state, unpack_state
 
 _KIND = "error detector"
 _FORMAT = 1

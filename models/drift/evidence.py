@@ -8,7 +8,7 @@ autoregression from block to block. Baselines are tiled like the sums, one for e
 
 import math
 
-from thalweg.models.compiled import kernel, kernel_with
+from thalweg.models.core.compiled import kernel, kernel_with
 from thalweg.models.drift.encoders import Doubles
 from thalweg.models.drift.sums import (
     BLOCK,

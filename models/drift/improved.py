@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
+from thalweg.models.core.state import SavedArrays, StateError
 from thalweg.models.drift import channels
 from thalweg.models.drift.alarms import Finding, moments, rank_columns
 from thalweg.models.drift.encoders import ENCODERS, Doubles, Encoder, Floats, fit_encoder, mean_squared_errors
@@ -27,7 +28,6 @@ from thalweg.models.drift.sums import (
     retile,
     untile,
 )
-from thalweg.models.state import SavedArrays, StateError
 
 # The change point is fitted to at most this many of the channels that moved most.
 _MOST_WITNESSES = 32

@@ -10,12 +10,12 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
+from thalweg.models.core.state import SavedArrays, StateError
 from thalweg.models.drift.alarms import Finding, moments, rank_columns
 from thalweg.models.drift.encoders import ENCODERS, Doubles, Encoder, Floats, fit_encoder, mean_squared_errors
 from thalweg.models.drift.scaling import Scaling, standardise
 from thalweg.models.drift.settings import DetectorSettings
-from thalweg.models.state import SavedArrays, StateError
 
 _BOUND = 0.1
 _SPLITS = 20

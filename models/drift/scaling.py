@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
 
 # A nominal column's categories fall into this many buckets, the first ones into one each. Each bucket
 # seen in training becomes an indicator input, and the rare ones share another.

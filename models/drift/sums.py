@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
 from thalweg.models.drift.encoders import Doubles, Floats
 
 BLOCK = 8

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.optimize
 
-from thalweg.models.embeddings.kernels import gaussian
+from thalweg.models.embeddings.feature_maps import gaussian
 from thalweg.models.embeddings.layers import Gaussian
 from thalweg.models.embeddings.products import Classes, Floats
 

@@ -13,6 +13,9 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
+from thalweg.models.core.labels import MAX_CLASSES
+from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, MAX_NAME_LENGTH, SavedFeatures
 from thalweg.models.embeddings.elementwise import softmax
 from thalweg.models.embeddings.layers import (
     Affine,
@@ -28,9 +31,6 @@ from thalweg.models.embeddings.layers import (
     run_layers,
 )
 from thalweg.models.embeddings.products import Floats
-from thalweg.models.state import StateError
-from thalweg.models.trees.labels import MAX_CLASSES
-from thalweg.models.vocabulary import MAX_LABEL_LENGTH, MAX_NAME_LENGTH, SavedFeatures
 
 __all__ = ["MAX_BYTES", "Artifact", "compile_kernels", "starts_like_artifact"]
 

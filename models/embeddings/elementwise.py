@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel, kernel_with
+from thalweg.models.core.compiled import kernel, kernel_with
 from thalweg.models.embeddings.products import LARGEST, Floats
 
 # What an input reads from its column, if it is not "is this the category with that code?"

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from thalweg.models.compiled import kernel
+from thalweg.models.core.compiled import kernel
 
 Floats = NDArray[np.float64]
 Classes = NDArray[np.int32]  # a class number for each row

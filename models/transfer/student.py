@@ -8,7 +8,7 @@ import scipy.linalg
 import torch
 from torch import Tensor
 
-from thalweg.models.embeddings.kernels import sample_positions
+from thalweg.models.embeddings.feature_maps import sample_positions
 from thalweg.models.embeddings.products import Floats
 from thalweg.models.transfer.network import Hints, Network, as_array, as_tensor, random_weights
 

@@ -11,14 +11,14 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from thalweg.models.python_rows import as_vector, encode_row, encode_table, name_of
-from thalweg.models.state import StateError, pack_state, unpack_state
+from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
+from thalweg.models.core.python_rows import as_vector, encode_row, encode_table, name_of
+from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, InputError, SavedFeatures, stack_rows
 from thalweg.models.trees import export
 from thalweg.models.trees.export import Explanation
-from thalweg.models.trees.labels import Label, LabelSpace, SavedLabel
 from thalweg.models.trees.learner import Predictions, TreeLearner, checked_weights
 from thalweg.models.trees.settings import Kind, Leaves, TreeSettings
-from thalweg.models.vocabulary import FeatureSpace, FeatureType, InputError, SavedFeatures, stack_rows
 
 _FORMAT = 1
 _PREDICT = np.array([-1], np.int32)

@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from thalweg.models.trees.layout import MAIN, NONE
+from thalweg.models.core.vocabulary import FeatureSpace
 from thalweg.models.trees.learner import Operator, Step, TreeLearner, as_step
 from thalweg.models.trees.saving import preorder
-from thalweg.models.vocabulary import FeatureSpace
+from thalweg.models.trees.structure.layout import MAIN, NONE
 
 _PLAIN_WORD = re.compile(r"\w[\w.-]*")
 

@@ -7,14 +7,14 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from thalweg.models.trees import layout
-from thalweg.models.trees.budget import bytes_in_use, shrink
-from thalweg.models.trees.growth import change_due_node
+from thalweg.models.core.vocabulary import InputError
+from thalweg.models.trees.learning.growth import change_due_node
+from thalweg.models.trees.learning.stream import BAD_CLASS, run_rows
 from thalweg.models.trees.saving import load_model, save_model
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.storage import abandon_row, empty_model, widened, with_room
-from thalweg.models.trees.stream import BAD_CLASS, run_rows
-from thalweg.models.vocabulary import InputError
+from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure.memory_cap import bytes_in_use, shrink
 
 __all__ = ["Operator", "Predictions", "Step", "TreeLearner", "TreeSettings", "compile_kernels"]
 

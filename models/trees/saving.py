@@ -10,12 +10,12 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.state import SavedArrays, StateError, pack_state, unpack_state
-from thalweg.models.trees import layout
-from thalweg.models.trees.layout import NONE, Integers, Model, Records, entry
-from thalweg.models.trees.links import list_preorder
+from thalweg.models.core.state import SavedArrays, StateError, pack_state, unpack_state
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.storage import empty_model, indexed, widened
+from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure.layout import NONE, Integers, Model, Records, entry
+from thalweg.models.trees.structure.links import list_preorder
 
 _KIND = "tree"
 _FORMAT = 1

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.trees import layout
-from thalweg.models.trees.categories import index_cells
-from thalweg.models.trees.correction import INITIAL_TRUST
-from thalweg.models.trees.layout import NONE, Model
+from thalweg.models.trees.learning.correction import INITIAL_TRUST
 from thalweg.models.trees.settings import TreeSettings
+from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure.categories import index_cells
+from thalweg.models.trees.structure.layout import NONE, Model
 
 _KINDS = {
     "hoeffding": layout.HOEFFDING,

@@ -5,9 +5,9 @@ import tomllib
 import pytest
 from typer.testing import CliRunner
 
-from tests.cli.tables.writers import json_lines
+from tests.tables.writers import json_lines
 from thalweg.cli.main import app
-from thalweg.schemas.config_file import load_config
+from thalweg.schemas.config.file import load_config
 
 NAMES = ["size", 'a "b" \\ #c', "x = 1\n[kafka]", "città.$(ls)", "\x1b[2J", " padded", "n" * 256]
 

@@ -9,7 +9,7 @@ from tests.support.acquisition_feed import AcquisitionFeed
 from tests.support.artifacts import ring_artifact
 from tests.support.feed import Feed
 from thalweg.cli import model
-from thalweg.schemas.config import Config, PipelineConfig
+from thalweg.schemas.config.pipelines import Config, PipelineConfig
 
 
 @pytest.fixture

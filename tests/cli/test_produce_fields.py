@@ -9,7 +9,7 @@ from thalweg.cli import produce
 from thalweg.cli.row_events import feature_event, label_event
 from thalweg.cli.terminal import UsageError
 from thalweg.schemas import FieldPaths
-from thalweg.schemas.config import Config, PipelineConfig
+from thalweg.schemas.config.pipelines import Config, PipelineConfig
 
 
 def sender_for(**settings):

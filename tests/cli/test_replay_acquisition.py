@@ -11,9 +11,9 @@ from tests.models.acquisition import streams
 from tests.support.acquisition_feed import AcquisitionFeed, telling_rows
 from thalweg.cli.costs_file import read_costs
 from thalweg.cli.replay.command import replay
-from thalweg.cli.tables import TableError
 from thalweg.cli.terminal import UsageError
 from thalweg.schemas.acquisition import read_price
+from thalweg.workers.tables import TableError
 
 
 def run(*arguments):

@@ -11,9 +11,9 @@ from typer.testing import CliRunner
 from tests.support.feed import FEATURES, LABELS, Feed
 from thalweg.cli import produce
 from thalweg.cli.main import app
-from thalweg.cli.tables import TableError
 from thalweg.schemas import load_config
-from thalweg.schemas.config import engine_settings
+from thalweg.schemas.config.pipelines import engine_settings
+from thalweg.workers.tables import TableError
 
 FLAT = 'fields = { features = ".", ignore = ["crew", "absent"] }'
 

@@ -4,10 +4,10 @@ from tests.engine.test_foreign_events import avro, record_type
 from tests.support.feed import FEATURES, SOURCES, Feed
 from thalweg.cli.replay.from_recording import RecordingReplay
 from thalweg.cli.replay.variant import Variant
-from thalweg.schemas.registered import RegisteredSchema
-from thalweg.workers import recording
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import encode_frame
+from thalweg.schemas.wire.registered import RegisteredSchema
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import encode_frame
+from thalweg.workers.replay import recording
 
 
 def test_another_model_keeps_the_schemas_of_the_snapshot(tmp_path):

@@ -11,21 +11,21 @@ import numpy as np
 import pytest
 from typer.testing import CliRunner
 
-from tests.cli.tables.writers import json_lines
 from tests.support import budget_feed
 from tests.support.data import ROOT
 from tests.support.feed import threshold_rows
+from tests.tables.writers import json_lines
 from thalweg.cli.main import app
 from thalweg.cli.replay.from_table import replay_table, start_engine
 from thalweg.cli.replay.variant import Variant
 from thalweg.cli.reports.replay_page import confusion
 from thalweg.cli.reports.story import Story
-from thalweg.cli.tables import open_table
 from thalweg.cli.terminal import UsageError
-from thalweg.workers import recording
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import Records, encode_frame
-from thalweg.workers.engine.scores import Scores
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import Records, encode_frame
+from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.replay import recording
+from thalweg.workers.tables import open_table
 
 MARKUP = '<script>"$\\x{$\u202e'
 

@@ -6,10 +6,10 @@ from typer.testing import CliRunner
 
 from tests.models.bandits.instances import MEANS
 from thalweg.cli.arms_file import read_arms
-from thalweg.cli.simulate import simulate
-from thalweg.cli.tables import TableError, TableOptions
+from thalweg.cli.commands.simulate import simulate
 from thalweg.cli.terminal import UsageError
 from thalweg.models.bandits.simulation import POLICIES
+from thalweg.workers.tables import TableError, TableOptions
 
 
 def run(*arguments):

@@ -8,9 +8,9 @@ from tests.support.apache_kafka import free_port
 from tests.support.forked import Command
 from tests.support.processes import wait_until
 from thalweg.schemas import load_config
-from thalweg.schemas.config import EngineSettings
-from thalweg.workers.engine.journal import Frame, Identity, encode_frame
-from thalweg.workers.kafka.cluster import Cluster
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.journal import Frame, Identity, encode_frame
+from thalweg.workers.kafka.admin.cluster import Cluster
 
 
 def check(deployment, status):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.forked import Command
 from thalweg.schemas import DeadLetter
-from thalweg.workers.kafka.letter_ids import LetterIds
+from thalweg.workers.kafka.remote.letter_ids import LetterIds
 
 
 def start(deployment, *arguments):

@@ -2,10 +2,10 @@
 
 import pytest
 
-from thalweg.workers.kafka.inspection import Copies, Found
-from thalweg.workers.kafka.preflight import topic_rules
-from thalweg.workers.kafka.replication import choose_replication
-from thalweg.workers.kafka.topics import Wanted
+from thalweg.workers.kafka.admin import topic_rules
+from thalweg.workers.kafka.admin.inspection import Copies, Found
+from thalweg.workers.kafka.admin.replication import choose_replication
+from thalweg.workers.kafka.admin.topics import Wanted
 
 TWO_IN_SYNC = {"min.insync.replicas": "2"}
 

@@ -7,11 +7,11 @@ import pytest
 
 from tests.support.secured_kafka import make_certificates
 from thalweg.schemas import ConfigError, load_config
-from thalweg.schemas.kafka import TlsConfig
-from thalweg.schemas.registry import RegistryConfig
-from thalweg.workers.kafka.clients import client_settings
-from thalweg.workers.kafka.errors import SetupError
-from thalweg.workers.kafka.registry import Registry
+from thalweg.schemas.config.kafka import TlsConfig
+from thalweg.schemas.config.registry import RegistryConfig
+from thalweg.workers.errors import SetupError
+from thalweg.workers.kafka.clients.publisher import client_settings
+from thalweg.workers.kafka.clients.registry import Registry
 
 SECRET = "hunter2"
 SASL = '[kafka.sasl]\nmechanism = "PLAIN"\nusername = "me"\n'

@@ -10,7 +10,7 @@ from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
 
 from thalweg.schemas import load_config
 from thalweg.workers.kafka.driver import faust_credentials
-from thalweg.workers.recording import read_recording
+from thalweg.workers.replay.recording import read_recording
 
 pytestmark = pytest.mark.broker
 

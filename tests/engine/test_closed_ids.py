@@ -1,9 +1,9 @@
 import random
 from collections import deque
 
-from thalweg.workers.engine import closed_ids
-from thalweg.workers.engine.closed_ids import ClosedIds
-from thalweg.workers.engine.rows import Counters
+from thalweg.workers.engine.core.rows import Counters
+from thalweg.workers.engine.waiting import closed_ids
+from thalweg.workers.engine.waiting.closed_ids import ClosedIds
 
 WAIT = 450
 

@@ -7,9 +7,9 @@ import pytest
 
 from tests.support.feed import CONTROL, FEATURES, LABELS, Feed
 from thalweg.models import StateError
-from thalweg.workers.engine import aging_map, closed_ids
+from thalweg.workers.engine.core.parts import pack_parts, unpack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.saving import pack_parts, unpack_parts
+from thalweg.workers.engine.waiting import aging_map, closed_ids
 
 SETTINGS = {
     "key_field": "site",

@@ -14,11 +14,11 @@ from tests.support.acquisition_feed import ANSWERS, AcquisitionFeed, telling_row
 from tests.support.budget_feed import OUTCOMES, REQUESTS, BudgetFeed
 from tests.support.feed import BAD_VALUES, FEATURES, LABELS, SOURCES, Feed
 from thalweg.schemas import FieldPaths, RegistryConfig, TrainingConfig
-from thalweg.schemas.codec import EventError
-from thalweg.schemas.fields import Reshaper
-from thalweg.schemas.registered import RegisteredSchema, SchemaBook, schema_ids
+from thalweg.schemas.wire.codec import EventError
+from thalweg.schemas.wire.fields import Reshaper
+from thalweg.schemas.wire.registered import RegisteredSchema, SchemaBook, schema_ids
+from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer
 
 FLAT = FieldPaths(id="@key", features=".", label="outcome.late", time="at", ignore=["crew.names", ["a.b"]])
 

@@ -7,7 +7,7 @@ import pytest
 from sklearn import metrics
 
 from tests.support.feed import FEATURES, Feed, threshold_rows
-from thalweg.workers.engine.scores import Scores
+from thalweg.workers.engine.learning.scores import Scores
 
 OPERATORS = {"<=": operator.le, ">": operator.gt, "==": operator.eq, "!=": operator.ne}
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from tests.support.feed import BAD_VALUES, FEATURES, LABELS, Feed
 from thalweg.workers.engine.engine import Engine, EngineCrashError
-from thalweg.workers.engine.key_model import KeyModel
-from thalweg.workers.kafka.clients import MAX_MESSAGE_BYTES
+from thalweg.workers.engine.learning.key_model import KeyModel
+from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
 
 MORE_BAD_VALUES = [
     (b"[]", "invalid_event"),

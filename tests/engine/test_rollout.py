@@ -12,11 +12,11 @@ from tests.support.feed import CONTROL, FEATURES, LABELS, Feed
 from thalweg.models import StateError
 from thalweg.schemas.events import ArtifactChunk, ControlEvent
 from thalweg.schemas.training import TrainingConfig
+from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.saving import pack_parts
-from thalweg.workers.engine.trees.trial import Trial
+from thalweg.workers.engine.programs.predict.trial import Trial
 from thalweg.workers.engine.warm_start import warm_start_frames
-from thalweg.workers.kafka.artifacts import artifact_events
+from thalweg.workers.kafka.remote.artifacts import artifact_events
 
 KINDS = ["embedding", "student"]
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.feed import FEATURES, Feed
-from thalweg.models.vocabulary import FeatureSpace
-from thalweg.workers.engine.trees.row_decoder import decode_rows
+from thalweg.models.core.vocabulary import FeatureSpace
+from thalweg.workers.engine.programs.predict.row_decoder import decode_rows
 
 NUMBERS = [
     "-0",

@@ -4,10 +4,10 @@ import pytest
 
 from tests.support.feed import CONTROL, FEATURES, Feed, threshold_rows
 from thalweg.models import StateError
-from thalweg.schemas.config import EngineSettings
+from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.workers.engine import warm_start
+from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.saving import pack_parts
 from thalweg.workers.engine.warm_start import warm_start_frames
 
 PROBES = [row for row, _ in threshold_rows(50, seed=9)]

@@ -8,8 +8,8 @@ from typing import ClassVar
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from tests.faults.stream import COMMANDS, Stream
-from thalweg.workers.kafka.clients import LOSSLESS, client_settings
-from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.clients.publisher import LOSSLESS, client_settings
 
 
 class AcquisitionStream(Stream):

@@ -8,7 +8,7 @@ import signal
 import sys
 
 from thalweg.cli.main import main
-from thalweg.workers.kafka.shard import Shard
+from thalweg.workers.kafka.learner.shard import Shard
 
 # A snapshot makes these calls in this order; the steps are the moments before and within them.
 CALLS = ["fence", "chunks", "manifest", "commit", "deletes"]

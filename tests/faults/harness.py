@@ -12,7 +12,7 @@ from functools import partial
 from tests.faults.faulty_worker import STEPS, program
 from tests.support.deployment import Deployment
 from tests.support.processes import thalweg, wait_until
-from thalweg.workers.kafka.clients import LOSSLESS
+from thalweg.workers.kafka.clients.publisher import LOSSLESS
 
 SESSION_SECONDS = 3
 SHARDS = 4

@@ -7,7 +7,7 @@ from tests.faults.faulty_worker import program
 from tests.faults.harness import Harness
 from tests.faults.spending_stream import SpendingStream
 from tests.faults.stream import LabelledStream
-from thalweg.workers.kafka.snapshots import ShardSnapshots
+from thalweg.workers.kafka.learner.snapshots import ShardSnapshots
 
 
 def test_the_guarantee_holds_under_faults(kafka, tmp_path):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.acquisition_feed import AcquisitionFeed
 from thalweg.models.acquisition.ufodt import Ufodt
-from thalweg.workers.engine.saving import pack_parts
+from thalweg.workers.engine.core.parts import pack_parts
 
 
 def main(folder):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tests.support.budget_feed import BudgetFeed
 from thalweg.models import OmegaUcb
-from thalweg.workers.engine.saving import pack_parts
+from thalweg.workers.engine.core.parts import pack_parts
 
 
 def main(folder):

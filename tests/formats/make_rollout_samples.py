@@ -11,9 +11,9 @@ from tests.engine.test_foreign_events import record_type
 from tests.engine.test_rollout import teach, upload
 from tests.support.artifacts import ring_artifact
 from tests.support.feed import SOURCES, Feed
-from thalweg.schemas.registered import RegisteredSchema
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.saving import pack_parts
+from thalweg.schemas.wire.registered import RegisteredSchema
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.parts import pack_parts
 
 SCHEMA = record_type(id="string", features=record_type("Point", x="double", y="double", side="string"))
 

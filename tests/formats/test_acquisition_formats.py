@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.acquisition_feed import AcquisitionFeed
 from thalweg.models.acquisition.ufodt import Ufodt
+from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.saving import unpack_parts
 
 
 @pytest.fixture(params=["v1-ufodt"])

@@ -4,8 +4,8 @@ import pytest
 
 from tests.support.budget_feed import BudgetFeed
 from thalweg.models import OmegaUcb
+from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.saving import unpack_parts
 
 
 @pytest.fixture(params=["v1-budget"])

@@ -7,8 +7,8 @@ from tests.engine.test_rollout import upload
 from tests.formats.make_rollout_samples import SCHEMA
 from tests.support.feed import FEATURES, Feed
 from thalweg.models.embeddings.artifact import Artifact
+from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.saving import unpack_parts
 
 IN_THE_RING = {"x": 1.0, "y": 0.5, "side": "right"}
 

@@ -12,10 +12,10 @@ from tests.formats.make_samples import write_table
 from tests.support.feed import Feed
 from tests.support.processes import thalweg, thalweg_json
 from thalweg.models import Abcd, PlasticA
+from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.journal import decode_frame
-from thalweg.workers.kafka.input_offsets import _read_note
-from thalweg.workers.kafka.snapshots import ShardSnapshots
+from thalweg.workers.kafka.learner.snapshots import ShardSnapshots
+from thalweg.workers.kafka.sequencer.input_offsets import _read_note
 
 
 @pytest.fixture(params=["v1"])

@@ -1,4 +1,4 @@
-from thalweg.workers.kafka.assignment import Job, Offer, assign
+from thalweg.workers.kafka.group.assignment import Job, Offer, assign
 
 
 def jobs(name, shards=1):

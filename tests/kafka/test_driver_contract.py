@@ -24,12 +24,12 @@ from faust.transport.drivers import aiokafka as stock
 from tests.support.processes import wait_until
 from thalweg.schemas import load_config
 from thalweg.workers.kafka import driver
+from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.app import build_app
-from thalweg.workers.kafka.cluster import Cluster
 from thalweg.workers.kafka.driver import prefetch, records
 from thalweg.workers.kafka.driver.consumer import _FETCH_WAIT_MS
 from thalweg.workers.kafka.driver.generation import fetch_briefly
-from thalweg.workers.kafka.health import Health
+from thalweg.workers.kafka.group.health import Health
 
 OVERRIDES = [
     (stock.AIOKafkaConsumerThread, "_create_worker_consumer", "_create_consumer"),

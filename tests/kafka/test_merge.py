@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thalweg.workers.kafka.merge import GAP_WAIT_MS, Merger
-from thalweg.workers.kafka.stage import NOTHING_FETCHED, Fetched, Run
+from thalweg.workers.kafka.group.stage import NOTHING_FETCHED, Fetched, Run
+from thalweg.workers.kafka.sequencer.merge import GAP_WAIT_MS, Merger
 
 WALL = 1_800_000_000_000
 HOUR = 3_600_000

@@ -8,9 +8,9 @@ from aiokafka import errors
 from aiokafka.protocol import commit, fetch, metadata
 
 from tests.support.broker_proxy import FETCH, METADATA, OFFSET_FETCH, PRODUCE, SYNC_GROUP, BrokerProxy
-from thalweg.schemas.kafka import KafkaConfig
-from thalweg.workers.kafka.clients import Publisher
-from thalweg.workers.kafka.reading import TopicReader
+from thalweg.schemas.config.kafka import KafkaConfig
+from thalweg.workers.kafka.clients.publisher import Publisher
+from thalweg.workers.kafka.clients.reading import TopicReader
 
 
 @pytest.fixture

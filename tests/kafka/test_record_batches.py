@@ -11,10 +11,10 @@ from aiokafka.record.util import calc_crc32c
 from hypothesis import given
 from hypothesis import strategies as st
 
+from thalweg.workers.errors import WorkerError
+from thalweg.workers.kafka.clients.send_order import HEADER, header
 from thalweg.workers.kafka.driver import records
-from thalweg.workers.kafka.errors import WorkerError
-from thalweg.workers.kafka.record_batches import RecordBatch, read_batches
-from thalweg.workers.kafka.send_order import HEADER, header
+from thalweg.workers.kafka.driver.record_batches import RecordBatch, read_batches
 
 BASE = 2**40
 LONG = st.integers(-(2**63), 2**63 - 1)

@@ -12,8 +12,8 @@ from tests.support.feed import Feed, threshold_rows
 from tests.support.processes import thalweg_json, wait_until
 from tests.support.registry import ACCOUNT, StandInRegistry
 from thalweg.schemas import RegistryConfig
-from thalweg.workers.engine.framing import shard_of
-from thalweg.workers.kafka.registry import Registry, check_registry
+from thalweg.workers.engine.core.framing import shard_of
+from thalweg.workers.kafka.clients.registry import Registry, check_registry
 
 FORMATS = ("json", "avro", "json-schema")
 FIELDS = {

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from thalweg.schemas import load_config
-from thalweg.workers.engine.journal import decode_frame
-from thalweg.workers.kafka import sequencer as module
-from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.input_offsets import _read_note
-from thalweg.workers.kafka.stage import NOTHING_FETCHED, Fetched, Run
+from thalweg.workers.engine.core.journal import decode_frame
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.group.stage import NOTHING_FETCHED, Fetched, Run
+from thalweg.workers.kafka.sequencer import agent as module
+from thalweg.workers.kafka.sequencer.input_offsets import _read_note
 
 
 class SlowGroup:

@@ -10,12 +10,12 @@ import pytest
 from tests.support.feed import FEATURES, SOURCES, Feed, threshold_rows
 from thalweg.models.trees.learner import TreeLearner
 from thalweg.schemas import Config, PipelineConfig
-from thalweg.schemas.config import EngineSettings
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import Records, encode_frame
-from thalweg.workers.kafka import snapshots
-from thalweg.workers.kafka.errors import WorkerError
-from thalweg.workers.kafka.shard import Pipeline, Shard
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import Records, encode_frame
+from thalweg.workers.errors import WorkerError
+from thalweg.workers.kafka.learner import snapshots
+from thalweg.workers.kafka.learner.shard import Pipeline, Shard
 from thalweg.workers.monitoring.shard_metrics import ShardMetrics
 
 CONFIG = Config(pipelines={"p": PipelineConfig()})

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from thalweg.models import InputError
-from thalweg.models.vocabulary import FeatureSpace
+from thalweg.models.core.vocabulary import FeatureSpace
 
 
 def test_text_that_could_not_be_saved_is_refused():

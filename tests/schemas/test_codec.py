@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from thalweg.schemas.codec import MAX_DEPTH, EventDecoder, EventError
 from thalweg.schemas.events import FeatureEvent
+from thalweg.schemas.wire.codec import MAX_DEPTH, EventDecoder, EventError
 
 decoder = EventDecoder(FeatureEvent)
 texts = st.text(max_size=5) | st.sampled_from(["NaN", "-Infinity", '\\"NaN', "[{" * 70])

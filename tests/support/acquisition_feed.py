@@ -4,8 +4,8 @@ import random
 
 from tests.support.feed import SOURCES, Feed
 from thalweg.schemas.acquisition import AcquisitionConfig
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import Records, Source, decode_frame, encode_frame
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import Records, Source, decode_frame, encode_frame
 
 ANSWERS = 3
 ALL_SOURCES = [*SOURCES, Source("answers", "p.answers", "id-answers", 0)]

@@ -4,11 +4,11 @@ import random
 
 import numpy as np
 
+from thalweg.models.core.vocabulary import SavedFeatures
 from thalweg.models.embeddings.artifact import Artifact
-from thalweg.models.embeddings.kernels import gaussian
+from thalweg.models.embeddings.feature_maps import gaussian
 from thalweg.models.embeddings.layers import Affine
 from thalweg.models.embeddings.preprocessing import fit_inputs
-from thalweg.models.vocabulary import SavedFeatures
 
 
 def ring_rows(count, seed):

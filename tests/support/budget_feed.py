@@ -5,11 +5,11 @@ from collections import Counter
 
 import msgspec
 
-from thalweg.schemas.config import EngineSettings
-from thalweg.workers.engine.budget.totals import Totals
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.framing import Framer, shard_of
+from thalweg.workers.engine.core.journal import Records, Source, decode_frame, encode_frame
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer, shard_of
-from thalweg.workers.engine.journal import Records, Source, decode_frame, encode_frame
+from thalweg.workers.engine.programs.spend.totals import Totals
 
 REQUESTS, OUTCOMES, CONTROL = range(3)
 SOURCES = [Source(role, f"p.{role}", f"id-{role}", 0) for role in ("requests", "outcomes", "control")]

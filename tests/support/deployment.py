@@ -17,7 +17,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.processes import Worker, thalweg_json, wait_until
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.kafka.snapshots import ShardSnapshots
+from thalweg.workers.kafka.learner.snapshots import ShardSnapshots
 
 
 def read_topic(brokers, topic):

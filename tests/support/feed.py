@@ -3,10 +3,10 @@
 import json
 import random
 
-from thalweg.schemas.config import EngineSettings
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.framing import Framer
+from thalweg.workers.engine.core.journal import Records, Source, decode_frame, encode_frame
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import Framer
-from thalweg.workers.engine.journal import Records, Source, decode_frame, encode_frame
 
 FEATURES, LABELS, CONTROL = 0, 1, 2
 SOURCES = [Source(role, f"p.{role}", f"id-{role}", 0) for role in ("features", "labels", "control")]

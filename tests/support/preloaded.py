@@ -6,8 +6,8 @@ import thalweg.cli.main
 import thalweg.cli.model
 import thalweg.cli.replay.request
 import thalweg.workers.kafka.worker  # noqa: F401
-from thalweg.workers.engine.kernels import prepare_kernels
-from thalweg.workers.kafka import record_batches
+from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.kafka.driver import record_batches
 
 prepare_kernels()
 record_batches.compile_kernels()

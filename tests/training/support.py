@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from tests.support.data import DATA
-from thalweg.models.vocabulary import FeatureSpace, SavedFeatures
-from thalweg.schemas.config import EngineSettings
-from thalweg.workers.engine.trees.predictor import Predictor
+from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.programs.predict.predictor import Predictor
 from thalweg.workers.training.examples import Examples
 
 

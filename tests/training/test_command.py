@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from tests.support.artifacts import ring_rows
-from thalweg.cli.tables import open_table
 from thalweg.cli.terminal import Rejections
 from thalweg.cli.training.sampling import sample_table
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.transfer import network
+from thalweg.workers.tables import open_table
 
 QUICK = ("--embedding", "nystroem", "--dimension", 32)
 MARKUP = '<script>alert("x")</script>'

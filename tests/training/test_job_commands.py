@@ -6,7 +6,7 @@ import pytest
 
 from thalweg.cli.training import jobs
 from thalweg.schemas.training import JobStatus
-from thalweg.workers.kafka.inspection import Found, Survey
+from thalweg.workers.kafka.admin.inspection import Found, Survey
 
 
 @pytest.fixture

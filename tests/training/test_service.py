@@ -12,11 +12,11 @@ import pytest
 from tests.support.artifacts import ring_artifact
 from tests.support.feed import Feed
 from tests.support.processes import Worker, wait_until
-from thalweg.schemas.config_file import load_config
+from thalweg.schemas.config.file import load_config
 from thalweg.schemas.training import JobStatus
-from thalweg.workers.kafka.artifacts import artifact_events
-from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.reading import TopicReader
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.clients.reading import TopicReader
+from thalweg.workers.kafka.remote.artifacts import artifact_events
 from thalweg.workers.training.charge import Charge
 from thalweg.workers.training.metrics import Metrics
 

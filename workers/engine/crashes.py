@@ -4,8 +4,8 @@ from collections.abc import Iterable
 
 import msgspec
 
+from thalweg.workers.engine.core.journal import Frame
 from thalweg.workers.engine.engine import Engine, EngineCrashError
-from thalweg.workers.engine.journal import Frame
 
 
 def pinpoint(engine: Engine, earlier: Iterable[Frame], failed: Frame) -> EngineCrashError | None:

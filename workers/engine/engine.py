@@ -1,32 +1,30 @@
 """The state machine of one shard. Workers, `replay` and the tests all drive this one class."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import repeat
-from typing import Self
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Self
 
 import msgspec
 
-from thalweg.models.vocabulary import InputError, as_text
-from thalweg.schemas.codec import EventError
-from thalweg.schemas.config import EngineSettings
+from thalweg.models.core.vocabulary import InputError, as_text
+from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.schemas.events import DeadLetter
+from thalweg.schemas.wire.codec import EventError
 from thalweg.workers.engine import saving
-from thalweg.workers.engine.aging_map import Parts
-from thalweg.workers.engine.inputs import InputReader, Refusal
-from thalweg.workers.engine.journal import Frame, Identity
-from thalweg.workers.engine.key_model import KeyModel
-from thalweg.workers.engine.known_schemas import KnownSchemas
-from thalweg.workers.engine.labelled import LabelledProgram
-from thalweg.workers.engine.model_set import ModelSet
-from thalweg.workers.engine.outputs import Outputs
-from thalweg.workers.engine.partitions import InputPartition, InputPartitions
-from thalweg.workers.engine.program import Context
-from thalweg.workers.engine.programs import PROGRAMS
-from thalweg.workers.engine.rows import Command, Counters
-from thalweg.workers.engine.scores import Scores
+from thalweg.workers.engine.core.inputs import Input, InputReader, Refusal, unread_input
+from thalweg.workers.engine.core.journal import Frame, Identity
+from thalweg.workers.engine.core.known_schemas import KnownSchemas
+from thalweg.workers.engine.core.outputs import Outputs
+from thalweg.workers.engine.core.partitions import InputPartition, InputPartitions
+from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.core.program import Context, Handler
+from thalweg.workers.engine.core.rows import Command, Counters
+from thalweg.workers.engine.kinds import PROGRAMS
+from thalweg.workers.engine.learning.key_model import KeyModel
+from thalweg.workers.engine.learning.labelled import LabelledProgram
+from thalweg.workers.engine.learning.model_set import ModelSet
+from thalweg.workers.engine.learning.scores import Scores
 
 _COMMANDS_KEPT = 20
-_NO_STEPS = repeat(None)
 
 
 class EngineCrashError(RuntimeError):
@@ -66,14 +64,14 @@ class Engine:
         self.partitions = InputPartitions(seen)
         self.commands: list[Command] = []  # the latest ones
         records = {(t, int(p), int(o)) for t, p, o in (name.split(":") for name in quarantine)}
-        self._context = Context(settings, counters, self.partitions, records)
+        self.context = Context(settings, counters, self.partitions, records)
         self.schemas = KnownSchemas()
         self._reader = InputReader(settings, self.schemas)
-        self.program = PROGRAMS[settings.family](self._context)
+        self.program = PROGRAMS[settings.family](self.context)
 
     @property
     def settings(self) -> EngineSettings:
-        return self._context.settings
+        return self.context.settings
 
     @property
     def now(self) -> int:
@@ -113,8 +111,9 @@ class Engine:
         root = saving.SavedEngine(self.settings, self.counters, self.partitions.all, self.commands, **fields)
         return saving.add_root(parts, root)
 
-    def process(self, frame: Frame) -> Outputs:
-        self._context.shard, self._context.sequenced_at = frame.shard, frame.sequenced_at
+    def process(self, frame: Frame, events: Sequence[Any] | None = None) -> Outputs:
+        """A caller that has the records' events already gives them as `events`, in place of the values."""
+        self.context.shard, self.context.sequenced_at = frame.shard, frame.sequenced_at
         if frame.settings is not None:
             self._configure(frame.settings)
         if frame.without_registry:
@@ -125,15 +124,15 @@ class Engine:
             self.model_set.receive_warm_start(frame.warm_start)
         try:
             if frame.records:
-                self._apply_records(frame)
+                self._apply_records(frame, events)
             if frame.now > self.now:
-                self.program.advance(frame.now)
+                self._advance(frame.now)
             self.program.flush()
         except EngineCrashError:
             raise
         except Exception as error:
             raise EngineCrashError(f"the engine failed on {_describe_records(frame)}") from error
-        outputs, self._context.outputs = self._context.outputs, Outputs()
+        outputs, self.context.outputs = self.context.outputs, Outputs()
         self.counters.drifts += len(outputs.drifts)
         self.counters.performance_drifts += sum(event.kind == "performance" for event in outputs.drifts)
         return outputs
@@ -146,51 +145,65 @@ class Engine:
         if differences := Identity.of(old).differences(Identity.of(settings)):
             self.counters.settings_refused += 1
             warning = f"ignored new settings: the pipeline was created with {differences}"
-            self._context.outputs.warnings.append(warning)
+            self.context.outputs.warnings.append(warning)
             return
-        self._context.settings = settings
+        self.context.settings = settings
         self._reader = InputReader(settings, self.schemas)
         self.program.configure()
 
-    def _apply_records(self, frame: Frame) -> None:
+    def _apply_records(self, frame: Frame, events: Sequence[Any] | None) -> None:
         """Whatever needs no state is done for the whole frame first, which is much quicker."""
-        refused: dict[int, Refusal] = {}
-        steps = self._plan(frame, refused)
-        now, advance = self.now, self.program.advance
-        for place, (clock, step) in enumerate(zip(frame.records.clocks, steps, strict=True)):
-            if step is not None:
-                try:
-                    if clock > now:
-                        advance(now := clock)
-                    next(step)
-                except (EventError, InputError) as refusal:
-                    refused[place] = refusal
-                except Exception as error:
-                    raise EngineCrashError(f"the engine failed on {_name_record(frame, place)}") from error
-        for place in sorted(refused):
-            self._dead_letter(frame, place, refused[place])
+        inputs, handlers = self._read(frame, events)
+        records, now = frame.records, self.now
+        for place, (item, source, clock) in enumerate(
+            zip(inputs, records.sources, records.clocks, strict=True)
+        ):
+            if item is None:
+                continue
+            try:
+                if clock > now:
+                    now = clock
+                    self._advance(now)
+                if type(item) is not Input:
+                    raise item
+                handlers[source](item)
+            except (EventError, InputError) as refusal:
+                value = records.values[place] if events is None else msgspec.json.encode(events[place])
+                self._dead_letter(frame, place, value, refusal)
+            except Exception as error:
+                raise EngineCrashError(f"the engine failed on {_name_record(frame, place)}") from error
 
-    def _plan(self, frame: Frame, refused: dict[int, Refusal]) -> list[Iterator[object] | None]:
-        """Return for each record the iterator whose next step applies it, or None if it is a repeat."""
-        records = frame.records
+    def _advance(self, now: int) -> None:
+        try:
+            self.program.advance(now)
+        except (EventError, InputError) as refusal:  # The record that moved the clock is not to blame.
+            self.context.outputs.warnings.append(f"a wait could not be ended: {refusal}")
+
+    def _read(self, frame: Frame, events: Sequence[Any] | None) -> tuple[list[Any], list[Handler]]:
+        """Return each record as an `Input`, a refusal, or None for a repeat; and each source's handler."""
+        records, reader = frame.records, self._reader
         partitions = [self.partitions.find(source) for source in frame.sources]
         numbers = [partition.number for partition in partitions]
-        steps: list[Iterator[object] | None] = [None] * len(records)
+        inputs: list[Input | Refusal | None] = [None] * len(records)
+        handlers: dict[str, Handler] = {}
         for role, places in self._new_places(frame, partitions).items():
-            if frame.oversized or self._context.quarantine:
-                places = [place for place in places if self._screen(frame, place, refused)]
+            if frame.oversized or self.context.quarantine:
+                for place in places:
+                    inputs[place] = self._screen(frame, place)
+                places = [place for place in places if inputs[place] is None]
             if role == "control":
-                step: Iterator[object] = map(self._on_control, repeat(frame), places)
+                read: Sequence[Input | Refusal] = [unread_input(records, place, numbers) for place in places]
+                handlers[role] = self._on_control
             else:
-                inputs = self._reader.read(
-                    role, records, places, numbers, refused, self.program.shortcut(role)
-                )
-                step = self.program.steps(role, inputs)
-            for place in places:
-                steps[place] = step
-        for place in refused:
-            steps[place] = _NO_STEPS  # It still moves the clock.
-        return steps
+                if events is None:
+                    decoded = reader.decode(role, records, places, self.program.shortcut(role))
+                else:
+                    decoded = [events[place] for place in places]
+                read = reader.name_events(role, decoded, records, places, numbers)
+                handlers[role] = self.program.handler(role, [item for item in read if type(item) is Input])
+            for place, item in zip(places, read, strict=True):
+                inputs[place] = item
+        return inputs, [handlers[source.role] for source in frame.sources]
 
     def _new_places(self, frame: Frame, partitions: list[InputPartition]) -> dict[str, list[int]]:
         by_role: dict[str, list[int]] = {source.role: [] for source in frame.sources}
@@ -204,21 +217,19 @@ class Engine:
         self.counters.records_redelivered += len(records) - sum(map(len, by_role.values()))
         return by_role
 
-    def _screen(self, frame: Frame, place: int, refused: dict[int, Refusal]) -> bool:
+    def _screen(self, frame: Frame, place: int) -> EventError | None:
         source = frame.sources[frame.records.sources[place]]
-        if (source.topic, source.partition, frame.records.offsets[place]) in self._context.quarantine:
-            refused[place] = EventError("quarantined", "the configuration quarantines this record")
-        elif place in frame.oversized:
+        if (source.topic, source.partition, frame.records.offsets[place]) in self.context.quarantine:
+            return EventError("quarantined", "the configuration quarantines this record")
+        if place in frame.oversized:
             size, limit = frame.oversized[place], self.settings.max_record_bytes
-            message = f"{size} bytes pass the limit of {limit} (max_record_bytes)"
-            refused[place] = EventError("too_large", message)
-        return place not in refused
+            return EventError("too_large", f"{size} bytes pass the limit of {limit} (max_record_bytes)")
+        return None
 
-    def _on_control(self, frame: Frame, place: int) -> None:
-        records = frame.records
-        event = self.program.read_command(records.values[place])
-        partition = frame.sources[records.sources[place]].partition
-        command = Command(self.now, partition, records.offsets[place], event.command, event.name)
+    def _on_control(self, record: Input) -> None:
+        event, origin = self.program.read_command(record.event), record.origin
+        partition = self.partitions.all[origin.source].partition
+        command = Command(self.now, partition, origin.offset, event.command, event.name)
         if event.command != "upload":  # An artifact's chunks would crowd out the rest.
             self.commands = [*self.commands[1 - _COMMANDS_KEPT :], command]
         try:
@@ -227,10 +238,10 @@ class Engine:
             command.error = str(refusal)
             raise
 
-    def _dead_letter(self, frame: Frame, place: int, refusal: Refusal) -> None:
+    def _dead_letter(self, frame: Frame, place: int, value: bytes | None, refusal: Refusal) -> None:
         records = frame.records
         source, offset = frame.sources[records.sources[place]], records.offsets[place]
-        kafka_key, value = records.keys[place], records.values[place]
+        kafka_key = records.keys[place]
         unread = refusal.reason in ("quarantined", "too_large")
         if source.role == "control" and frame.shard != (0 if unread else self.program.reporting_shard(value)):
             return
@@ -250,7 +261,7 @@ class Engine:
             value=value,
             truncated=place in frame.oversized,
         )
-        self._context.outputs.dead_letters.append(letter)
+        self.context.outputs.dead_letters.append(letter)
 
 
 def _name_record(frame: Frame, place: int) -> str:

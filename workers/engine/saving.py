@@ -5,13 +5,13 @@ from contextlib import contextmanager
 
 import msgspec
 
-from thalweg.models.state import StateError, pack_state, unpack_state
-from thalweg.schemas.config import EngineSettings
-from thalweg.workers.engine.aging_map import Parts
-from thalweg.workers.engine.join import SavedJoin
-from thalweg.workers.engine.model_set import SavedModelSet
-from thalweg.workers.engine.partitions import InputPartition
-from thalweg.workers.engine.rows import Command, Counters
+from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.partitions import InputPartition
+from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.core.rows import Command, Counters
+from thalweg.workers.engine.learning.model_set import SavedModelSet
+from thalweg.workers.engine.waiting.join import SavedJoin
 
 _FORMAT = 1
 
@@ -43,11 +43,3 @@ def reading(parts: Mapping[str, bytes]) -> Iterator[SavedEngine]:
         raise
     except ValueError as error:
         raise StateError(f"the parts of the saved engine do not fit together: {error}") from None
-
-
-def pack_parts(parts: Parts) -> bytes:
-    return pack_state("pipeline state", _FORMAT, parts)
-
-
-def unpack_parts(data: bytes) -> dict[str, bytes]:
-    return unpack_state(data, "pipeline state", _FORMAT, dict[str, bytes])[0]

@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from thalweg.models.state import StateError
-from thalweg.schemas.config import EngineSettings
+from thalweg.models.core.state import StateError
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.framing import shard_of
+from thalweg.workers.engine.core.journal import Chunk, Frame, Identity
+from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.framing import shard_of
-from thalweg.workers.engine.journal import Chunk, Frame, Identity
-from thalweg.workers.engine.model_set import pack_models
-from thalweg.workers.engine.saving import unpack_parts
-from thalweg.workers.engine.trees.program import TreeProgram
+from thalweg.workers.engine.learning.model_set import pack_models
+from thalweg.workers.engine.programs.predict.program import TreeProgram
 
 _CHUNK_BYTES = 512_000
 

@@ -3,17 +3,17 @@
 from pathlib import Path
 from typing import Any
 
-from thalweg.schemas.config import Config
+from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.kafka.assignment import Job
-from thalweg.workers.kafka.clients import MAX_MESSAGE_BYTES
-from thalweg.workers.kafka.cluster import Cluster
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
 from thalweg.workers.kafka.driver import App, PassThrough, faust_credentials
-from thalweg.workers.kafka.health import Health
-from thalweg.workers.kafka.learner import Learner
-from thalweg.workers.kafka.sequencer import Sequencer
-from thalweg.workers.kafka.stage import Stage
-from thalweg.workers.kafka.stages import Stages
+from thalweg.workers.kafka.group.assignment import Job
+from thalweg.workers.kafka.group.health import Health
+from thalweg.workers.kafka.group.stage import Stage
+from thalweg.workers.kafka.group.stages import Stages
+from thalweg.workers.kafka.learner.agent import Learner
+from thalweg.workers.kafka.sequencer.agent import Sequencer
 
 
 def build_app(config: Config, cluster: Cluster, health: Health, data_dir: Path | None) -> App:

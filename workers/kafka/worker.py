@@ -11,16 +11,15 @@ from typing import NoReturn
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from thalweg.schemas.config import Config
+from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.engine.kernels import prepare_kernels
-from thalweg.workers.kafka import record_batches
+from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.errors import WorkerError
+from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.app import build_app
-from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.driver import App
-from thalweg.workers.kafka.errors import WorkerError
-from thalweg.workers.kafka.health import Health
-from thalweg.workers.kafka.stages import abort
+from thalweg.workers.kafka.driver import App, record_batches
+from thalweg.workers.kafka.group.health import Health
+from thalweg.workers.kafka.group.stages import abort
 from thalweg.workers.monitoring.board import BOARD
 from thalweg.workers.monitoring.logs import configure_logging
 from thalweg.workers.monitoring.server import serve_monitoring

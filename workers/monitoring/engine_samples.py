@@ -6,11 +6,11 @@ from typing import Any
 import msgspec
 
 from thalweg.schemas.money import MILLIONTHS
-from thalweg.workers.engine.acquisition.program import AcquisitionProgram
-from thalweg.workers.engine.budget.program import BudgetProgram
-from thalweg.workers.engine.budget.totals import Totals
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.trees.program import TreeProgram
+from thalweg.workers.engine.programs.acquire.program import AcquisitionProgram
+from thalweg.workers.engine.programs.predict.program import TreeProgram
+from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.engine.programs.spend.totals import Totals
 from thalweg.workers.monitoring.board import Sample
 
 _JOIN_CASES = ("labels_", "rows_")

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from thalweg.workers.kafka.errors import SetupError
+from thalweg.workers.errors import SetupError
 
 _QUIET_SECONDS = 30
 

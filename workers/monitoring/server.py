@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CollectorRegistry, generate_latest
 
-from thalweg.workers.kafka.errors import SetupError
+from thalweg.workers.errors import SetupError
 
 log = logging.getLogger("thalweg")
 

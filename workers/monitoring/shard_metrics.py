@@ -7,9 +7,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from thalweg.schemas.events import DriftEvent
+from thalweg.workers.engine.core.journal import Frame
+from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.journal import Frame
-from thalweg.workers.engine.outputs import Outputs
 from thalweg.workers.monitoring.board import Histogram, Sample
 from thalweg.workers.monitoring.engine_samples import engine_samples
 

@@ -4,10 +4,10 @@ import logging
 
 import msgspec
 
-from thalweg.schemas.kafka import KafkaConfig
+from thalweg.schemas.config.kafka import KafkaConfig
 from thalweg.schemas.training import JobRequest, JobStatus
-from thalweg.workers.kafka.clients import Publisher
-from thalweg.workers.kafka.reading import TopicReader
+from thalweg.workers.kafka.clients.publisher import Publisher
+from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.training.tail import Tail
 from thalweg.workers.training.terms import UNREADABLE
 

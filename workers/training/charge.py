@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from thalweg.schemas.config import Config
+from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.events import DriftEvent
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.training import JobState, JobStatus, TrainingConfig
-from thalweg.workers.kafka.artifacts import send_artifact
-from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.reading import TopicReader
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.clients.reading import TopicReader
+from thalweg.workers.kafka.remote.artifacts import send_artifact
 from thalweg.workers.training.board import Board, post
 from thalweg.workers.training.child import Answer, Child
 from thalweg.workers.training.metrics import Metrics

@@ -6,10 +6,10 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from thalweg.models.core.labels import MAX_CLASSES
+from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures, stack_rows
 from thalweg.models.embeddings.preprocessing import most_inputs
 from thalweg.models.embeddings.products import Classes, Floats
-from thalweg.models.trees.labels import MAX_CLASSES
-from thalweg.models.vocabulary import FeatureSpace, SavedFeatures, stack_rows
 from thalweg.schemas.training import MIN_ROWS
 from thalweg.workers.training.terms import MAX_CELLS, MAX_INPUTS, TrainingError
 

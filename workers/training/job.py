@@ -6,14 +6,14 @@ from typing import get_args
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from thalweg.models.core.state import StateError
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.diagnostics import Spectrum
-from thalweg.models.embeddings.kernels import sample_positions
+from thalweg.models.embeddings.feature_maps import sample_positions
 from thalweg.models.embeddings.layers import Inputs, Layer, run_layers
 from thalweg.models.embeddings.preprocessing import fit_sphere
 from thalweg.models.embeddings.readout import signed_targets
-from thalweg.models.state import StateError
-from thalweg.schemas.config_file import suggest
+from thalweg.schemas.config.file import suggest
 from thalweg.schemas.training import Method, Recipe
 from thalweg.workers.training.doubts import find_doubts
 from thalweg.workers.training.examples import Examples, Split

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from thalweg.models.embeddings import kernels
+from thalweg.models.embeddings import feature_maps
 from thalweg.models.embeddings.alignment import aligned_kernel
 from thalweg.models.embeddings.layers import ArcCosine, Layer, run_layers
 from thalweg.models.embeddings.preprocessing import Scaling, fit_scaling, fit_sphere
@@ -55,18 +55,23 @@ class Scaled:
             from thalweg.models.transfer.online import fit_online
 
             return fit_online(rows, labels, dimension, random, self._recipe.device)
-        gamma, landmarks = kernels.median_gamma(rows, random), kernels.sample(rows, dimension, random)
+        gamma, landmarks = (
+            feature_maps.median_gamma(rows, random),
+            feature_maps.sample(rows, dimension, random),
+        )
         if method == "fourier":
-            return kernels.fourier(rows.shape[1], dimension, gamma, random)
+            return feature_maps.fourier(rows.shape[1], dimension, gamma, random)
         if method == "nystroem":
-            return kernels.nystroem(kernels.gaussian(landmarks, gamma))
+            return feature_maps.nystroem(feature_maps.gaussian(landmarks, gamma))
         if method == "arc-cosine":
             # Without the sphere's constant, the kernel could not tell a row from its double.
             sphere = fit_sphere(rows)
-            return [sphere, *kernels.nystroem(ArcCosine(sphere(landmarks)))]
-        landmarks = kernels.spread_landmarks(landmarks, kernels.sample(rows, _SPREADING_ROWS, random))
-        picked = kernels.sample_positions(len(rows), _ALIGNMENT_ROWS, random)
-        return kernels.nystroem(aligned_kernel(landmarks, rows[picked], labels[picked], gamma))
+            return [sphere, *feature_maps.nystroem(ArcCosine(sphere(landmarks)))]
+        landmarks = feature_maps.spread_landmarks(
+            landmarks, feature_maps.sample(rows, _SPREADING_ROWS, random)
+        )
+        picked = feature_maps.sample_positions(len(rows), _ALIGNMENT_ROWS, random)
+        return feature_maps.nystroem(aligned_kernel(landmarks, rows[picked], labels[picked], gamma))
 
     def _fit_neural(self, random: np.random.Generator) -> list[Layer]:
         from thalweg.models.transfer.network import Labelled, Network, Schedule, train

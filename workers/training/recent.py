@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from thalweg.models.vocabulary import MAX_LABEL_LENGTH, FeatureSpace, InputError
+from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, FeatureSpace, InputError
 from thalweg.schemas.events import Position
 from thalweg.schemas.training import Example
 from thalweg.workers.training.terms import MAX_CELLS, MAX_INPUTS, UNREADABLE

@@ -9,13 +9,13 @@ from typing import NoReturn
 
 from confluent_kafka import Consumer, TopicPartition
 
-from thalweg.schemas.config import Config
+from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.kafka.clients import client_settings
-from thalweg.workers.kafka.cluster import Cluster
-from thalweg.workers.kafka.errors import SetupError, WorkerError
-from thalweg.workers.kafka.reading import TopicReader
-from thalweg.workers.kafka.topics import trainer_group
+from thalweg.workers.errors import SetupError, WorkerError
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.topics import trainer_group
+from thalweg.workers.kafka.clients.publisher import client_settings
+from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.monitoring.logs import configure_logging
 from thalweg.workers.monitoring.server import serve_monitoring
 from thalweg.workers.training.charge import Charge

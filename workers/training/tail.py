@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from confluent_kafka import Message
 
-from thalweg.workers.kafka.reading import TopicReader
+from thalweg.workers.kafka.clients.reading import TopicReader
 
 
 class Tail:

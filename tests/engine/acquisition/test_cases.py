@@ -9,8 +9,8 @@ from tests.support.acquisition_feed import ANSWERS, COSTS, AcquisitionFeed, tell
 from thalweg.models import StateError
 from thalweg.models.acquisition import storage
 from thalweg.schemas.acquisition import SharedCost
+from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.saving import pack_parts
 from thalweg.workers.engine.warm_start import warm_start_frames
 
 ROW = {"a": 0.9, "b": 0.8, "c": "x"}

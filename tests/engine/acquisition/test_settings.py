@@ -1,7 +1,7 @@
 import pytest
 
 from thalweg.schemas import ConfigError, load_config
-from thalweg.schemas.config import engine_settings
+from thalweg.schemas.config.pipelines import engine_settings
 from thalweg.workers.engine.engine import Engine
 
 PRICED = "costs = { a = 1, b = 2 }\n"

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.budget_feed import CONTROL, START, BudgetFeed
 from thalweg.schemas import ConfigError, load_config
-from thalweg.workers.engine.framing import shard_of
+from thalweg.workers.engine.core.framing import shard_of
 
 KEYED = {"key_field": "site", "shards": 3}
 

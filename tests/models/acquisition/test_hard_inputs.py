@@ -9,7 +9,7 @@ from thalweg.models import InputError, StateError
 from thalweg.models.acquisition import storage
 from thalweg.models.acquisition.learner import AcquisitionLearner
 from thalweg.models.acquisition.ufodt import Ufodt
-from thalweg.models.state import pack_state
+from thalweg.models.core.state import pack_state
 
 
 def halves(n_rows, seed=0):

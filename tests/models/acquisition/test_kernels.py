@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tests.models.acquisition import reference
-from thalweg.models.acquisition import draws, gains, layout
+from thalweg.models.acquisition.kernels import draws, gains, layout
 from thalweg.models.acquisition.learner import AcquisitionLearner, case_row
 from thalweg.models.acquisition.settings import AcquisitionSettings, Price
 

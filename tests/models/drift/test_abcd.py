@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 from tests.models.drift.streams import noise
+from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import InputError
 from thalweg.models.drift import abcd
 from thalweg.models.drift.abcd import Abcd
-from thalweg.models.state import StateError
-from thalweg.models.vocabulary import InputError
 
 
 @pytest.fixture

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from tests.models.drift.streams import noise
+from thalweg.models.core.state import StateError, pack_state
 from thalweg.models.drift.errors import ErrorDetector
-from thalweg.models.state import StateError, pack_state
 
 
 def draw(*rates):

@@ -3,11 +3,11 @@
 import numpy as np
 from sklearn.datasets import load_digits
 
+from thalweg.models.core.vocabulary import SavedFeatures
 from thalweg.models.embeddings.artifact import Artifact
-from thalweg.models.embeddings.kernels import fourier, gaussian, nystroem
+from thalweg.models.embeddings.feature_maps import fourier, gaussian, nystroem
 from thalweg.models.embeddings.layers import Affine, ArcCosine, Relu, Sphere
 from thalweg.models.embeddings.preprocessing import fit_inputs, fit_scaling
-from thalweg.models.vocabulary import SavedFeatures
 
 FEATURES = SavedFeatures(["a", "b", "colour"], [None, None, ["red", "green", "blue"]], [])
 METHODS = ["raw", "fourier", "nystroem", "arc-cosine", "student"]

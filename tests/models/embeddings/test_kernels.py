@@ -7,7 +7,7 @@ from sklearn.preprocessing import KernelCenterer
 
 from tests.models.embeddings.support import shuffled_digits, unit
 from thalweg.models.embeddings.alignment import GAMMA_FACTORS, aligned_kernel, best_shares
-from thalweg.models.embeddings.kernels import fourier, gaussian, median_gamma, nystroem, spread_landmarks
+from thalweg.models.embeddings.feature_maps import fourier, gaussian, median_gamma, nystroem, spread_landmarks
 from thalweg.models.embeddings.layers import Affine, ArcCosine, Cosine, run_layers
 from thalweg.models.embeddings.products import Multiplier
 

@@ -7,7 +7,7 @@ import numpy as np
 from tests.models.embeddings.support import unit
 from thalweg.models.embeddings.alignment import aligned_kernel
 from thalweg.models.embeddings.diagnostics import Spectrum
-from thalweg.models.embeddings.kernels import fourier, gaussian, median_gamma, nystroem, sample
+from thalweg.models.embeddings.feature_maps import fourier, gaussian, median_gamma, nystroem, sample
 from thalweg.models.embeddings.layers import Affine, ArcCosine, run_layers
 from thalweg.models.embeddings.readout import signed_targets
 from thalweg.models.transfer.network import Labelled, Network, Schedule, train

@@ -7,7 +7,7 @@ import pytest
 
 from tests.models.embeddings.support import shuffled_digits, unit
 from tests.models.transfer.comparison import accuracy, compare_inputs, descend, labelled
-from thalweg.models.embeddings.kernels import gaussian, nystroem
+from thalweg.models.embeddings.feature_maps import gaussian, nystroem
 from thalweg.models.embeddings.layers import run_layers
 from thalweg.models.transfer.network import Labelled, Network, Schedule, train
 from thalweg.models.transfer.student import Lesson

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from thalweg.models.trees import layout
-from thalweg.models.trees.growth import change_due_node
 from thalweg.models.trees.learner import TreeLearner
+from thalweg.models.trees.learning.growth import change_due_node
 from thalweg.models.trees.saving import preorder
 from thalweg.models.trees.storage import with_room
+from thalweg.models.trees.structure import layout
 
 KINDS = ["hoeffding", "efdt", "plastic", "plastic-a"]
 NOMINAL = [False, True, False, True]

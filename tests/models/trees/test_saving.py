@@ -6,7 +6,7 @@ import pytest
 
 from tests.models.trees.support import new_learner, shifting_stream
 from thalweg.models import Plastic, StateError
-from thalweg.models.state import pack_state
+from thalweg.models.core.state import pack_state
 from thalweg.models.trees.learner import TreeLearner, TreeSettings
 
 

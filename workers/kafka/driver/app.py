@@ -5,11 +5,11 @@ from typing import Any
 import faust
 from faust.app import BootStrategy
 
-from thalweg.workers.kafka.assignment import Job
 from thalweg.workers.kafka.driver.assignor import Assignor
 from thalweg.workers.kafka.driver.consumer import Consumer, Transport
-from thalweg.workers.kafka.stage import Partition
-from thalweg.workers.kafka.stages import Stages
+from thalweg.workers.kafka.group.assignment import Job
+from thalweg.workers.kafka.group.stage import Partition
+from thalweg.workers.kafka.group.stages import Stages
 
 
 class PassThrough(faust.Schema[Any, Any]):

@@ -7,8 +7,8 @@ import msgspec
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment, ConsumerProtocolMemberMetadata
 from faust.assignor import PartitionAssignor
 
-from thalweg.workers.kafka.assignment import Offer, assign
-from thalweg.workers.kafka.stage import Partition
+from thalweg.workers.kafka.group.assignment import Offer, assign
+from thalweg.workers.kafka.group.stage import Partition
 
 
 class Assignor(PartitionAssignor):

@@ -14,10 +14,10 @@ from aiokafka.errors import (
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
+from thalweg.workers.errors import SetupError, WorkerError
 from thalweg.workers.kafka.driver import coordinator, prefetch, records
 from thalweg.workers.kafka.driver.generation import Generation, fetch_briefly
-from thalweg.workers.kafka.errors import SetupError, WorkerError
-from thalweg.workers.kafka.stage import Partition, Run, all_caught_up
+from thalweg.workers.kafka.group.stage import Partition, Run, all_caught_up
 
 if TYPE_CHECKING:
     from thalweg.workers.kafka.driver.app import App

@@ -2,8 +2,8 @@
 
 from faust.auth import Credentials, SASLCredentials, SSLCredentials
 
-from thalweg.schemas.kafka import KafkaConfig
-from thalweg.workers.kafka.security import sasl_password, tls_context
+from thalweg.schemas.config.kafka import KafkaConfig
+from thalweg.workers.kafka.clients.security import sasl_password, tls_context
 
 
 def faust_credentials(kafka: KafkaConfig) -> Credentials | None:

@@ -10,8 +10,8 @@ from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
 from aiokafka.consumer.fetcher import OffsetResetStrategy
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
-from thalweg.workers.kafka.record_batches import RecordBatch, read_batches
-from thalweg.workers.kafka.stage import NOTHING_FETCHED, Commit, Fetched, Partition, Run, all_caught_up
+from thalweg.workers.kafka.driver.record_batches import RecordBatch, read_batches
+from thalweg.workers.kafka.group.stage import NOTHING_FETCHED, Commit, Fetched, Partition, Run, all_caught_up
 
 _TICK_MS = 200
 # A partition that has not been heard from for this long may lag without our knowing.

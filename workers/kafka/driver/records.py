@@ -13,7 +13,7 @@ from aiokafka.record.default_records import _DefaultRecordBatchBuilderPy, _Defau
 from aiokafka.record.memory_records import MemoryRecords
 from aiokafka.record.util import calc_crc32c
 
-from thalweg.workers.kafka.record_batches import RecordBatch
+from thalweg.workers.kafka.driver.record_batches import RecordBatch
 
 # Every format begins with an offset and the length of the rest, and has its number at the same place.
 _LENGTH = struct.Struct(">8xi")

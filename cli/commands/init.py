@@ -1,0 +1,141 @@
+"""`thalweg init`: a commented configuration for a pipeline like a sample table."""
+
+import re
+import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from pathlib import Path
+
+from thalweg.cli import options
+from thalweg.cli.terminal import print_json, print_utf8, printable, warn
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.tables import Table, TableOptions, open_table
+from thalweg.workers.tables.columns import Column
+from thalweg.workers.tables.source import STANDARD_INPUT
+from thalweg.workers.tables.terms import quote
+
+EPILOG = "Example: thalweg init flights.csv --target late > thalweg.toml"
+
+_EXAMPLES = 3
+_MOST_KEYS_SUGGESTED = 50
+# A configuration is limited to 1 MB. A worker infers the types that it leaves out.
+_MOST_FEATURES_LISTED = 300
+_LONGEST_NAME_LISTED = 256
+_DEFAULTS = EngineSettings()
+
+
+@options.file_flags()
+def init(file: options.File, as_json: options.Json = False, *, reading: TableOptions) -> None:
+    """Print a commented configuration for a stream like this file, judged by its first rows."""
+    with open_table(file, reading) as table:
+        name = _pipeline_name(file)
+        text = "".join(f"{line}\n" for line in _configuration(table, name, _arguments(file, reading)))
+    for warning in table.warnings:
+        warn(warning)
+    if as_json:
+        summary = {"pipeline": name, "target": table.target, "feature_types": table.feature_types}
+        print_json(summary | {"configuration": text})
+    else:
+        print_utf8(text)
+
+
+def _configuration(table: Table, name: str, arguments: str) -> Iterator[str]:
+    yield "# Save this as thalweg.toml. Then try it without a broker, or send the file to a worker:"
+    yield _comment(f"  thalweg replay {arguments} -c thalweg.toml")
+    yield "#   thalweg worker -c thalweg.toml"
+    yield _comment(f"  thalweg produce {arguments} -c thalweg.toml")
+    yield ""
+    yield "[kafka]"
+    yield _setting("brokers", "localhost:9092", "THALWEG_BROKERS overrides it")
+    yield ""
+    yield f"[pipelines.{name}]"
+    yield from _model_settings(table, name)
+    yield _setting("drift", _DEFAULTS.drift, "or kpca, autoencoder" + ", off" * bool(table.target))
+    yield _key_setting(table)
+    yield ""
+    yield f"[pipelines.{name}.feature_types]"
+    listed = [
+        column
+        for column in table.roles.features
+        if column.name.isprintable()
+        and column.name == column.name.strip()
+        and len(column.name) <= _LONGEST_NAME_LISTED
+    ][:_MOST_FEATURES_LISTED]
+    for column in listed:
+        key = column.name if re.fullmatch(r"[A-Za-z0-9_-]+", column.name) else _toml_text(column.name)
+        yield _setting(key, table.feature_types[column.name], _describe(column, column.numeric))
+    if others := len(table.roles.features) - len(listed):
+        yield f"# Features that take their types from their first values: {others:,} more."
+
+
+def _model_settings(table: Table, name: str) -> Iterator[str]:
+    target = table.roles.target
+    if target is None:
+        yield f"# Reads the topic {name}.features, and writes .drift."
+        yield _setting("model", "none", "there are no labels, so the features are only watched")
+        return
+    yield f"# Reads the topics {name}.features and .labels, and writes .predictions and .drift."
+    yield _comment(f"The labels are in the column {quote(target.name)}: {_describe(target, numeric=False)}")
+    yield _setting("model", _DEFAULTS.model, "or plastic, efdt, hoeffding")
+    yield _setting("label_wait", _DEFAULTS.label_wait, "how long a row waits for its label")
+
+
+def _key_setting(table: Table) -> str:
+    remark = "one model for each value"
+    if table.roles.key is not None:
+        return _setting("key_field", options.key_field_for(table.roles.key.name), remark)
+    for column in table.roles.features:
+        fits = not column.numeric and 1 < len(set(column.present)) <= _MOST_KEYS_SUGGESTED
+        if fits and options.key_field_for(column.name) == column.name:
+            return _setting("# key_field", column.name, remark)
+    return _setting("# key_field", "customer", f"{remark} of this field")
+
+
+def _describe(column: Column, numeric: bool) -> str:
+    values = [value for cell in column.cells if (value := _read(column, cell, numeric)) is not None]
+    if not values:
+        return "empty in the sample"
+    distinct = sorted(set(values))
+    if numeric:
+        text = f"from {distinct[0]:.6g} to {distinct[-1]:.6g}"
+    else:
+        text = ", ".join(quote(str(value)) for value in distinct[:_EXAMPLES])
+        text += f" and {len(distinct) - _EXAMPLES:,} more" * (len(distinct) > _EXAMPLES)
+    missing = len(column.cells) - len(values)
+    return f"{text}; missing in {missing:,} of {len(column.cells):,} rows" if missing else text
+
+
+def _read(column: Column, cell: str, numeric: bool) -> float | str | None:
+    try:
+        return column.read_number(cell) if numeric else column.read_text(cell)
+    except ValueError:
+        return None
+
+
+def _pipeline_name(file: Path) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", file.name.partition(".")[0]).strip("-")[:60] or "stream"
+
+
+def _arguments(file: Path, reading: TableOptions) -> str:
+    """A configuration does not say how to read a file, so the suggested commands repeat the flags."""
+    words = [f"./{file}" if str(file).startswith("-") and file != STANDARD_INPUT else str(file)]
+    for name, given in asdict(reading).items():
+        if isinstance(given, bool):
+            words.append("--header" if given else "--no-header")
+        elif given is not None:
+            for value in given if isinstance(given, tuple) else [given]:
+                words += [f"--{name.replace('_', '-')}", value]
+    return shlex.join(words)
+
+
+def _setting(key: str, value: str, remark: str) -> str:
+    return f"{key} = {_toml_text(value)}".ljust(38) + f"  {_comment(remark)}"
+
+
+def _comment(text: str) -> str:
+    return f"# {printable(text)}"
+
+
+def _toml_text(text: str) -> str:
+    """The text is printable, so only these two need an escape."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -1,0 +1,46 @@
+"""The flags of `thalweg produce`."""
+
+from typing import Annotated
+
+from typer import Exit, Option
+
+from thalweg.cli import interrupts, options
+from thalweg.cli.terminal import UsageError, print_json, say, warn
+from thalweg.workers.tables import TableOptions, open_table
+
+EPILOG = "Example: thalweg produce flights.csv -c thalweg.toml --label-delay 500"
+
+
+@options.file_flags()
+def produce(
+    file: options.File,
+    config_file: options.ConfigFile,
+    pipeline: options.Pipeline = None,
+    label_delay: options.LabelDelay = 0,
+    rate: Annotated[
+        float | None, Option(min=0.001, metavar="R", help="Send at most R rows a second.")
+    ] = None,
+    id_prefix: Annotated[
+        str, Option(metavar="P", help="Put P before each id. A worker ignores ids that it has just seen.")
+    ] = "",
+    as_json: options.Json = False,
+    *,
+    reading: TableOptions,
+) -> None:
+    """Send a table as feature and label events. Ids are row numbers from 0, unless the table has its own."""
+    from thalweg.cli.produce import produce
+
+    if len(id_prefix) > 1000 or not id_prefix.isprintable():
+        raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
+    config, name = options.load_pipeline(config_file, pipeline)
+    with open_table(file, reading, config.pipelines[name]) as table:
+        result = produce(table, config, name, label_delay, rate, id_prefix)
+    for warning in table.warnings:
+        warn(warning)
+    if as_json:
+        print_json(result)
+    else:
+        say(f"Sent {result['rows']:,} rows and {result['labels']:,} labels; {result['rejected']:,} rejected.")
+    if result["interrupted"]:
+        warn("interrupted: the rest of the table was not sent")
+        raise Exit(interrupts.EXIT_STATUS)

@@ -1,0 +1,1 @@
+"""What `thalweg demo` shows."""

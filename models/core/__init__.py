@@ -1,0 +1,1 @@
+"""What every model is built from: compilation, saved state, and the numbering of features and classes."""

@@ -1,0 +1,1 @@
+"""The kernels that predict with a tree, grow it and revise it."""

@@ -1,0 +1,103 @@
+"""The arrays that hold a model, shared by every kernel.
+
+Nodes, blocks and cells each live in a pool with a free list. No result depends on a slot's number, on a
+pool's capacity, or on columns and classes that no learned row has had yet.
+"""
+
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.core.compiled import kernel_with
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Records = NDArray[Any]
+
+# Kernels never allocate, so they do without reference counts, which would cost more than their work.
+entry = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+# Only kernels can call these two kinds; leaving out the Python wrapper shortens compilation.
+inner = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
+inlined = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+
+
+def _constants(start: int, stop: int) -> list[int]:
+    """Numba compiles a callee anew for each plain integer constant, but not for NumPy's."""
+    return cast(list[int], list(np.arange(start, stop, dtype=np.int64)))
+
+
+# A binary test sends a row to branch YES or NO; a multiway test's branches are category codes.
+NONE, YES, NO = _constants(-1, 2)
+LEAF, AT_MOST, EQUALS, MULTIWAY = _constants(0, 4)
+HOEFFDING, EFDT, PLASTIC, PLASTIC_A = _constants(0, 4)
+# The sources of evidence for the correction: the two trees' leaves, and the main tree's root.
+MAIN, BACKGROUND, ROOT = _constants(0, 3)
+
+# The rows of a block: one class's numeric statistics at one node.
+WEIGHT, MEAN, SQUARES, LOW, HIGH = range(5)
+BLOCK_ROWS = 5
+# The rows of `Model.scales`.
+SEEN, CENTRE, VARIANCE, PRECISION = range(4)
+SCALE_ROWS = 4
+# The rows of `Model.by_column` and of `Model.by_class`.
+NUMBERS, CODES, STANDARD, TERMS, FACTORS = range(5)
+COLUMN_ROWS = 5
+LEFT, RIGHT, MAJORITY, BAYES, ANSWER, EVIDENCE = _constants(0, 6)  # EVIDENCE takes a row per source
+CLASS_ROWS = 8
+# The columns of `Model.layer`.
+BIAS, SLOPES = range(2)
+
+WINDOW_LEVELS = 40
+BUCKETS_PER_LEVEL = 5
+
+# Larger magnitudes count as missing, so that sums of weighted squares stay finite.
+MAX_VALUE = 1e100
+MAX_WEIGHT = 1e50
+MAX_CODE = 2**31 - 1
+# Finding a child scans them all. Categories past this many get no branch: the node answers for them.
+MAX_BRANCHES = 256
+
+
+def _record(integers: str, floats: str = "") -> np.dtype[Any]:
+    fields = [(name, "i8") for name in integers.split()] + [(name, "f8") for name in floats.split()]
+    return np.dtype((np.record, fields), align=True)
+
+
+# `due_*` is a change of test that waits to be made, and `wanted_*` a request for free slots.
+HEAD = _record(
+    "kind adaptive max_bytes grace_period reevaluation_period n_thresholds max_depth reach binary_splits "
+    "clock background_start width n_classes n_restructurings row_begun due_node due_test due_column "
+    "n_nodes n_blocks n_cells free_node free_block free_cell wanted_nodes wanted_blocks wanted_cells",
+    "delta tie_threshold total_weight due_value",
+)
+# `events` counts rows up to the next review, `observed` is the weight since the last revision, and
+# `visited` is the clock at the latest row. `source` has a meaning only during a restructuring.
+NODE = _record(
+    "test column child sibling branch parent depth events visited source",
+    "value observed majority_score bayes_score",
+)
+# The cell with code NONE heads the list of a node's categories of one column, and holds their totals.
+CELL = _record("node column code next chain size")
+STEP = _record("column test branch missing", "value")
+
+
+class Model(NamedTuple):
+    """One tree, or PLASTIC-A's two, with the settings and some room to work in."""
+
+    head: Records  # (1,) HEAD; `width` and `n_classes` cover what has been learned
+    roots: Integers  # (2,) MAIN and BACKGROUND, which may be NONE
+    nominal: NDArray[np.bool_]  # (columns,)
+    nodes: Records  # (nodes,) NODE
+    counts: Floats  # (nodes, classes) class weights
+    block_of: Integers  # (nodes, classes) NONE until the node learns that class
+    blocks: Floats  # (blocks, BLOCK_ROWS, columns)
+    cells: Records  # (cells,) CELL
+    cell_counts: Floats  # (cells, classes)
+    buckets: Integers  # (a power of two,) hash table over the cells
+    scales: Floats  # (SCALE_ROWS, columns) each column's recent location and spread
+    layer: Floats  # (classes, SLOPES + columns) the correction of adaptive leaves
+    trust: Floats  # (3,) the weight of each source in that correction
+    windows: Integers  # (2, WINDOW_LEVELS, 2 + BUCKETS_PER_LEVEL) ADWIN, per tree
+    by_column: Floats  # (COLUMN_ROWS, columns) scratch
+    by_class: Floats  # (CLASS_ROWS, classes) scratch

@@ -1,0 +1,1 @@
+"""The configuration: its sections, their rules, and the file that holds them."""

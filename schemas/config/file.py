@@ -1,0 +1,111 @@
+"""Reads a TOML configuration, and explains what is wrong with one."""
+
+import codecs
+import difflib
+import os
+import re
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import inspect
+
+from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.secrets import with_files_in
+
+_MAX_BYTES = 1_000_000
+_MAY_HOLD_SECRET = re.compile(r"pass|secret|token|auth|@", re.IGNORECASE)
+
+
+class ConfigError(ValueError):
+    """The configuration cannot be used. The message gives the cause, the place and a remedy."""
+
+
+def load_config(path: str | os.PathLike[str]) -> Config:
+    """Read and check a configuration file. `THALWEG_BROKERS` overrides its brokers."""
+    try:
+        config: Config = _convert(_read_toml(Path(path)), inspect.type_info(Config), "")
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+    config = with_files_in(Path(path).parent, config)
+    for name, pipeline in config.pipelines.items():
+        if pipeline.warm_start is not None:
+            beside = str(Path(path).parent / pipeline.warm_start)
+            config.pipelines[name] = msgspec.structs.replace(pipeline, warm_start=beside)
+    if brokers := os.environ.get("THALWEG_BROKERS"):
+        return with_brokers(config, brokers, "THALWEG_BROKERS")
+    return config
+
+
+def with_brokers(config: Config, brokers: str, origin: str) -> Config:
+    try:
+        return msgspec.structs.replace(config, kafka=msgspec.structs.replace(config.kafka, brokers=brokers))
+    except ValueError as error:
+        raise ConfigError(f"{origin}: {error}") from None
+
+
+def suggest(wrong: str, valid: Iterable[str]) -> str:
+    """Name the nearest valid choice, or else all of them."""
+    choices = list(valid)
+    nearest = difflib.get_close_matches(wrong.strip().lower(), choices, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        with path.open("rb") as file:
+            data = file.read(_MAX_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"cannot read the configuration: {error.strerror}") from None
+    if len(data) > _MAX_BYTES:
+        raise ConfigError(f"a configuration has at most {_MAX_BYTES:,} bytes; is this the right file?")
+    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if utf16 else "utf-8-sig"))
+        return tomllib.loads(text)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise ConfigError(f"line {line} is not UTF-8 text: save the file as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        place = re.search(r"at line (\d+)", str(error))
+        wrong = text.split("\n")[int(place[1]) - 1] if place else ""
+        shown = f": {wrong[:100]!r}" if wrong and not _MAY_HOLD_SECRET.search(wrong) else ""
+        raise ConfigError(f"this is not valid TOML: {error}{shown}") from None
+
+
+def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
+    """Build sections from the inside out, so that every error can name its own."""
+    if isinstance(expected, inspect.UnionType):
+        first = expected.types[0]  # of a section or a choice that may be left out
+        expected = first if isinstance(first, inspect.StructType | inspect.LiteralType) else expected
+    if isinstance(expected, inspect.LiteralType) and value not in expected.values:
+        choices = map(str, expected.values)
+        raise ConfigError(f"{place} cannot be {value!r}: {suggest(str(value), choices)}")
+    if not isinstance(expected, inspect.StructType | inspect.DictType):
+        return value
+    if not isinstance(value, dict):
+        raise ConfigError(f"{place} must be a section, headed [{place}]")
+    prefix = f"{place}." if place else ""
+    if isinstance(expected, inspect.DictType):
+        if isinstance(expected.value_type, inspect.StructType) and not all(
+            isinstance(entry, dict) for entry in value.values()
+        ):
+            raise ConfigError(
+                f"settings under [{place}] need a section with a name, such as [{place}.flights]"
+            )
+        return {name: _convert(entry, expected.value_type, prefix + name) for name, entry in value.items()}
+    fields = {field.name: field.type for field in expected.fields}
+    for name in value:
+        if name not in fields:
+            raise ConfigError(f"unknown key {prefix + name!r}: {suggest(name, fields)}")
+    section = {name: _convert(entry, fields[name], prefix + name) for name, entry in value.items()}
+    try:
+        return msgspec.convert(section, expected.cls)
+    except msgspec.ValidationError as error:
+        problem, _, key = str(error).partition(" - at `$.")
+        where = prefix + key.rstrip("`") if key else place
+        if key.endswith(("_wait`", "_timeout`", "_interval`", "_retention`")):
+            problem = 'give a duration with its unit, in quotes, such as "90s" or "6h"'
+        raise ConfigError(f"{where}: {problem}" if where else problem) from None

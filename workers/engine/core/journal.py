@@ -1,0 +1,120 @@
+"""The journal's frames: input records in their final order, with the clock and the settings."""
+
+import msgspec
+
+from thalweg.models.core.state import StateError
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.wire.registered import RegisteredSchema
+
+FORMAT = 1
+_MAGIC = b"THWJ"
+_PREFIX = _MAGIC + bytes([FORMAT])
+
+
+class Source(msgspec.Struct, frozen=True, array_like=True):
+    """An input partition. The topic's id tells a recreated topic from its namesake.
+
+    The journal's id keeps apart the event ids of two pipelines that read the same topic.
+    """
+
+    role: str
+    topic: str
+    topic_id: str
+    partition: int
+    journal_id: str = ""
+
+
+class Identity(msgspec.Struct, frozen=True):
+    """What is fixed when a pipeline is created. Every frame carries it, so retention cannot lose it."""
+
+    model: str
+    leaves: str
+    key_field: str | None
+    shards: int
+    routing: str = "crc32"
+
+    @classmethod
+    def of(cls, settings: EngineSettings) -> "Identity":
+        return cls(settings.model, settings.leaves, settings.key_field, settings.shards)
+
+    def differences(self, wanted: "Identity", ignore: str = "") -> str:
+        """Say how `wanted` departs from this identity; empty if it does not."""
+        pairs = (
+            (name, getattr(self, name), getattr(wanted, name))
+            for name in self.__struct_fields__
+            if name != ignore
+        )
+        return ", ".join(f"{name} = {old!r} (not {new!r})" for name, old, new in pairs if old != new)
+
+
+class Records(msgspec.Struct):
+    """Input records as parallel columns. Times are milliseconds since 1970."""
+
+    sources: list[int] = []  # indices into the frame's sources
+    offsets: list[int] = []
+    timestamps: list[int] = []  # as Kafka had them, or -1; only reported
+    clocks: list[int] = []  # the time that waits run on when the record is applied
+    keys: list[bytes | None] = []
+    values: list[bytes | None] = []
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def slice(self, start: int, stop: int) -> "Records":
+        return Records(*(column[start:stop] for column in msgspec.structs.astuple(self)))
+
+    def select(self, indices: list[int]) -> "Records":
+        return Records(*([column[i] for i in indices] for column in msgspec.structs.astuple(self)))
+
+
+class Chunk(msgspec.Struct, array_like=True):
+    index: int
+    count: int
+    data: bytes
+
+
+class Frame(msgspec.Struct, omit_defaults=True):
+    """One record of the journal. `now` applies after its records, and all else before them."""
+
+    identity: Identity
+    now: int
+    settings: EngineSettings | None = None
+    sources: list[Source] = []
+    records: Records = msgspec.field(default_factory=Records)
+    oversized: dict[int, int] = {}  # the full size of each record that was truncated, by index
+    warm_start: Chunk | None = None
+    shard: int = 0  # set where there are records
+    schema: RegisteredSchema | None = None
+    sequenced_at: int = 0  # by the wall clock, which `now` trails in a backlog
+    without_registry: bool = False  # set beside the settings
+
+    def slice(self, start: int, stop: int) -> "Frame":
+        oversized = {index - start: size for index, size in self.oversized.items() if start <= index < stop}
+        return msgspec.structs.replace(self, records=self.records.slice(start, stop), oversized=oversized)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it only moves the clock."""
+        return not (self.records or self.settings or self.warm_start or self.schema)
+
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(Frame).decode
+
+
+def encode_frame(frame: Frame) -> bytes:
+    return _PREFIX + _encode(frame)
+
+
+def decode_frame(data: bytes | None) -> Frame:
+    if data is None or len(data) <= len(_PREFIX) or not data.startswith(_MAGIC):
+        raise StateError("this is not a journal frame: only Thalweg may write to the journal")
+    if not data.startswith(_PREFIX):
+        raise StateError(
+            f"the frame has format {data[len(_MAGIC)]}, and this version of Thalweg reads format {FORMAT}: "
+            "use the version that wrote it, or a later one"
+        )
+    try:
+        return _decode(memoryview(data)[len(_PREFIX) :])
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise StateError(f"the frame is damaged: {error}") from None

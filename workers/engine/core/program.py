@@ -1,0 +1,90 @@
+"""What the engine and the logic of one kind of pipeline expect of each other."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.engine.core.inputs import Input, Shortcut
+from thalweg.workers.engine.core.outputs import Outputs
+from thalweg.workers.engine.core.partitions import InputPartitions
+from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.core.rows import Counters, Origin
+
+Handler = Callable[[Input], None]
+
+
+@dataclass
+class Context:
+    """The engine replaces `settings` when they change, and `outputs` after every frame."""
+
+    settings: EngineSettings
+    counters: Counters
+    partitions: InputPartitions
+    quarantine: set[tuple[str, int, int]]
+    outputs: Outputs = field(default_factory=Outputs)
+    wants_predictions: bool = True  # A replay that only scores has no use for the events.
+    # These two are those of the frame in hand.
+    shard: int = 0
+    sequenced_at: int = 0
+
+    def is_quarantined(self, origin: Origin) -> bool:
+        source = self.partitions.all[origin.source]
+        return (source.topic, source.partition, origin.offset) in self.quarantine
+
+
+class Program(ABC):
+    """It refuses a record or a command with an `InputError` or `EventError`, having changed nothing."""
+
+    @property
+    @abstractmethod
+    def now(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def pending(self) -> int:
+        """How many rows or decisions wait for their feedback."""
+
+    @abstractmethod
+    def configure(self) -> None:
+        """The context has new settings."""
+
+    @abstractmethod
+    def advance(self, now: int) -> None:
+        """Move the clock forward, and end the waits that are over."""
+
+    def shortcut(self, role: str) -> Shortcut | None:
+        """Offer a quicker way to decode this role's plain JSON, for the frame about to be applied."""
+        return None
+
+    @abstractmethod
+    def handler(self, role: str, inputs: list[Input]) -> Handler:
+        """Return what applies one record of this role. `inputs` are those of the frame in hand."""
+
+    @abstractmethod
+    def read_command(self, value: bytes | None) -> Any:
+        """Decode a control record into an event with a `command` and a `name`."""
+
+    @abstractmethod
+    def obey(self, event: Any) -> None: ...
+
+    def reporting_shard(self, value: bytes | None) -> int:
+        """Every shard gets each command. Only this one writes its dead letter."""
+        return 0
+
+    @abstractmethod
+    def flush(self) -> None:
+        """Finish whatever was queued, at the end of a frame."""
+
+    def counts(self) -> dict[str, int]:
+        """Return the counters that it keeps besides those of the context."""
+        return {}
+
+    @abstractmethod
+    def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
+        """Add to `parts`, and return its fields of `SavedEngine`, if it has any."""
+
+    @abstractmethod
+    def restore(self, saved: Any, parts: Mapping[str, bytes]) -> None:
+        """Fill a new program. `saved` is the `SavedEngine`."""

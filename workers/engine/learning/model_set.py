@@ -1,0 +1,176 @@
+"""A shard's models by key, and what steers them all: freezing, checkpoints, rollback and a warm start."""
+
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from thalweg.models.core.state import pack_state, unpack_state
+from thalweg.models.core.vocabulary import InputError
+from thalweg.schemas.events import ControlEvent
+from thalweg.workers.engine.core.inputs import require_room_for_key
+from thalweg.workers.engine.core.journal import Chunk
+from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.learning.key_model import KeyModel, Learned, SavedModel, Shared
+
+Model = TypeVar("Model", bound=KeyModel)
+
+MAX_CHECKPOINTS = 10
+BEFORE_PROMOTION = "before promotion"  # The space keeps this checkpoint apart from those of users.
+_FORMAT = 1
+# Few enough that one busy key rewrites little, and enough that small models do not flood the table.
+_MODELS_PER_PART = 8
+
+
+class Checkpoint(msgspec.Struct):
+    taken_at: int
+    labels_learned: int
+
+
+class SavedModelSet(msgspec.Struct):
+    version: int
+    frozen: bool
+    checkpoints: dict[str, Checkpoint]
+    groups: int
+    incoming_chunks: int
+
+
+def pack_models(models: list[SavedModel]) -> bytes:
+    return pack_state("model group", _FORMAT, models)
+
+
+class ModelSet(Generic[Model]):
+    def __init__(
+        self, shared: Shared, make_model: Callable[[str | None, Any, SavedModel | None], Model]
+    ) -> None:
+        self.by_key: dict[str | None, Model] = {}
+        self.checkpoints: dict[str, Checkpoint] = {}
+        self._shared = shared
+        self._make_model = make_model
+        self._checkpoint_data: dict[str, bytes] = {}
+        self._unsaved_checkpoints: set[str] = set()
+        self._incoming: list[bytes] = []
+
+    @property
+    def frozen(self) -> bool:
+        return self._shared.frozen
+
+    @property
+    def version(self) -> int:
+        return self._shared.version
+
+    def new_model(self, key: str | None) -> Model:
+        """The caller adds it to `by_key` once its first row has been accepted."""
+        require_room_for_key(len(self.by_key), self._shared.context.settings.max_keys)
+        return self._make_model(key, self._shared, None)
+
+    def flush(self) -> None:
+        busy, self._shared.busy = self._shared.busy, {}
+        for model in busy:
+            model.flush()
+
+    def publish(self) -> None:
+        """Flush, and hand on the models' outputs in the order of the records."""
+        self.flush()
+        shared = self._shared
+        shared.context.outputs.predictions += _in_order(shared.predictions)
+        shared.context.outputs.drifts += _in_order(shared.drifts)
+
+    def reconfigure(self) -> None:
+        self._shared.version += 1
+        for model in self.by_key.values():
+            model.configure()
+            model.changed = True
+
+    def obey(self, event: ControlEvent, now: int) -> None:
+        """Every shard gets every command, and refuses the same ones."""
+        self.flush()
+        if event.command in ("freeze", "resume"):
+            self._shared.frozen = event.command == "freeze"
+        elif event.command not in ("checkpoint", "rollback", "delete-checkpoint"):
+            raise InputError("invalid_command", "only a pipeline with a tree takes trained artifacts")
+        elif event.name is None:
+            raise InputError("invalid_command", f"{event.command} needs the name of a checkpoint")
+        elif event.command == "checkpoint":
+            self._require_room(event.name)
+            self.take_checkpoint(event.name, now)
+        elif event.name not in self.checkpoints:
+            known = ", ".join(self.checkpoints) or "none"
+            raise InputError("invalid_command", f"there is no checkpoint {event.name!r}; there are: {known}")
+        elif event.command == "rollback":
+            self._roll_back(event.name)
+        else:
+            self.delete_checkpoint(event.name)
+
+    def take_checkpoint(self, name: str, now: int) -> None:
+        learned = [model.learned() for model in self.by_key.values()]
+        self._checkpoint_data[name] = pack_state("checkpoint", _FORMAT, learned)
+        self._unsaved_checkpoints.add(name)
+        self.checkpoints[name] = Checkpoint(now, sum(item.labels for item in learned))
+
+    def delete_checkpoint(self, name: str) -> None:
+        del self.checkpoints[name], self._checkpoint_data[name]
+
+    def receive_warm_start(self, chunk: Chunk) -> None:
+        """A sequencer that crashed sends it again from the first chunk. Existing models are left alone."""
+        if chunk.index == 0:
+            self._incoming = []
+        if chunk.index == len(self._incoming):
+            self._incoming.append(chunk.data)
+        if len(self._incoming) == chunk.count:
+            data, self._incoming = b"".join(self._incoming), []
+            self._add_saved(data)
+
+    def save(self, parts: Parts, everything: bool) -> SavedModelSet:
+        models = list(self.by_key.values())
+        groups = [
+            models[start : start + _MODELS_PER_PART] for start in range(0, len(models), _MODELS_PER_PART)
+        ]
+        for number, group in enumerate(groups):
+            changed = everything or any(model.changed for model in group)
+            parts[f"models/{number}"] = pack_models([model.save() for model in group]) if changed else None
+        for name, data in self._checkpoint_data.items():
+            parts[f"checkpoints/{name}"] = data if everything or name in self._unsaved_checkpoints else None
+        parts.update({f"incoming/{index}": data for index, data in enumerate(self._incoming)})
+        if not everything:
+            self._unsaved_checkpoints.clear()
+            for model in models:
+                model.changed = False
+        return SavedModelSet(self.version, self.frozen, self.checkpoints, len(groups), len(self._incoming))
+
+    def restore(self, saved: SavedModelSet, parts: Mapping[str, bytes]) -> None:
+        self._shared.version, self._shared.frozen = saved.version, saved.frozen
+        self.checkpoints = saved.checkpoints
+        for number in range(saved.groups):
+            self._add_saved(parts[f"models/{number}"])
+        for model in self.by_key.values():
+            model.changed = False
+        self._checkpoint_data = {name: parts[f"checkpoints/{name}"] for name in saved.checkpoints}
+        self._incoming = [parts[f"incoming/{index}"] for index in range(saved.incoming_chunks)]
+
+    def _add_saved(self, data: bytes) -> None:
+        for model in unpack_state(data, "model group", _FORMAT, list[SavedModel])[0]:
+            if model.key not in self.by_key:
+                self.by_key[model.key] = self._make_model(model.key, self._shared, model)
+
+    def _require_room(self, name: str) -> None:
+        if name in self.checkpoints:
+            raise InputError("invalid_command", f"checkpoint {name!r} exists: delete it, or use another name")
+        if len(self.checkpoints.keys() - {BEFORE_PROMOTION}) >= MAX_CHECKPOINTS:
+            raise InputError(
+                "invalid_command", f"the limit is {MAX_CHECKPOINTS} checkpoints: delete one first"
+            )
+
+    def _roll_back(self, name: str) -> None:
+        learned, _ = unpack_state(self._checkpoint_data[name], "checkpoint", _FORMAT, list[Learned])
+        by_key = {item.key: item for item in learned}
+        for key, model in self.by_key.items():
+            model.roll_back(by_key.get(key))
+        self._shared.version += 1
+
+
+def _in_order(stepped: list[tuple[int, Any]]) -> list[Any]:
+    events = [event for _, event in sorted(stepped, key=itemgetter(0))]
+    stepped.clear()
+    return events

@@ -1,0 +1,209 @@
+"""The model of one key in a pipeline that buys features."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue
+from thalweg.models.acquisition.settings import (
+    LABELS_KEPT_AFTER_DRIFT,
+    MAX_CATEGORIES,
+    MAX_COST,
+    AcquisitionSettings,
+    Price,
+    Terms,
+)
+from thalweg.models.core.state import pack_state, unpack_state
+from thalweg.models.core.vocabulary import FeatureSpace, InputError, stack_rows
+from thalweg.schemas.acquisition import read_price
+from thalweg.schemas.events import DriftEvent
+from thalweg.schemas.money import read_exact_money
+from thalweg.workers.engine.core.rows import Origin, Row
+from thalweg.workers.engine.learning.drift_watch import DriftWatch
+from thalweg.workers.engine.learning.key_model import Batch, KeyModel, SavedModel, Shared
+
+_KIND = "acquisition model"
+_FORMAT = 1
+# Flushes depend on batching, so an alarm is acted on at a count of labels.
+_ALARM_CHECK_LABELS = 16
+
+
+@dataclass
+class AcquisitionShared(Shared):
+    """The pipeline's settings as the models take them."""
+
+    settings: AcquisitionSettings = field(init=False)
+    terms: Terms = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.read_settings()
+
+    def read_settings(self) -> None:
+        pipeline = self.context.settings
+        given = pipeline.acquisition
+        self.settings = AcquisitionSettings(
+            policy=pipeline.policy,
+            confidence=given.confidence,
+            max_cost=MAX_COST if given.max_cost is None else read_exact_money(given.max_cost),
+            class_prior=given.class_prior,
+            discount=given.discount,
+            exploration=given.exploration,
+            n_hypotheses=given.n_hypotheses,
+            threshold_search=given.threshold_search,
+            seed=pipeline.seed,
+        )
+        self.terms = Terms(
+            prices={name: Price(*read_price(name, cost)) for name, cost in pipeline.costs.items()},
+            feature_types=pipeline.feature_types,
+            thresholds={name: tuple(cuts) for name, cuts in given.thresholds.items()},
+            priors=given.priors,
+        )
+
+
+class _Saved(msgspec.Struct):
+    catalogue: SavedCatalogue
+    terms: Terms | None  # if the pipeline's did not fit
+    alarmed: bool
+
+
+class AcquisitionModel(KeyModel):
+    """Learns each label at once, since the next query depends on it. Only scores and detectors are queued.
+
+    `features` lists those that have come free. The input detector sees no others: what is bought changes
+    as the model learns, and that would pass for drift.
+    """
+
+    _shared: AcquisitionShared
+
+    def __init__(self, key: str | None, shared: AcquisitionShared, saved: SavedModel | None) -> None:
+        super().__init__(key, shared, saved)
+        mine = _unpack(saved.learner) if saved and saved.learner else None
+        terms = mine.terms if mine and mine.terms else shared.terms
+        self.catalogue = Catalogue(
+            shared.settings, terms, self._note_crowding, mine.catalogue if mine else None
+        )
+        self._alarmed = mine is not None and mine.alarmed
+        self._unscored = 0
+        self._free_rows: list[Any] = []  # flat: a row's values, its origin, its step, and so on
+        self._configure(terms)
+
+    def configure(self) -> None:
+        earlier = self.catalogue.terms
+        try:
+            self._configure(self._shared.terms)
+        except InputError as refusal:
+            self._configure(earlier)
+            warning = f"model {self.key!r} keeps its earlier costs, types and priors: {refusal}"
+            self._shared.context.outputs.warnings.append(warning)
+
+    def watch_free(self, features: Mapping[str, Any], values: bytes, origin: Origin) -> None:
+        """Queue a case's free values for the input detector."""
+        if not self._free_names.issuperset(features):
+            self._add_free(features, np.frombuffer(values))
+        if self._free_names and self.watch.inputs is not None:
+            self._shared.busy[self] = None
+            self._free_rows += (values, origin, next(self._shared.steps))
+
+    def learn(self, row: Row, label: str) -> None:
+        super().learn(row, label)
+        index = self.classes.get(label)
+        if index is None:
+            return
+        frozen, errors = self._shared.frozen, self.watch.errors
+        if not frozen:
+            self.catalogue.learner.learn(row.values, index)
+        self._unscored += 1
+        if self._forgets and errors and (errors.rows_seen + self._unscored) % _ALARM_CHECK_LABELS == 0:
+            self.flush()
+            if self._alarmed and not frozen:
+                self.catalogue.learner.forget(LABELS_KEPT_AFTER_DRIFT)
+            self._alarmed = False
+
+    def add_class(self, label: str) -> int | None:
+        if len(self.classes) >= self._shared.context.settings.max_classes:
+            return None
+        try:
+            self.catalogue.add_class(label)
+        except InputError:
+            return None
+        return super().add_class(label)
+
+    def flush(self) -> None:
+        super().flush()
+        self._unscored = 0
+        if self._free_rows:
+            rows, origins, steps = self._free_rows[::3], self._free_rows[1::3], self._free_rows[2::3]
+            self._free_rows = []
+            columns = [self.catalogue.columns[name] for name in self.features.names]
+            matrix = np.ascontiguousarray(stack_rows(rows, len(self.catalogue.names))[:, columns])
+            found = self.watch.see_rows(matrix, origins, self.features.names)
+            self._shared.drifts += [(steps[index], event) for index, event in found]
+
+    def _configure(self, terms: Terms) -> None:
+        shared, catalogue, settings = self._shared, self.catalogue, self._shared.context.settings
+        catalogue.max_features = settings.max_features
+        catalogue.configure(shared.settings, terms)
+        catalogue.learner.freeze(shared.frozen)
+        for label in catalogue.labels[len(self.classes) :]:  # those that priors name
+            self.classes[label] = len(self.classes)
+            self.tally.labels.append(label)
+            self.tally.counts.append(0)
+        if self.features.nominal != list(map(self._is_nominal, self.features.names)):
+            self.features, self.watch = FeatureSpace(), DriftWatch(self.key, shared.context.partitions)
+        self._free_names = set(self.features.names)
+        self._forgets = settings.acquisition.forget_on_drift
+        self._alarmed &= self._forgets
+        self.watch.configure(settings)
+        self._reshape()
+
+    def _add_free(self, features: Mapping[str, Any], values: NDArray[np.float64]) -> None:
+        columns = self.catalogue.columns
+        for name in features:
+            if name not in self._free_names and name in columns and not np.isnan(values[columns[name]]):
+                self.flush()
+                self._free_names.add(name)
+                self.features.add(name, self._is_nominal(name))
+                self._reshape()
+
+    def _is_nominal(self, name: str) -> bool:
+        return self.catalogue.type_of(name) == "categorical"
+
+    def _reshape(self) -> None:
+        super()._reshape()
+        self.row_bytes = 8 * len(self.catalogue.names)
+
+    def _run(self, batch: Batch) -> None:
+        """Its rows have been decided and learned already."""
+
+    def _see_inputs(self, batch: Batch) -> Iterator[tuple[int, DriftEvent]]:
+        return iter(())
+
+    def _add_drifts(
+        self, found: Iterator[tuple[int, DriftEvent]], steps: list[int], seen: NDArray[np.bool_]
+    ) -> None:
+        before = len(self._shared.drifts)
+        super()._add_drifts(found, steps, seen)
+        self._alarmed |= self._forgets and len(self._shared.drifts) > before
+
+    def _save_learner(self) -> bytes:
+        terms = None if self.catalogue.terms == self._shared.terms else self.catalogue.terms
+        return pack_state(_KIND, _FORMAT, _Saved(self.catalogue.save(), terms, self._alarmed))
+
+    def _load_learner(self, data: bytes | None) -> None:
+        self.catalogue.replace_learner(None if data is None else _unpack(data).catalogue.learner)
+
+    def _note_crowding(self, name: str) -> None:
+        context = self._shared.context
+        context.counters.categories_overflowed += 1
+        context.outputs.warnings.append(
+            f"feature {name!r} has over {MAX_CATEGORIES} categories, so further ones count as one; "
+            "if it is an id, leave it out"
+        )
+
+
+def _unpack(data: bytes) -> _Saved:
+    return unpack_state(data, _KIND, _FORMAT, _Saved)[0]

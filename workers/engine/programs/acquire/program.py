@@ -1,0 +1,240 @@
+"""The pipeline that buys features: it asks for one at a time, and predicts when it has enough."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from thalweg.models.acquisition import learner
+from thalweg.models.acquisition.catalogue import stream_of
+from thalweg.models.acquisition.kernels.layout import NONE
+from thalweg.models.acquisition.learner import case_row
+from thalweg.models.core.state import pack_state, unpack_state
+from thalweg.models.core.vocabulary import InputError
+from thalweg.schemas.acquisition import Answer, Query
+from thalweg.schemas.events import ControlEvent, Prediction
+from thalweg.schemas.money import write_money
+from thalweg.schemas.section import milliseconds
+from thalweg.workers.engine.core.inputs import Input
+from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.core.program import Context, Handler
+from thalweg.workers.engine.core.rows import Origin, Row
+from thalweg.workers.engine.learning.labelled import LabelledProgram
+from thalweg.workers.engine.programs.acquire.cases import Case, CaseCounters
+from thalweg.workers.engine.programs.acquire.model import AcquisitionModel, AcquisitionShared
+from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
+
+compile_kernels = learner.compile_kernels
+
+_PART = "cases"
+_FORMAT = 1
+_money_text = lru_cache(4096)(write_money)
+
+
+class _Saved(msgspec.Struct):
+    counters: CaseCounters
+    spent: str  # in millionths, as text because it may pass 64 bits
+    open: list[SavedSegment]
+    asked_at: int = 0
+    kept_labels: dict[str, str] = {}
+
+
+class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
+    """A case enters the join when it is decided. Until then a label for it waits there as an early one."""
+
+    def __init__(self, context: Context) -> None:
+        self._shared = AcquisitionShared(context)
+        super().__init__(self._shared, AcquisitionModel)
+        self.counters = CaseCounters()
+        self.spent = 0  # in millionths: the price of every query so far
+        # For a provider in the same process, which `replay` is: it is told of each case as it starts.
+        self.on_start: Callable[[AcquisitionProgram, str, Origin], None] | None = None
+        self._open = AgingMap("open", Case)  # in the order of their latest queries
+        self._open_bytes = 0
+        self._asked_at = 0  # of the latest query; it never falls, although a wall clock may
+        self._kept_labels: dict[str, str] = {}  # of open cases, once the join has waited for them in vain
+        self.join.claim_unmatched = self._keep_label
+        self._tags = context.partitions.tags
+        self._possible_repeats: set[str] = set()
+        self._nothing_due_before = 0
+        self._read_settings()
+
+    @property
+    def open_cases(self) -> int:
+        return len(self._open.index)
+
+    @property
+    def pending(self) -> int:
+        return self.join.pending + self.open_cases
+
+    def counts(self) -> dict[str, int]:
+        return msgspec.structs.asdict(self.counters)
+
+    def configure(self) -> None:
+        self._shared.read_settings()
+        super().configure()
+        self._read_settings()
+        self.advance(self.now)  # The wait may have become shorter.
+
+    def obey(self, event: ControlEvent) -> None:
+        super().obey(event)
+        for model in self.models.values():
+            model.catalogue.learner.freeze(self._shared.frozen)
+
+    def advance(self, now: int) -> None:
+        """Each timeout happens at its own deadline, so the steps of the clock make no difference."""
+        while now >= self._nothing_due_before:
+            oldest = self._open.oldest()
+            self._nothing_due_before = (oldest[1].asked_at if oldest else now) + self._wait
+            if oldest and now >= self._nothing_due_before:
+                self.join.advance(max(self._nothing_due_before, self.now))
+                self._time_out(*self._open.pop_oldest())
+        self.join.advance(now)
+
+    def row_handler(self, role: str, inputs: list[Input]) -> Handler:
+        if role == "answers":
+            return lambda record: self.take_answer(record.event, record.name)
+        names = [record.name for record in inputs]
+        self._possible_repeats = self.join.possible_repeats(names) | (self._open.index.keys() & names)
+        return self._on_features
+
+    def awaited(self, name: str) -> str | None:
+        case = self._open.get(name)
+        return None if case is None else case.read[-1]
+
+    def take_answer(self, event: Answer, name: str) -> None:
+        entries = self._open.index.get(name)
+        if entries is None or (case := entries[name]).read[-1] != event.feature:
+            self._on_stray_answer(event.feature, name)
+            return
+        model = self.models[case.key]
+        value = model.catalogue.encode_answer(case.column, event.value)
+        model.changed = True
+        self.counters.answers += 1
+        if value != value:
+            self.counters.answers_null += 1
+        self._open.pop(name)
+        column, result = model.catalogue.learner.answer(case.block, value)
+        self._go_on(name, case, model, column, result)
+
+    def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
+        segments = self._open.save(parts, everything)
+        saved = _Saved(self.counters, str(self.spent), segments, self._asked_at, self._kept_labels)
+        parts[_PART] = pack_state(_PART, _FORMAT, saved)
+        return super().save(parts, everything)
+
+    def restore(self, saved: Any, parts: Mapping[str, bytes]) -> None:
+        super().restore(saved, parts)
+        mine, _ = unpack_state(parts[_PART], _PART, _FORMAT, _Saved)
+        self.counters, self.spent = mine.counters, int(mine.spent)
+        self._asked_at, self._kept_labels = mine.asked_at, mine.kept_labels
+        self._open.restore(mine.open, parts)
+        for name, entries in self._open.index.items():
+            case = entries[name]
+            self.models[case.key].catalogue.learner.check_case(case.block, case.column)
+            self._open_bytes += len(case.block)
+
+    def _read_settings(self) -> None:
+        settings = self.context.settings
+        self._wait = milliseconds(settings.acquisition.answer_wait)
+        self._max_open, self._max_open_bytes = settings.max_pending, settings.max_pending_megabytes * 10**6
+        self._nothing_due_before = 0
+
+    def _on_features(self, record: Input) -> None:
+        event, name, key, origin = record.event, record.name, record.key, record.origin
+        known = self.models.get(key)
+        model = known or self.model_set.new_model(key)
+        label = None if event.label is None else self.checked_label(model, event.label)
+        if name in self._possible_repeats:
+            if name in self._open.index:
+                self.context.counters.rows_repeated += 1
+                return
+            if self.join.is_repeat(name):
+                return
+        catalogue = model.catalogue
+        values = catalogue.encode(event.features)
+        # Nothing below refuses the record, and nothing above has changed the state.
+        if known is None:
+            self.models[key] = model
+        model.changed = True
+        model.watch_free(event.features, values, origin)
+        block, (column, result) = catalogue.learner.start(values, stream_of(name))
+        self._open_bytes += len(block)
+        if column != NONE and (
+            len(self._open.index) >= self._max_open or self._open_bytes > self._max_open_bytes
+        ):
+            self.counters.cases_overflowed += 1
+            column, result = NONE, catalogue.learner.predict(values)
+        self._go_on(name, Case(origin, key, label, block, []), model, column, result)
+        if self.on_start is not None:
+            self.on_start(self, name, origin)
+
+    def _on_stray_answer(self, feature: str, name: str) -> None:
+        case = self._open.get(name)
+        if case is None:
+            if not self.join.has_seen(name):
+                raise InputError("unasked_answer", "no case of this id has asked for anything")
+            self.counters.answers_late += 1
+        elif feature in case.timed_out:
+            self.counters.answers_late += 1
+        elif feature in case.read:
+            self.counters.answers_repeated += 1
+        else:
+            raise InputError("unasked_answer", f"the case asks for {case.read[-1]!r}, not {feature[:256]!r}")
+
+    def _keep_label(self, name: str, label: str) -> bool:
+        if is_open := name in self._open.index:
+            self._kept_labels.setdefault(name, label)
+        return is_open
+
+    def _time_out(self, name: str, case: Case) -> None:
+        model = self.models[case.key]
+        self.counters.queries_timed_out += 1
+        case.timed_out += (case.read[-1],)
+        column, result = model.catalogue.learner.answer(case.block, math.nan)
+        if column != NONE and len(case.timed_out) >= self.context.settings.acquisition.max_timeouts:
+            self.counters.cases_cut_short += 1
+            column, result = NONE, model.catalogue.learner.predict(case_row(case.block))
+        self._go_on(name, case, model, column, result)
+
+    def _go_on(self, name: str, case: Case, model: AcquisitionModel, column: int, result: int) -> None:
+        """Ask for `column` at the price `result` or, if it is NONE, decide for the class `result`."""
+        origin, read = case.origin, case.read
+        if column == NONE:
+            self._decide(name, case, model, result)
+            return
+        feature = model.catalogue.names[column]
+        read.append(feature)
+        self.counters.queries += 1
+        self.spent += result
+        # By the pipeline's clock alone, a backlog's queries would time out before anyone saw them.
+        self._asked_at = max(self._asked_at, self.join.now, self.context.sequenced_at)
+        # A new object, because the map tells an entry from an earlier one of its name by identity.
+        self._open.add(name, replace(case, column=column, asked_at=self._asked_at, cost=case.cost + result))
+        event_id = f"query{len(read)}-{self._tags[origin.source]}-{origin.offset}"
+        self.context.outputs.queries.append(
+            Query(event_id, origin.id, case.key, feature, _money_text(result))
+        )
+
+    def _decide(self, name: str, case: Case, model: AcquisitionModel, decided: int) -> None:
+        origin, labels, tally = case.origin, model.catalogue.labels, model.tally
+        learned = model.catalogue.learner.n_learned
+        prediction = Prediction(  # by position, which is quicker
+            f"case-{self._tags[origin.source]}-{origin.offset}",
+            origin.id,
+            case.key,
+            None if decided == NONE else labels[decided],
+            dict(zip(labels, model.catalogue.learner.probabilities())),  # noqa: B905 (hot; lengths agree)
+            self._shared.version,
+            learned,
+            learned < tally.labels_to_warm_up,
+        )
+        prediction.read, prediction.cost = case.read, _money_text(case.cost)
+        self.context.outputs.predictions.append(prediction)
+        self._open_bytes -= len(case.block)
+        row = Row(origin, case.key, self.join.now, case_row(case.block), decided)
+        model.observe(row)
+        self.join.add_row(name, row, self._kept_labels.pop(name, case.label))

@@ -1,0 +1,162 @@
+"""A shard's accounts by key, and what steers them: the settings and the commands."""
+
+from collections.abc import Collection, Mapping
+
+import msgspec
+from xxhash import xxh3_64_intdigest
+
+from thalweg.models.bandits.policy import Policy
+from thalweg.models.bandits.settings import BanditSettings, Ranges
+from thalweg.models.core.state import pack_state, unpack_state
+from thalweg.models.core.vocabulary import InputError
+from thalweg.schemas.budget import MAX_ARMS, ArmConfig, BudgetCommand
+from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.money import read_exact_money
+from thalweg.workers.engine.core.inputs import id_text, require_room_for_key
+from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.programs.spend.account import Account, SavedAccount, with_changes
+
+_KIND = "account group"
+_FORMAT = 1
+_ACCOUNTS_PER_PART = 64
+
+
+class SavedAccounts(msgspec.Struct):
+    arms: dict[str, Ranges]
+    groups: int
+
+
+class Accounts:
+    """Of a command and a change to the configuration that concern the same arm, the later one holds."""
+
+    def __init__(self, settings: EngineSettings) -> None:
+        self.by_key: dict[str | None, Account] = {}
+        self.arms = _configured_arms(settings)  # what a new key starts with
+        self._settings = settings
+
+    def configure(self, settings: EngineSettings) -> None:
+        old, new = _configured_arms(self._settings), _configured_arms(settings)
+        self._settings = settings
+        if changes := {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}:
+            self._change_arms(changes)
+        for key, account in self.by_key.items():
+            account.set_allowance(self._allowance(key))
+            account.policy.configure(self._bandit_settings(key))
+
+    def fresh(self, key: str | None) -> Account:
+        """Return what a key starts with, without keeping it."""
+        return Account(key, self._allowance(key), Policy(self._bandit_settings(key), self.arms))
+
+    def open(self, key: str | None) -> Account:
+        if key not in self.by_key:
+            require_room_for_key(len(self.by_key), self._settings.max_keys)
+            self.by_key[key] = self.fresh(key)
+        return self.by_key[key]
+
+    def open_if_funded(self, key: str | None) -> Account | None:
+        """Keys without money take no room, or their requests could shut out those that have some."""
+        return self.open(key) if self._allowance(key) else None
+
+    def obey(self, command: BudgetCommand, key: str | None) -> str | None:
+        """Return a warning, if there is one."""
+        if key is not None and self._settings.key_field is None:
+            raise InputError("invalid_command", "the pipeline has no key_field: leave out the key")
+        if command.arm is None:
+            self._top_up(command, key)
+            return None
+        known = self.by_key[key].arms if key is not None and key in self.by_key else self.arms
+        change = _checked_change(command, known)
+        if key is not None:
+            self.open(key).change_arms({command.arm: change})
+        elif change is not None:
+            return self._add_for_all(command.arm, change)
+        else:
+            self._change_arms({command.arm: None})
+        return None
+
+    def save(self, parts: Parts, everything: bool) -> SavedAccounts:
+        accounts = list(self.by_key.values())
+        starts = range(0, len(accounts), _ACCOUNTS_PER_PART)
+        for number, start in enumerate(starts):
+            group, data = accounts[start : start + _ACCOUNTS_PER_PART], None
+            if everything or any(account.changed for account in group):
+                data = pack_state(_KIND, _FORMAT, [account.save() for account in group])
+            parts[f"accounts/{number}"] = data
+        if not everything:
+            for account in accounts:
+                account.changed = False
+        return SavedAccounts(self.arms, len(starts))
+
+    def restore(self, saved: SavedAccounts, parts: Mapping[str, bytes]) -> None:
+        self.arms = saved.arms
+        for number in range(saved.groups):
+            for item in unpack_state(parts[f"accounts/{number}"], _KIND, _FORMAT, list[SavedAccount])[0]:
+                key = item.key
+                self.by_key[key] = Account.restore(item, self._allowance(key), self._bandit_settings(key))
+
+    def _top_up(self, command: BudgetCommand, key: str | None) -> None:
+        if key is None and (field := self._settings.key_field):
+            raise InputError("invalid_command", f"each {field} has its own budget: a top-up needs its key")
+        top_up_id = None if command.id is None else id_text(command.id)
+        account = self.open(key)
+        if top_up_id in account.top_up_ids:
+            raise InputError("invalid_command", f"top-up {top_up_id!r} has been applied already")
+        account.top_up(read_exact_money(command.amount), top_up_id)
+
+    def _add_for_all(self, arm: str, ranges: Ranges) -> str | None:
+        """A full key is passed over. A refusal would hold on its shard only, and the shards would differ."""
+        self.arms = with_changes(self.arms, {arm: ranges})
+        full = []
+        for key, account in self.by_key.items():
+            if _has_room(account.arms, arm):
+                account.change_arms({arm: ranges})
+            else:
+                full.append(str(key))
+        if not full:
+            return None
+        return f"arm {arm!r} was not added for keys that are at the limit of {MAX_ARMS:,} arms: {_some(full)}"
+
+    def _change_arms(self, changes: Mapping[str, Ranges | None]) -> None:
+        self.arms = with_changes(self.arms, changes)
+        for account in self.by_key.values():
+            account.change_arms(changes)
+
+    def _allowance(self, key: str | None) -> int:
+        return read_exact_money(self._settings.spending.budgets.get(key or "", self._settings.budget))
+
+    def _bandit_settings(self, key: str | None) -> BanditSettings:
+        spending = self._settings.spending
+        return BanditSettings(
+            estimate_variance=self._settings.model == "omega-star-ucb",
+            rho=spending.rho,
+            variance_floor=spending.variance_floor,
+            discount=spending.discount,
+            seed=xxh3_64_intdigest((key or "").encode(), self._settings.seed) >> 11,
+        )
+
+
+def _ranges(arm: ArmConfig) -> Ranges:
+    return Ranges(float(arm.min_reward), float(arm.max_reward), *map(float, arm.costs()))
+
+
+def _configured_arms(settings: EngineSettings) -> dict[str, Ranges]:
+    return {name: _ranges(arm) for name, arm in settings.arms.items()}
+
+
+def _checked_change(command: BudgetCommand, known: Collection[str]) -> Ranges | None:
+    if command.command == "add-arm":
+        if not _has_room(known, command.arm):
+            raise InputError("invalid_command", f"the limit is {MAX_ARMS:,} arms: retire one first")
+        return _ranges(command.arm_config())
+    if command.arm not in known:
+        listed = _some(list(known)) or "none"
+        raise InputError("invalid_command", f"there is no arm {command.arm!r}; there are: {listed}")
+    return None
+
+
+def _has_room(known: Collection[str], arm: str | None) -> bool:
+    return arm in known or len(known) < MAX_ARMS
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:10]) + (", …" if len(names) > 10 else "")

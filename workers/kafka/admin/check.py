@@ -1,0 +1,144 @@
+"""Runs every check of `thalweg check`. Nothing is created, written or committed."""
+
+import difflib
+from collections.abc import Iterator
+
+from thalweg.schemas.config.pipelines import Config, input_uses
+from thalweg.schemas.config.registry import RegistryConfig
+from thalweg.schemas.section import milliseconds
+from thalweg.workers.errors import RemediableError, SetupError, WorkerError
+from thalweg.workers.kafka.admin import access, topic_rules
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.findings import Finding
+from thalweg.workers.kafka.admin.inspection import Found
+from thalweg.workers.kafka.admin.topics import Wanted, trainer_group, trainer_topics, worker_topics
+from thalweg.workers.kafka.clients.registry import check_registry
+
+_LEVELS = ("error", "warning", "note")
+
+
+def check_cluster(config: Config) -> list[Finding]:
+    """Return the findings, the gravest first."""
+    findings = [] if config.schema_registry is None else list(_registry(config.schema_registry))
+    try:
+        for finding in _Preflight(config).findings():
+            if finding not in findings:  # The worker and the trainer share some topics.
+                findings.append(finding)
+    except RemediableError as error:
+        findings.append(Finding("error", "connection", None, error.problem, error.remedy))
+    except WorkerError as error:
+        remedy = "Check again once all brokers answer"
+        findings.append(Finding("error", "connection", None, f"the check was cut short: {error}", remedy))
+    return sorted(findings, key=lambda finding: _LEVELS.index(finding.level))
+
+
+def _registry(registry: RegistryConfig) -> Iterator[Finding]:
+    try:
+        problem = check_registry(registry)
+    except SetupError as error:
+        problem = str(error)
+    if problem is not None:
+        remedy = (
+            "Start the registry, or correct the url, the account or the certificates in [schema_registry]"
+        )
+        yield Finding("error", "connection", None, problem, remedy)
+
+
+class _Preflight:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._cluster = Cluster(config)
+        self._inspector = self._cluster.inspector
+
+    def findings(self) -> Iterator[Finding]:
+        yield from self._connection()
+        group_findings = list(access.group_rights(self._inspector, self._config.kafka.group))
+        yield from group_findings
+        for name, pipeline in self._config.pipelines.items():
+            survey = self._inspector.survey(worker_topics(self._config, name))
+            yield from access.topic_rights(survey)
+            yield from self._missing(name, survey.missing)
+            yield from self._existing(name, survey.found)
+            for topic, found in survey.found:
+                if topic.use == "journal" and not group_findings and _is_readable(found):
+                    yield from self._identity(name, topic)
+            if pipeline.training is not None:
+                yield from self._trainer(name)
+
+    def _connection(self) -> Iterator[Finding]:
+        kafka = self._config.kafka
+        for error in self._cluster.connection.unreachable_brokers:
+            yield Finding("error", "connection", None, error.problem, error.remedy)
+        if kafka.sasl is not None and kafka.tls is None:
+            exposed = "the password and the events" if kafka.sasl.mechanism == "PLAIN" else "the events"
+            problem = f"SASL without TLS sends {exposed} unencrypted"
+            yield Finding(
+                "warning", "connection", None, problem, "Use a SASL_SSL listener, and add [kafka.tls]"
+            )
+        least, most = (
+            self._inspector.broker_settings.get(f"group.{end}.session.timeout.ms") for end in ("min", "max")
+        )
+        if least and most and not int(least) <= milliseconds(kafka.session_timeout) <= int(most):
+            problem = f'the brokers refuse session_timeout = "{kafka.session_timeout}"'
+            yield Finding("error", "connection", None, problem, f'Set it between "{least}ms" and "{most}ms"')
+
+    def _trainer(self, pipeline: str) -> Iterator[Finding]:
+        survey = self._inspector.survey(trainer_topics(self._config, pipeline))
+        group = access.group_rights(self._inspector, trainer_group(self._config))
+        for finding in (*group, *access.topic_rights(survey)):
+            remedy = f"{finding.remedy}, unless the trainer has an account of its own"
+            yield finding._replace(
+                level="warning", problem=f"for the trainer, {finding.problem}", remedy=remedy
+            )
+        yield from self._missing(pipeline, survey.missing)
+        yield from self._existing(pipeline, survey.found)
+
+    def _missing(self, pipeline: str, missing: list[Wanted]) -> Iterator[Finding]:
+        creates = self._config.kafka.create_topics
+        refusals = self._inspector.create(missing, rehearse=True) if creates and missing else {}
+        yield from access.refused_creations(self._inspector, missing, refusals)
+        settings = self._config.pipelines[pipeline]
+        for topic in missing:
+            problem = f"topic {topic.name} is missing"
+            remedy = f"create it with {self._inspector.creation_command(topic)}"
+            # Whoever names an input topic expects it to be there, so its absence suggests a typing error.
+            is_named = topic.use in input_uses(settings) and getattr(settings.topics, topic.use)
+            if is_named:
+                near = difflib.get_close_matches(topic.name, self._cluster.connection.metadata.topics, 1, 0.8)
+                remedy = (
+                    f"correct topics.{topic.use}{f' (did you mean {near[0]}?)' if near else ''}, or {remedy}"
+                )
+            remedy = remedy[0].upper() + remedy[1:]
+            if not creates:
+                yield Finding("error", "topics", topic.name, f"{problem}, and create_topics is false", remedy)
+            elif is_named:
+                yield Finding("warning", "topics", topic.name, f"{problem}, so nothing writes to it", remedy)
+            elif topic.name not in refusals:
+                yield Finding("note", "topics", topic.name, problem, "Thalweg creates it at its first start")
+
+    def _existing(self, pipeline: str, topics: list[tuple[Wanted, Found]]) -> Iterator[Finding]:
+        settings = self._config.pipelines[pipeline]
+        for topic, found in topics:
+            if not found.settings:
+                problem = f"the compaction, retention and message size of topic {topic.name} were not checked"
+                yield Finding(
+                    "warning", "rights", topic.name, problem, "Grant the account DESCRIBE_CONFIGS on it"
+                )
+            yield from topic_rules.partitions(topic, found)
+            yield from topic_rules.compaction(topic, found, settings)
+            yield from topic_rules.segments(topic, found)
+            yield from topic_rules.retention(topic, found, settings)
+            yield from topic_rules.message_size(topic, found, settings)
+            yield from topic_rules.replication(topic, found, self._inspector.broker_count)
+
+    def _identity(self, pipeline: str, journal: Wanted) -> Iterator[Finding]:
+        if self._cluster.connection.unreachable_brokers:
+            return
+        try:
+            self._cluster.check_identity(pipeline)
+        except RemediableError as error:
+            yield Finding("error", "topics", journal.name, error.problem, error.remedy)
+
+
+def _is_readable(found: Found) -> bool:
+    return found.partitions[0].has_leader and (found.rights is None or "READ" in found.rights)

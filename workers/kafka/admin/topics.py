@@ -1,0 +1,93 @@
+"""The topics that a pipeline needs: how they are created, and the rights that are needed on them."""
+
+from typing import NamedTuple
+
+from thalweg.schemas.config.pipelines import Config, PipelineConfig, input_uses, output_uses
+from thalweg.schemas.section import milliseconds
+from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
+
+STATE_USES = ("journal", "snapshots")
+
+_READ, _WRITE = frozenset({"READ"}), frozenset({"WRITE"})
+_USUAL_RETENTION = milliseconds("7d")  # Apache Kafka's default
+# Recovery reads the whole changelog, and only closed segments are compacted.
+_SNAPSHOTS = {
+    "cleanup.policy": "compact",
+    "segment.bytes": str(2**24),
+    "segment.ms": "600000",
+    "delete.retention.ms": "3600000",
+    "min.cleanable.dirty.ratio": "0.2",
+}
+
+
+class Wanted(NamedTuple):
+    name: str
+    use: str  # its field of `TopicNames`
+    partitions: int
+    settings: dict[str, str]
+    rights: frozenset[str]
+
+
+def input_roles(config: Config, pipeline: str) -> dict[str, str]:
+    """Map a pipeline's input topics to their roles, in the order that breaks a tie in time."""
+    names = config.topics(pipeline)
+    return {getattr(names, use): use for use in input_uses(config.pipelines[pipeline])}
+
+
+def output_topics(config: Config, pipeline: str) -> list[str]:
+    names = config.topics(pipeline)
+    return [getattr(names, use) for use in output_uses(config.pipelines[pipeline])]
+
+
+def producer_topics(config: Config, pipeline: str) -> list[Wanted]:
+    return [_wanted(config, pipeline, use, frozenset()) for use in input_uses(config.pipelines[pipeline])]
+
+
+def worker_topics(config: Config, pipeline: str) -> list[Wanted]:
+    settings = config.pipelines[pipeline]
+    needs = ((input_uses(settings), _READ), (output_uses(settings), _WRITE), (STATE_USES, _READ | _WRITE))
+    return [_wanted(config, pipeline, use, rights) for uses, rights in needs for use in uses]
+
+
+def trainer_topics(config: Config, pipeline: str) -> list[Wanted]:
+    needs = {"examples": _READ, "drift": _READ, "control": _READ | _WRITE, "jobs": _READ | _WRITE}
+    return [_wanted(config, pipeline, use, rights) for use, rights in needs.items()]
+
+
+def trainer_group(config: Config) -> str:
+    return f"{config.kafka.group}.trainer"
+
+
+def wait_for(settings: PipelineConfig, use: str) -> tuple[str, str] | None:
+    """Return the name and value of the wait that concerns a topic's records, if there is one."""
+    if settings.family == "none" or use == "control" or use not in (*input_uses(settings), "journal"):
+        return None
+    if settings.family == "bandit":
+        return "outcome_wait", settings.spending.outcome_wait
+    if use == "answers":
+        return "answer_wait", settings.acquisition.answer_wait
+    return "label_wait", settings.label_wait
+
+
+def _wanted(config: Config, pipeline: str, use: str, rights: frozenset[str]) -> Wanted:
+    settings = config.pipelines[pipeline]
+    partitions = (
+        settings.shards if use in STATE_USES else 1 if use in ("control", "jobs") else settings.partitions
+    )
+    return Wanted(getattr(config.topics(pipeline), use), use, partitions, _settings(settings, use), rights)
+
+
+def _settings(pipeline: PipelineConfig, use: str) -> dict[str, str]:
+    settings = {"cleanup.policy": "delete"}
+    if use == "control" or use not in input_uses(pipeline):
+        settings["max.message.bytes"] = str(MAX_MESSAGE_BYTES)
+    if use == "snapshots":
+        return settings | _SNAPSHOTS
+    if use == "journal":
+        return settings | {
+            "retention.bytes": "-1",
+            "retention.ms": str(milliseconds(pipeline.journal_retention)),
+        }
+    if (wait := wait_for(pipeline, use)) and milliseconds(wait[1]) > _USUAL_RETENTION:
+        settings["retention.ms"] = str(milliseconds(wait[1]))
+    return settings

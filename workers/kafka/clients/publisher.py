@@ -1,0 +1,127 @@
+"""The confluent-kafka clients: their shared settings, and a producer whose every delivery is checked."""
+
+import asyncio
+import logging
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from thalweg.schemas.config.kafka import KafkaConfig
+from thalweg.workers.errors import WorkerError
+from thalweg.workers.kafka.clients.security import librdkafka_security
+
+MAX_MESSAGE_BYTES = 1_048_588  # Apache Kafka's default
+_POLL_SECONDS = 0.05
+# A broker takes any sequence number from a producer that is new to it. If it refuses the first batch and
+# takes the second, librdkafka reports both as delivered. So the second must wait for the first's answer.
+LOSSLESS = {"enable.idempotence": True, "max.in.flight": 1}
+# The guarantee does not cover a record that times out, so none may; the watchdog bounds the wait.
+_GAPLESS = {"enable.gapless.guarantee": True, "message.timeout.ms": 0}
+
+
+def client_settings(kafka: KafkaConfig) -> dict[str, Any]:
+    """The result holds the secrets: hand it to a client, and to nothing else."""
+    return librdkafka_security(kafka) | {
+        "bootstrap.servers": ",".join(kafka.addresses),
+        "client.id": "thalweg",
+        "enable.metrics.push": False,
+        "logger": logging.getLogger("librdkafka"),
+    }
+
+
+class Publisher:
+    """After one failed delivery, every later call raises a `WorkerError`.
+
+    With `gapless`, no record is written after an earlier one of its partition has failed.
+    """
+
+    def __init__(
+        self, kafka: KafkaConfig, gapless: bool = False, reports_offsets: bool = False, linger_ms: int = 5
+    ) -> None:
+        self.waits = 0  # how often the queue was full
+        self._failure: str | None = None
+        self._producer = Producer(
+            client_settings(kafka)
+            | LOSSLESS
+            | {
+                "partitioner": "murmur2_random",
+                "compression.type": "lz4",
+                "linger.ms": linger_ms,
+                "queue.buffering.max.kbytes": 65_536,
+                "delivery.report.only.error": not reports_offsets,
+                "on_delivery": self._note_delivery,
+            }
+            | (_GAPLESS if gapless else {})
+        )
+
+    def send_now(self, topic: str, value: bytes | None, key: bytes | str | None, **options: Any) -> None:
+        """Queue a record, blocking while the queue is full."""
+        while not self._queue(topic, value, key, options):
+            self._producer.poll(_POLL_SECONDS)
+            self.check()
+
+    async def send(self, topic: str, value: bytes | None, key: bytes | str | None, **options: Any) -> None:
+        while not self._queue(topic, value, key, options):
+            await asyncio.sleep(_POLL_SECONDS)
+            self.check()
+
+    async def send_all(self, topic: str, records: Iterable[tuple[str | None, bytes]]) -> None:
+        """Queue (key, value) pairs in order."""
+        produce = self._producer.produce
+        for key, value in records:
+            try:
+                produce(topic, value, key)
+            except (BufferError, KafkaException):
+                await self.send(topic, value, key)
+
+    def reporting_offset(
+        self, report: Callable[[int, int], None]
+    ) -> Callable[[KafkaError | None, Message], None]:
+        """Make an `on_delivery` option that reports partition and offset. Needs `reports_offsets`."""
+
+        def on_delivery(error: KafkaError | None, message: Message) -> None:
+            self._note_delivery(error, message)
+            partition, offset = message.partition(), message.offset()
+            if error is None and partition is not None and offset is not None:
+                report(partition, offset)
+
+        return on_delivery
+
+    def check(self) -> None:
+        """Collect the delivery reports that are in."""
+        self._producer.poll(0)
+        if self._failure is not None:
+            raise WorkerError(self._failure)
+
+    def flush_now(self) -> None:
+        while self._producer.flush(_POLL_SECONDS):
+            self.check()
+        self.check()
+
+    async def flush(self) -> None:
+        """Return once the brokers have confirmed everything queued so far."""
+        await asyncio.to_thread(self.flush_now)
+
+    def _queue(
+        self, topic: str, value: bytes | None, key: bytes | str | None, options: dict[str, Any]
+    ) -> bool:
+        try:
+            self._producer.produce(topic, value, key, **options)
+        except BufferError:
+            self.waits += 1
+            return False
+        except KafkaException as error:
+            raise WorkerError(_describe_failure(topic, error.args[0])) from None
+        return True
+
+    def _note_delivery(self, error: KafkaError | None, message: Message) -> None:
+        if error is not None and self._failure is None:
+            self._failure = _describe_failure(message.topic(), error)
+
+
+def _describe_failure(topic: str | None, error: KafkaError) -> str:
+    return (
+        f"could not write to topic {topic}: {error.str()}. Check that the brokers are up, and that the topic "
+        "exists, is writable and takes records of 1 MB; then start again"
+    )

@@ -1,0 +1,83 @@
+"""Starts, feeds and stops a worker's sequencers and learners as the group hands out partitions."""
+
+import asyncio
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import NoReturn
+
+from thalweg.workers.errors import SetupError, WorkerError
+from thalweg.workers.kafka.group.health import Health
+from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
+
+log = logging.getLogger("thalweg")
+
+
+def abort(error: BaseException) -> NoReturn:
+    """End the process at once: an orderly stop would snapshot and commit a state that may be broken."""
+    explained = isinstance(error, SetupError | WorkerError)
+    log.critical("%s", error, exc_info=error.__cause__ if explained else error)
+    os._exit(2 if isinstance(error, SetupError) else 1)
+
+
+class Stages:
+    def __init__(self, health: Health) -> None:
+        self.health = health
+        self.membership: Membership | None = None
+        self.partitions: list[Partition] = []
+        self._locks: dict[Stage, asyncio.Lock] = {}
+        self._running: dict[Stage, list[Partition]] = {}
+
+    def add(self, stage: Stage) -> None:
+        """Stages start and stop in the order in which they were added."""
+        self._locks[stage] = asyncio.Lock()
+
+    @contextmanager
+    def fatal_errors(self) -> Iterator[None]:
+        """Faust would log the error, restart the agent and skip the message."""
+        try:
+            yield
+        except Exception as error:
+            abort(error)
+        self.health.note_progress()
+
+    async def start(self, assigned: set[Partition], membership: Membership) -> dict[Partition, int]:
+        offsets = {}
+        for stage in self._locks:
+            if own := sorted(partition for partition in assigned if partition[0] in stage.topics):
+                offsets.update(await stage.start(own, membership))
+                self._running[stage] = own
+        self.membership, self.partitions = membership, list(offsets)
+        self.health.note_start(offsets)
+        log.info("ready: %s", ", ".join(stage.name for stage in self._running) or "standing by")
+        return offsets
+
+    def divide(self, runs: Mapping[Partition, Run]) -> list[dict[Partition, Run]]:
+        """Give each stage its partitions of one fetch together, so that it can merge them."""
+        return [{partition: runs[partition] for partition in own} for own in self._running.values()]
+
+    async def handle(self, stage: Stage, membership: Membership, runs: Mapping[Partition, Run]) -> None:
+        async with self._locks[stage]:
+            # What was fetched before a rebalance is fetched again by whoever owns it now.
+            if membership is self.membership:
+                with self.fatal_errors():
+                    await stage.handle(runs)
+
+    async def stop(self) -> None:
+        running, self._running = self._running, {}
+        self.membership, self.partitions = None, []
+        self.health.note_stop()
+        for stage in running:
+            async with self._locks[stage]:
+                with self.fatal_errors():
+                    await stage.stop()
+
+    def full_partitions(self) -> set[Partition]:
+        return {partition for stage in self._running for partition in stage.full_partitions()}
+
+    def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
+        if held.start <= offset <= held.stop:
+            return offset  # A broker that was no longer the leader denied it.
+        stage = next(stage for stage, own in self._running.items() if partition in own)
+        return stage.offset_is_gone(partition, offset, held)

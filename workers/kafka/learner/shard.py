@@ -1,0 +1,194 @@
+"""One journal partition at work: its engine, its outputs and its snapshots."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Any
+
+import msgspec
+
+from thalweg.models.core.state import StateError
+from thalweg.schemas.config.pipelines import PipelineConfig, TopicNames
+from thalweg.schemas.section import milliseconds
+from thalweg.workers.engine.core.journal import Frame, Identity, decode_frame
+from thalweg.workers.engine.core.outputs import Outputs
+from thalweg.workers.engine.crashes import pinpoint
+from thalweg.workers.engine.engine import Engine, EngineCrashError
+from thalweg.workers.errors import WorkerError
+from thalweg.workers.kafka.admin.cluster import require_identity
+from thalweg.workers.kafka.clients.publisher import Publisher
+from thalweg.workers.kafka.group.stage import Commit, Membership, Record
+from thalweg.workers.kafka.learner.recovery import recover
+from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot, Table
+from thalweg.workers.monitoring.shard_metrics import ShardMetrics
+
+log = logging.getLogger("thalweg")
+
+_SNAPSHOT_RECORDS = 1_000_000
+_IDLE_SECONDS = 2.0
+# Even idle frames must be snapshotted now and then, or retention would overtake the snapshot.
+_IDLE_INTERVALS = 5
+# A large state is saved less often, so that saving cannot crowd out the work.
+_WORK_PER_SNAPSHOT = 4
+_BASE_INTERVAL_MS = 24 * 3_600_000
+
+_ID = attrgetter("id")
+_encode = msgspec.json.Encoder().encode
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """What the shards of one pipeline share."""
+
+    name: str
+    config: PipelineConfig
+    topics: TopicNames
+    table: Table
+    publisher: Publisher
+    read_journal: Callable[[int, range], Iterable[bytes | None]]  # by shard and offsets
+
+
+class Shard:
+    def __init__(
+        self, pipeline: Pipeline, number: int, membership: Membership, journal_id: str, held: range
+    ) -> None:
+        self.name = f"{pipeline.name} shard {number}"
+        self._pipeline = pipeline
+        self._number = number
+        self._membership = membership
+        self._journal_id = journal_id
+        self._snapshots = ShardSnapshots(pipeline.table, number)
+        started = time.monotonic()
+        recovered = recover(self.name, self._snapshots, journal_id, held, pipeline.config.quarantine)
+        self._latest: Snapshot | None = recovered[0] if recovered else None
+        self.engine: Engine | None = recovered[1] if recovered else None
+        if self.engine is not None:
+            require_identity(pipeline.name, Identity.of(self.engine.settings), Identity.of(pipeline.config))
+        self.next_offset = self._durable_offset
+        self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
+        self._snapshot_at = self._busy_at = time.monotonic()
+        self._snapshot_seconds = 0.0
+        self._unsaved_records = 0
+        self._commanded = False  # Whoever sent a command is waiting for the snapshot.
+        self._bases = self._snapshots.bases()[-2:]
+        self.metrics = ShardMetrics(time.monotonic() - started)
+        if recovered:
+            self.metrics.note_snapshot(recovered[1], self._snapshots.size(recovered[0]), None)
+
+    async def apply(self, record: Record) -> None:
+        """Run one journal frame through the engine, and queue its outputs."""
+        try:
+            frame = decode_frame(record.value)
+            engine = self.engine or self._first_engine(frame)
+            outputs = engine.process(frame)
+        except StateError as damage:
+            raise WorkerError(f"{self.name}, journal offset {record.offset}: {damage}") from None
+        except EngineCrashError as crash:
+            error = self._pinpoint(frame, record.offset) or crash
+            raise WorkerError(
+                f"{self.name}, journal offset {record.offset}: {error}. Please report this. To go on, "
+                'list the record in the pipeline\'s quarantine setting, as "topic:partition:offset"'
+            ) from error
+        self.next_offset = record.offset + 1
+        if not frame.is_idle:
+            self._unsaved_records += len(frame.records) or 1
+            self._busy_at = time.monotonic()
+            self._commanded |= any(source.role == "control" for source in frame.sources)
+        await self._publish(outputs)
+        self.metrics.note_frame(frame, outputs, engine.now)
+
+    def snapshot_is_due(self) -> bool:
+        now = time.monotonic()
+        if not self._unsaved_records:
+            return now >= self._snapshot_at + _IDLE_INTERVALS * self._interval
+        if self._commanded or self._unsaved_records >= _SNAPSHOT_RECORDS:
+            return True
+        due_at = min(self._snapshot_at + self._interval, self._busy_at + _IDLE_SECONDS)
+        return now >= max(due_at, self._snapshot_at + _WORK_PER_SNAPSHOT * self._snapshot_seconds)
+
+    async def snapshot(self) -> None:
+        started = time.monotonic()
+        self._unsaved_records, self._commanded = 0, False
+        if self.engine is not None and self.next_offset > self._durable_offset:
+            await self._take_snapshot(self.engine)
+        self._snapshot_at = time.monotonic()
+        self._snapshot_seconds = min(self._snapshot_at - started, self._interval)
+
+    async def _take_snapshot(self, engine: Engine) -> None:
+        """The order of these steps is the guarantee: a stop after any of them loses nothing."""
+        started = time.monotonic()
+        # 1. Outputs first: nothing before a snapshot's offset is ever computed again.
+        await self._pipeline.publisher.flush()
+        # 2. A worker that the group has evicted writes no snapshot. A refused commit tells.
+        if not await self._commit(self._durable_offset):
+            return
+        # 3. Chunks, and only then the manifest that makes them a snapshot.
+        base_at = engine.now if self._base_is_due(engine.now) else None
+        draft = self._snapshots.draft(
+            self.next_offset, self._journal_id, base_at, lambda parts: engine.save(parts=parts), self._latest
+        )
+        await self._write(draft.chunks)
+        await self._write(draft.manifest)
+        older, self._latest = self._latest, draft.snapshot
+        self.metrics.note_snapshot(engine, self._snapshots.size(draft.snapshot), time.monotonic() - started)
+        if base_at is not None:
+            self._bases = [*self._bases[-1:], draft.snapshot]
+        # 4. The commit, which also lets the sequencer commit the inputs.
+        if await self._commit(draft.snapshot.offset) and older is not None:
+            # 5. Delete what neither the last two snapshots nor the last two bases need.
+            await self._write(
+                dict.fromkeys(self._snapshots.superseded(older, [draft.snapshot, *self._bases]))
+            )
+
+    def _base_is_due(self, now: int) -> bool:
+        interval = min(_BASE_INTERVAL_MS, milliseconds(self._pipeline.config.journal_retention) // 3)
+        return not self._bases or now >= (self._bases[-1].base_at or 0) + interval
+
+    @property
+    def _durable_offset(self) -> int:
+        return 0 if self._latest is None else self._latest.offset
+
+    def _pinpoint(self, failed: Frame, offset: int) -> EngineCrashError | None:
+        values = self._pipeline.read_journal(self._number, range(self._durable_offset, offset))
+        earlier = map(decode_frame, values)
+        if self._latest is None:
+            return pinpoint(self._first_engine(next(earlier, failed)), earlier, failed)
+        parts = self._snapshots.read(self._latest.offset)[1]
+        return pinpoint(Engine.restore(parts, self._pipeline.config.quarantine), earlier, failed)
+
+    def _first_engine(self, frame: Frame) -> Engine:
+        if frame.settings is None:
+            raise StateError("the journal does not begin with the pipeline's settings")
+        require_identity(self._pipeline.name, frame.identity, Identity.of(self._pipeline.config))
+        self.engine = Engine(frame.settings, self._pipeline.config.quarantine)
+        return self.engine
+
+    async def _publish(self, outputs: Outputs) -> None:
+        for use, events in outputs.by_use():
+            records = zip(_kafka_keys(use, events), map(_encode, events), strict=True)
+            await self._pipeline.publisher.send_all(getattr(self._pipeline.topics, use), records)
+        for warning in outputs.warnings:
+            log.warning("%s: %s", self.name, warning)
+
+    async def _commit(self, offset: int) -> bool:
+        return await self._membership.commit({(self._pipeline.topics.journal, self._number): Commit(offset)})
+
+    async def _write(self, entries: Mapping[bytes, bytes | None]) -> None:
+        """Change the table and its changelog. Faust's own producer would only log a failed send."""
+        pipeline = self._pipeline
+        for key, value in entries.items():
+            await pipeline.publisher.send(pipeline.topics.snapshots, value, key, partition=self._number)
+        await pipeline.publisher.flush()
+        for key, value in entries.items():
+            if value is None:
+                del pipeline.table[key]
+            else:
+                pipeline.table[key] = value
+
+
+def _kafka_keys(use: str, events: list[Any]) -> Iterable[str | None]:
+    if use == "drift":
+        return [event.key for event in events]
+    return [event.id or event.key for event in events] if use == "dead_letters" else map(_ID, events)

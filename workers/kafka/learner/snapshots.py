@@ -1,0 +1,173 @@
+"""One shard's snapshots in the pipeline's table: immutable chunks, and a manifest written after them.
+
+Keys are SHARD/chunk/OFFSET/DIGEST and SHARD/manifest/OFFSET, where OFFSET is the journal offset to go
+on from. The manifest names the chunks of an index, and the index names the chunks of each part.
+Parts are compressed before they are cut, because the table keeps several snapshots in memory.
+"""
+
+import hashlib
+from collections import UserDict
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+import msgspec
+from cramjam import zstd
+
+from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.workers.engine.core.parts import Parts
+
+CHUNK_BYTES = 512_000
+_FORMAT = 1
+
+Table = MutableMapping[bytes, bytes]
+Index = dict[str, list[bytes]]
+
+
+class _Manifest(msgspec.Struct):
+    offset: int
+    journal_id: str
+    index_chunks: list[bytes]
+    base_at: int | None  # the clock, if this snapshot is kept for recordings to start from
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    offset: int
+    journal_id: str
+    base_at: int | None
+    index: Index
+    keys: frozenset[bytes]  # all that it needs, its manifest too
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What must be written, chunks first, for `snapshot` to exist."""
+
+    snapshot: Snapshot
+    chunks: dict[bytes, bytes]
+    manifest: dict[bytes, bytes]
+
+
+class _CompressedParts(UserDict[str, bytes | None]):
+    """Compresses each part as it comes, so that a large state is never in memory twice."""
+
+    def __setitem__(self, name: str, part: bytes | None) -> None:
+        self.data[name] = None if part is None else _compress(part)
+
+
+class _StoredParts(Mapping[str, bytes]):
+    """Puts each part together when it is taken, for the same reason."""
+
+    def __init__(self, index: Index, join: Callable[[list[bytes]], bytes]) -> None:
+        self._index = index
+        self._join = join
+
+    def __getitem__(self, name: str) -> bytes:
+        return self._join(self._index[name])
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._index
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._index)
+
+    def __len__(self) -> int:
+        return len(self._index)
+
+
+class ShardSnapshots:
+    def __init__(self, table: Table, shard: int) -> None:
+        self._table = table
+        self._prefix = b"%d/" % shard
+
+    def offsets(self) -> list[int]:
+        """Return the offsets that have a manifest, newest first."""
+        manifests = (key for key in self._table if key.startswith(self._prefix + b"manifest/"))
+        return sorted((offset for key in manifests if (offset := _offset_of(key)) is not None), reverse=True)
+
+    def read(self, offset: int) -> tuple[Snapshot, Mapping[str, bytes]]:
+        """Return a snapshot with its parts. This, or taking a part, may raise a `StateError`."""
+        snapshot = self._open(offset)
+        return snapshot, _StoredParts(snapshot.index, self._join)
+
+    def size(self, snapshot: Snapshot) -> int:
+        return sum(len(self._table.get(key, b"")) for key in snapshot.keys)
+
+    def bases(self) -> list[Snapshot]:
+        """Return the snapshots that are kept for recordings, oldest first."""
+        found = []
+        for offset in reversed(self.offsets()):
+            with suppress(StateError):
+                found.append(self._open(offset))
+        return [snapshot for snapshot in found if snapshot.base_at is not None]
+
+    def draft(
+        self,
+        offset: int,
+        journal_id: str,
+        base_at: int | None,
+        save: Callable[[Parts], object],
+        previous: Snapshot | None,
+    ) -> Draft:
+        """`save` fills in the parts. Those that have not changed keep their chunks in `previous`."""
+        chunks: dict[bytes, bytes] = {}
+
+        def add(data: bytes) -> list[bytes]:
+            pieces = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
+            keys = [b"%schunk/%d/%s" % (self._prefix, offset, _digest(piece)) for piece in pieces]
+            chunks.update(zip(keys, pieces, strict=True))
+            return keys
+
+        parts = _CompressedParts()
+        save(parts)
+        unchanged: Mapping[str, list[bytes]] = {} if previous is None else previous.index
+        index = {name: unchanged[name] if data is None else add(data) for name, data in parts.items()}
+        index_chunks = add(_compress(pack_state("snapshot index", _FORMAT, index)))
+        manifest = _Manifest(offset, journal_id, index_chunks, base_at)
+        key = self._manifest_key(offset)
+        return Draft(
+            _snapshot(key, manifest, index), chunks, {key: pack_state("snapshot manifest", _FORMAT, manifest)}
+        )
+
+    def superseded(self, older: Snapshot, others: list[Snapshot]) -> list[bytes]:
+        """Return what none of them needs, manifests first. What follows `older` may be another worker's."""
+        needed = older.keys.union(*(snapshot.keys for snapshot in others))
+        unneeded = (key for key in self._table if key.startswith(self._prefix) and key not in needed)
+        keys = [key for key in unneeded if (offset := _offset_of(key)) is not None and offset < older.offset]
+        return sorted(keys, reverse=True)
+
+    def _open(self, offset: int) -> Snapshot:
+        key = self._manifest_key(offset)
+        manifest, _ = unpack_state(self._table[key], "snapshot manifest", _FORMAT, _Manifest)
+        index, _ = unpack_state(self._join(manifest.index_chunks), "snapshot index", _FORMAT, Index)
+        return _snapshot(key, manifest, index)
+
+    def _manifest_key(self, offset: int) -> bytes:
+        return b"%smanifest/%d" % (self._prefix, offset)
+
+    def _join(self, keys: list[bytes]) -> bytes:
+        for key in keys:
+            if key not in self._table:
+                raise StateError(f"its chunk {key.decode()} is missing")
+            if not key.endswith(_digest(self._table[key])):
+                raise StateError(f"its chunk {key.decode()} does not match its checksum")
+        return bytes(zstd.decompress(b"".join(self._table[key] for key in keys)))
+
+
+def _snapshot(key: bytes, manifest: _Manifest, index: Index) -> Snapshot:
+    keys = frozenset([key, *manifest.index_chunks, *(chunk for chunks in index.values() for chunk in chunks)])
+    return Snapshot(manifest.offset, manifest.journal_id, manifest.base_at, index, keys)
+
+
+def _compress(part: bytes) -> bytes:
+    return bytes(zstd.compress(part, level=1))
+
+
+def _offset_of(key: bytes) -> int | None:
+    fields = key.split(b"/")
+    return int(fields[2]) if len(fields) > 2 and fields[2].isdigit() else None
+
+
+def _digest(data: bytes) -> bytes:
+    return hashlib.sha256(data).hexdigest()[:24].encode()

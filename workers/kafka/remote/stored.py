@@ -1,0 +1,91 @@
+"""What a pipeline has stored in Kafka, as `thalweg record` and `thalweg model` read it."""
+
+from collections.abc import Iterator
+from importlib.metadata import version
+
+from thalweg.models.core.state import StateError
+from thalweg.schemas.config.pipelines import Config
+from thalweg.workers.engine.engine import Engine
+from thalweg.workers.errors import SetupError, WorkerError
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.topics import input_roles, output_topics
+from thalweg.workers.kafka.clients.reading import TopicReader
+from thalweg.workers.kafka.learner.snapshots import ShardSnapshots
+from thalweg.workers.replay import recording
+from thalweg.workers.replay.verification import Digests
+
+_DIGESTS_PER_ENTRY = 50_000
+
+
+class StoredPipeline:
+    def __init__(self, config: Config, pipeline: str) -> None:
+        self._config = config
+        self._name = pipeline
+        self._settings = config.pipelines[pipeline]
+        self._topics = config.topics(pipeline)
+        self._cluster = Cluster(config)
+        self._cluster.require_started(pipeline)
+
+    def engine(self, shard: int) -> Engine:
+        """Return a shard as of its newest valid snapshot."""
+        with TopicReader(self._config.kafka) as reader:
+            snapshots = self._snapshots(reader, shard)
+        problem = "it has no snapshot yet; a worker takes the first within seconds of its start"
+        for offset in snapshots.offsets():
+            try:
+                return Engine.restore(snapshots.read(offset)[1])
+            except StateError as error:
+                problem = f"its snapshot is unusable: {error}"
+        raise SetupError(f"{self._name} shard {shard}: {problem}")
+
+    def recording_entries(self) -> Iterator[recording.Entry]:
+        """Yield as much of the journal as can be replayed, up to its present end."""
+        journal, shards = self._topics.journal, self._settings.shards
+        inputs = self._cluster.describe(list(input_roles(self._config, self._name)))
+        with TopicReader(self._config.kafka) as reader:
+            done = {
+                f"{topic}:{partition}": reader.committed(topic, partition)
+                for topic, facts in inputs.items()
+                for partition in range(facts.partitions)
+            }
+            yield recording.Header(self._name, version("thalweg"), shards, self._settings.quarantine, done)
+            for shard in range(shards):
+                # Kafka forgets the offsets of a group that has been idle, but a snapshot says as much.
+                published_before = reader.committed(journal, shard) or max(
+                    self._snapshots(reader, shard).offsets(), default=0
+                )
+                held = reader.held(journal, shard)
+                start, parts = (0, {}) if held.start == 0 else self._oldest_start(reader, shard, held)
+                yield recording.ShardStart(shard, start, published_before)
+                yield from (recording.Part(name, data) for name, data in parts.items())
+                for message in reader.read(journal, shard, range(start, held.stop)):
+                    yield recording.JournalFrame(message.offset() or 0, message.value() or b"")
+        yield from map(recording.Published, self.published_digests())
+
+    def published_digests(self) -> Iterator[bytes]:
+        digests = Digests()
+        with TopicReader(self._config.kafka) as reader:
+            for topic, facts in self._cluster.describe(output_topics(self._config, self._name)).items():
+                for partition in range(facts.partitions):
+                    for message in reader.read(topic, partition):
+                        digests.add_record(message.value())
+                        if len(digests) == _DIGESTS_PER_ENTRY:
+                            yield digests.to_bytes()
+                            digests = Digests()
+        yield digests.to_bytes()
+
+    def _snapshots(self, reader: TopicReader, shard: int) -> ShardSnapshots:
+        return ShardSnapshots(reader.table(self._topics.snapshots, shard), shard)
+
+    def _oldest_start(self, reader: TopicReader, shard: int, held: range) -> tuple[int, dict[str, bytes]]:
+        snapshots = self._snapshots(reader, shard)
+        for offset in reversed(snapshots.offsets()):
+            if offset >= held.start:
+                try:
+                    return offset, dict(snapshots.read(offset)[1])
+                except StateError:
+                    continue
+        raise WorkerError(
+            f"{self._name} shard {shard}: the journal starts at offset {held.start}, and there is no usable "
+            "snapshot from then on to start a recording from"
+        )

@@ -1,0 +1,1 @@
+"""The agent that puts a pipeline's inputs in order, and appends them to its journal."""

@@ -1,0 +1,1 @@
+"""Runs a table or a recording through the engine, with no broker."""

@@ -1,0 +1,150 @@
+"""Warnings about columns that can be read, but perhaps not as the user meant."""
+
+import re
+import unicodedata
+from collections.abc import Iterator
+from itertools import pairwise
+
+from thalweg.workers.tables.cells import SYMBOLS, is_number
+from thalweg.workers.tables.columns import Column
+from thalweg.workers.tables.terms import TableOptions, quote
+
+# In fewer rows, values rise or match the label by chance.
+_MIN_ROWS = 20
+_MANY_CLASSES = 100
+_LABEL_NAMES = ("class", "label", "target")
+_ID_OR_TIME_NAME = re.compile(r"(?i:(^|[\W_])(id|index|date|time|datetime|timestamp|ts))$|[a-z]I[Dd]$")
+_DATE_OR_TIME = re.compile(r"\d{1,4}([-/. :])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}(?!\.?\d)|\d\d?:\d\d")
+_NUMBER_WITH_UNIT = re.compile(r"[-+(]?\d[\d.,]*\s?[^\d\s]{1,6}")
+
+
+def advise(features: list[Column], target: Column | None, options: TableOptions) -> Iterator[str]:
+    """Yield at most one warning for each feature, and those about the labels."""
+    for column in features:
+        doubt = _doubt_use(column, target) or _doubt_type(column)
+        if not (doubt or (column.numeric and column.holds_numbers)):
+            doubt = _doubt_categories(column)
+        if doubt:
+            yield f"Column {quote(column.name)} {doubt}"
+    if target is None:
+        return
+    if doubt := _doubt_labels(target) or _doubt_categories(target):
+        yield f"The label column {quote(target.name)} {doubt}"
+    if options.target is None and target.name.lower() not in _LABEL_NAMES:
+        taken = f"Labels are taken from the last column, {quote(target.name)}"
+        likelier = [column.name for column in features if column.name.lower() in _LABEL_NAMES]
+        if likelier:
+            yield f"{taken}. If they are in {quote(likelier[0])}, name it with --target."
+        elif len(set(target.present)) == 1 < len(target.present):
+            yield f"{taken}, which has one value up to line {target.lines[-1]}. To change it, pass --target."
+
+
+def _doubt_use(column: Column, target: Column | None) -> str | None:
+    if column.declared_categorical:
+        return None
+    if target is not None and copies(column, target):
+        return "looks like a copy of the label, which would inflate accuracy. Leave it out with --ignore."
+    if column.calendar is not None:
+        unit = "days since 1970" if column.calendar.has_dates else "hours since midnight"
+        return f"is read as {unit}. To change that, name it with --ignore, --time or --categorical."
+    if is_id_or_time(column):
+        return "looks like an id or a timestamp, which seldom helps. Name it with --id, --time or --ignore."
+    return None
+
+
+def copies(column: Column, target: Column) -> bool:
+    """Each value goes with one label and each label with one value, and there are several of both."""
+    rows, labels = len(target.cells), len(set(target.cells))
+    if rows < _MIN_ROWS or not 1 < labels <= rows / 2:
+        return False
+    return len(set(column.cells)) == labels == len(set(zip(column.cells, target.cells, strict=True)))
+
+
+def is_id_or_time(column: Column) -> bool:
+    values = column.present
+    enough = len(values) >= _MIN_ROWS
+    distinct = len(set(values))
+    if not column.numeric:
+        dated = bool(values) and all(map(_DATE_OR_TIME.match, values))
+        return dated or (enough and distinct == len(values) and not _has_units(column))
+    named = bool(_ID_OR_TIME_NAME.search(column.name))
+    if not enough or distinct == 1 or not (named or distinct == len(values)):
+        return False
+    numbers = [number for number in map(column.notation.parse, values) if number is not None]
+    return (named and distinct == len(values)) or all(a <= b for a, b in pairwise(numbers))
+
+
+def _doubt_type(column: Column) -> str | None:
+    values, words = column.present, column.words
+    if column.declared_categorical or column.stated_type:
+        return None
+    if column.numeric and not values:
+        return (
+            f"is empty up to line {column.lines[-1]}, so it is read as numbers. "
+            "If it holds text, name it with --categorical."
+        )
+    if column.numeric:
+        marked = next((value for value in values if value.strip(SYMBOLS) != value and is_number(value)), None)
+        return None if marked is None else f"is read without its symbols, as in {column.show(marked)}."
+    if _has_units(column):
+        return (
+            f"is read as categories, because of {column.show(words[0])}. "
+            "If it holds quantities, remove their units or set --decimal."
+        )
+    if 0 < len(words) <= len(values) / 2:
+        return (
+            f"mixes numbers with text, first {column.show(words[0])}, so it is read as categories. "
+            "Check that line for shifted cells, or settle it with --missing or --categorical."
+        )
+    return None
+
+
+def _has_units(column: Column) -> bool:
+    words = set(column.words)
+    return bool(words) and all(is_number(word) or _NUMBER_WITH_UNIT.fullmatch(word) for word in words)
+
+
+def _doubt_labels(target: Column) -> str | None:
+    values = target.present
+    distinct = len(set(values))
+    if not values:
+        doubt = f"is empty up to line {target.lines[-1]}"
+    elif distinct > _MANY_CLASSES or _MIN_ROWS <= distinct > len(values) / 2:
+        doubt = f"has {distinct:,} different values in {len(target.cells):,} rows, and each becomes a class"
+    else:
+        return None
+    return f"{doubt}. To use another column, name it with --target, or pass --target none."
+
+
+def _doubt_categories(column: Column) -> str | None:
+    if column.stated_type:
+        return None
+    if column.holds_numbers:
+        return _doubt_codes(column)
+    spellings: dict[str, str] = {}
+    for cell in dict.fromkeys(column.cells):
+        category = column.notation.category(cell)
+        if category is not None:
+            first = spellings.setdefault(
+                unicodedata.normalize("NFKC", category).casefold().rstrip("."), category
+            )
+            if first != category:
+                return f"has both {quote(first)} and {column.show(cell)}, which count as different values."
+    if "NA" in column.cells:
+        return (
+            f"has {column.show('NA')}, which is read as missing. If it is a category, spell it another way."
+        )
+    return None
+
+
+def _doubt_codes(column: Column) -> str | None:
+    """1 and 1.0 are surely one code, but 1.1 and 1.10 may be two."""
+    spellings: dict[str, str] = {}
+    for cell in dict.fromkeys(column.present):
+        code = column.notation.code(cell)
+        if code is not None and "." in code and (first := spellings.setdefault(code, cell)) != cell:
+            return (
+                f"has both {quote(first)} and {column.show(cell)}, which count as one value. "
+                "If they differ, put a letter before each value."
+            )
+    return None

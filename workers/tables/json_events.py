@@ -1,0 +1,178 @@
+"""Feature and label events as a table. They are joined on disk, since a label may be anywhere in the file."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator, Set
+from contextlib import closing, contextmanager
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import msgspec
+
+from thalweg.workers.tables.header import distinct_names
+from thalweg.workers.tables.json_objects import MAX_COLUMNS, JsonLine
+from thalweg.workers.tables.names import fold
+from thalweg.workers.tables.sample import take_sample
+from thalweg.workers.tables.source import Source
+from thalweg.workers.tables.stored_values import as_cell
+from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
+
+_LABEL_FIELDS = frozenset(("id", "label"))
+_KAFKA_KEY = "kafka_key"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_SCHEMA = """
+    CREATE TABLE rows (timestamp, line, name UNIQUE, cells, text, problem);
+    CREATE TABLE labels (name PRIMARY KEY, label, line) WITHOUT ROWID;
+"""
+
+
+def are_events(objects: list[dict[str, Any]]) -> bool:
+    """A dump of the labels may come before that of the features."""
+    return any(map(_is_feature_event, objects)) or all(fields.keys() == _LABEL_FIELDS for fields in objects)
+
+
+def refuse_late_event(entry: JsonLine, columns: Set[str]) -> None:
+    """Label events with further fields, such as a key, look like the rows of a table."""
+    if columns >= _LABEL_FIELDS and _is_feature_event(entry.fields):
+        raise TableError(
+            f"line {entry.line} is a feature event, but the first lines were taken for the rows of a table. "
+            "If they are label events, put the feature events before them."
+        )
+
+
+def _is_feature_event(fields: dict[str, Any]) -> bool:
+    return "id" in fields and isinstance(fields.get("features"), dict)
+
+
+def read_events(
+    source: Source, entries: Iterable[JsonLine], options: TableOptions, warnings: list[str]
+) -> Grid:
+    with _explaining_failures():
+        # With no name, SQLite makes a temporary file.
+        events = _Events(source.enter_context(closing(sqlite3.connect(""))), options.key)
+        for entry in entries:
+            events.add(entry)
+        warnings.extend(events.remarks())
+    if not events.features:
+        raise TableError("these events have no features. Put the feature events in the same file.")
+    features = list(events.features)
+    envelope = {name: f"event.{name}" if name in events.features else name for name in events.envelope}
+    names = distinct_names([*features, *envelope.values()], warnings)
+    column = dict(zip(envelope, names[len(features) :], strict=True))
+    records = events.records()
+    grid = Grid(
+        names,
+        take_sample(records),
+        records,
+        envelope=frozenset(range(len(features), len(names))),
+        roles=TableOptions(target=column.get("label", "none"), id=column["id"], time=column.get("time")),
+        fraction_read=events.fraction_read,
+    )
+    for index, numeric in enumerate([*events.features.values(), *[False] * len(envelope)]):
+        grid.types[index] = "numeric" if numeric else "categorical"
+    return grid
+
+
+class _Events:
+    def __init__(self, store: sqlite3.Connection, key: str | None) -> None:
+        self.features: dict[str, bool] = {}  # whether each is numeric, which its first value settles
+        self.envelope: dict[str, None] = {"id": None}
+        self._store = store
+        self._key = key and fold(key)
+        self._timestamp = self._rows = self._rows_given = self._labels = 0
+        store.executescript(_SCHEMA)
+
+    def add(self, entry: JsonLine) -> None:
+        fields = entry.fields
+        self._timestamp = entry.timestamp or self._timestamp
+        if entry.problem:
+            self._add_row(entry, problem=entry.problem)
+        elif not isinstance(fields.get("id"), str | int | float) or fields["id"] == "":
+            self._add_row(entry, problem="the event has no id")
+        elif isinstance(fields.get("features"), dict):
+            self._add_features(entry)
+        elif "features" in fields or "event_id" in fields or fields.get("label") is None:
+            self._add_row(entry, problem="this is neither a feature event nor a label event")
+        else:
+            self.envelope["label"] = None
+            self._labels += 1
+            label = (self._name(entry), as_cell(fields["label"]), entry.line)
+            self._store.execute("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", label)
+
+    def remarks(self) -> Iterator[str]:
+        if not self._labels:
+            return
+        yield (
+            "Label events are joined to their rows by id, wherever they stand in the file. "
+            "To have them come late, pass --label-delay."
+        )
+        (distinct,) = self._store.execute("SELECT count(*) FROM labels").fetchone()
+        if repeated := self._labels - distinct:
+            yield f"Labels that repeat an id are skipped: {repeated:,}."
+        unmatched, first = self._store.execute(
+            "SELECT count(*), min(labels.line) FROM labels LEFT JOIN rows USING (name) WHERE cells IS NULL"
+        ).fetchone()
+        if unmatched:
+            yield f"Labels without a feature event are skipped: {unmatched:,}, the first on line {first}."
+
+    def records(self) -> Iterator[Record]:
+        """kcat interleaves partitions as it fetches them, so its timestamps give the order."""
+        query = (
+            "SELECT rows.line, cells, text, problem, label FROM rows LEFT JOIN labels USING (name) "
+            "ORDER BY timestamp, rows.line"
+        )
+        with _explaining_failures():
+            for line, packed, text, problem, label in self._store.execute(query):
+                features, envelope = msgspec.msgpack.decode(packed)
+                envelope.setdefault("label", label or "")
+                cells = [features.get(name, "") for name in self.features]
+                self._rows_given += 1
+                yield line, cells + [envelope.get(name, "") for name in self.envelope], text, problem
+
+    def fraction_read(self) -> float:
+        return self._rows_given / self._rows
+
+    def _add_features(self, entry: JsonLine) -> None:
+        features = {name: value for name, value in entry.fields["features"].items() if value is not None}
+        for name, value in features.items():
+            if isinstance(value, list | dict):
+                return self._add_row(entry, problem=f"the feature {quote(name)} is an array or an object")
+        envelope = {_KAFKA_KEY: entry.kafka_key} | entry.fields
+        if envelope.get("time") is None and entry.timestamp is not None:
+            envelope["time"] = _EPOCH + timedelta(milliseconds=entry.timestamp)
+        envelope = {
+            name: value for name, value in envelope.items() if value is not None and name != "features"
+        }
+        for name, value in features.items():
+            self.features.setdefault(name, type(value) in (int, float))
+        self.envelope |= dict.fromkeys(envelope)
+        if len(self.features) + len(self.envelope) > MAX_COLUMNS:
+            raise TableError(f"by line {entry.line} there are over {MAX_COLUMNS:,} fields. Leave some out.")
+        cells = [dict(zip(part, map(as_cell, part.values()), strict=True)) for part in (features, envelope)]
+        try:
+            return self._add_row(entry, self._name(entry), cells)
+        except sqlite3.IntegrityError:
+            problem = "an earlier event has the same id (if ids repeat across keys, pass --key)"
+            return self._add_row(entry, problem=problem)
+
+    def _add_row(
+        self, entry: JsonLine, name: str | None = None, cells: object = ({}, {}), problem: str | None = None
+    ) -> None:
+        row = (self._timestamp, entry.line, name, msgspec.msgpack.encode(cells), entry.text, problem)
+        self._store.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
+        self._rows += 1
+
+    def _name(self, entry: JsonLine) -> str:
+        """The id, made distinct by the key. That is sought where a worker seeks it."""
+        key = None
+        if self._key:
+            fields = [*entry.fields.items(), *entry.fields.get("features", {}).items()]
+            key = next((value for name, value in fields if fold(name) == self._key), entry.kafka_key)
+        return repr((as_cell(key), as_cell(entry.fields["id"])))
+
+
+@contextmanager
+def _explaining_failures() -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise TableError(f"joining the events on disk failed ({error}). Make room, or set TMPDIR.") from None

@@ -1,0 +1,46 @@
+"""From lines to JSON objects, taken out of the envelopes that `kcat -J` puts around them."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+from thalweg.schemas.wire.codec import EventDecoder, EventError
+from thalweg.workers.tables.lines import Lines
+
+MAX_COLUMNS = 10_000
+
+_ANY_OBJECT: Any = dict[str, Any]
+_decode: Callable[[bytes | None], Any] = EventDecoder(_ANY_OBJECT).decode
+_KCAT_FIELDS = frozenset(("topic", "partition", "offset", "payload"))
+
+
+class JsonLine(NamedTuple):
+    line: int
+    text: str
+    fields: dict[str, Any]
+    problem: str | None = None
+    kafka_key: Any = None
+    timestamp: int | None = None  # Kafka's, in milliseconds
+
+
+def json_objects(lines: Lines) -> Iterator[JsonLine]:
+    for number, line in lines:
+        if text := line.strip():
+            try:
+                yield _unwrapped(JsonLine(number, text, _decode(text.encode())))
+            except EventError as error:
+                yield JsonLine(number, text, {}, f"this is not one JSON object ({error})")
+
+
+def _unwrapped(entry: JsonLine) -> JsonLine:
+    envelope = entry.fields
+    if not envelope.keys() >= _KCAT_FIELDS:
+        return entry
+    payload, timestamp = envelope["payload"], envelope.get("ts")
+    # kcat gives an object where it has decoded Avro.
+    if not isinstance(payload, dict):
+        payload = _decode(None if payload is None else str(payload).encode())
+    # The year 10,000 has no date.
+    known = type(timestamp) is int and 0 <= timestamp < 2.5e14
+    return entry._replace(
+        fields=payload, kafka_key=envelope.get("key"), timestamp=timestamp if known else None
+    )

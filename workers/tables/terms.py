@@ -1,0 +1,92 @@
+"""What the readers take and give, whatever the file's format."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+if TYPE_CHECKING:
+    from thalweg.models.core.vocabulary import FeatureType
+    from thalweg.workers.tables.blocks import BlockReader
+
+DateOrder = Literal["dmy", "mdy"]
+
+# The decimal mark of a number that the file stores as a number, to which --decimal must not apply.
+STORED_POINT = "\u2396"
+
+
+class TableError(ValueError):
+    """The whole file cannot be read. The message gives cause, place and remedy."""
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    """One field for each flag. What is left at None is worked out from the file."""
+
+    target: str | None = None  # None: the last column; "none": no labels
+    ignore: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()  # besides the usual markers
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    encoding: str | None = None
+    sheet: str | None = None
+    date_order: DateOrder | None = None
+    time: str | None = None  # None: the first column of dates; "none": no time
+    id: str | None = None
+    key: str | None = None
+
+
+class Row(NamedTuple):
+    """`number` counts data rows from 0, bad ones included; `line` counts the file's lines from 1."""
+
+    number: int
+    line: int
+    features: dict[str, float | str | None]
+    label: str | None
+    time: str | None = None
+    id: str | None = None
+    key: str | None = None
+
+
+class BadRow(NamedTuple):
+    """A data row that cannot be used, numbered like a `Row`."""
+
+    number: int
+    line: int
+    problem: str
+    text: str
+
+
+# Line number, cells, the text as written, and what is wrong with it, if anything.
+# A plain tuple, because one is built for every row.
+Record = tuple[int, list[str], str, str | None]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A format's whole output: named columns of untyped cells.
+
+    A record without a problem has at least one cell for each name. A column named "" is not data.
+    """
+
+    names: list[str]
+    sample: list[Record]  # the first records, from which types are settled
+    rest: Iterator[Record]
+    separator: str | None = None
+    header: list[str] | None = None  # as it is written
+    # The types that the file states, by column. The text of such categories is taken as it is.
+    types: dict[int, "FeatureType"] = field(default_factory=dict)
+    # In a file of events: the columns that are no features, and the defaults for the flags.
+    envelope: frozenset[int] = frozenset()
+    roles: TableOptions = TableOptions()
+    # For a format whose bytes are not read in the order of its rows.
+    fraction_read: Callable[[], float] | None = None
+    # Makes a quicker way to the records of `rest`, where there is one.
+    block_reader: Callable[[], "BlockReader"] | None = None
+
+
+def quote(text: str) -> str:
+    """Show a file's text in a message: short, and with control characters escaped."""
+    text = text.replace(STORED_POINT, ".")
+    return repr(text if len(text) <= 40 else text[:40] + "…")
