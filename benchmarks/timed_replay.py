@@ -33,7 +33,7 @@ def time_the_models() -> None:
 
 
 with loading():
-    from thalweg.workers.tables import scanner
+    from thalweg.workers.tables.formats import scanner
 
 last_to_load = scanner.compile_kernels
 scanner.compile_kernels = lambda: (last_to_load(), time_the_models())

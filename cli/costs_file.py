@@ -9,8 +9,8 @@ from thalweg.cli.terminal import UsageError, warn
 from thalweg.schemas.acquisition import MAX_PRICED_FEATURES, Costs, SharedCost, read_price
 from thalweg.schemas.config.file import suggest
 from thalweg.workers.tables import open_grid
-from thalweg.workers.tables.cells import Notation, detect_decimal, is_absent
 from thalweg.workers.tables.terms import TableError, TableOptions, quote
+from thalweg.workers.tables.values.cells import Notation, detect_decimal, is_absent
 
 _NEEDED, _SHARED = ("feature", "cost"), ("group", "cost_if_group_paid")
 _FEATURES_NAMED = 5

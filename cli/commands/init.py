@@ -10,9 +10,9 @@ from thalweg.cli import options
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
 from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.workers.tables import Table, TableOptions, open_table
-from thalweg.workers.tables.columns import Column
-from thalweg.workers.tables.source import STANDARD_INPUT
+from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.terms import quote
+from thalweg.workers.tables.text.source import STANDARD_INPUT
 
 EPILOG = "Example: thalweg init flights.csv --target late > thalweg.toml"
 

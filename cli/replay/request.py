@@ -19,7 +19,7 @@ from thalweg.workers.engine.engine import Engine, EngineCrashError
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.replay.recording import is_recording
 from thalweg.workers.tables import TableOptions, open_table
-from thalweg.workers.tables.source import STANDARD_INPUT
+from thalweg.workers.tables.text.source import STANDARD_INPUT
 
 _AS_RECORDED = Variant("as recorded", {})
 

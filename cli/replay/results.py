@@ -23,7 +23,7 @@ from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.tables import BadRow
-from thalweg.workers.tables.source import STANDARD_INPUT
+from thalweg.workers.tables.text.source import STANDARD_INPUT
 
 _encode_lines = msgspec.json.Encoder().encode_lines
 

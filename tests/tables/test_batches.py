@@ -109,10 +109,10 @@ lines = st.lists(st.sampled_from(ODD) | st.sampled_from(["1", "2.5"]), min_size=
 def test_odd_lines_come_out_as_they_do_singly(compare, rows, first, separator, options):
     text = "\n".join(map(separator.join, [["a", "b", "y"], *[first] * 14, *rows]))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("thalweg.workers.tables.sample.SAMPLE_ROWS", 2)
-        patch.setattr("thalweg.workers.tables.delimited._MAX_LAYOUT_LINES", 10)
+        patch.setattr("thalweg.workers.tables.layout.sample.SAMPLE_ROWS", 2)
+        patch.setattr("thalweg.workers.tables.formats.delimited._MAX_LAYOUT_LINES", 10)
         patch.setattr("thalweg.workers.tables.batches._CAREFUL_ROWS", 1)
-        patch.setattr("thalweg.workers.tables.lines._BLOCK_CHARACTERS", 25)
+        patch.setattr("thalweg.workers.tables.text.lines._BLOCK_CHARACTERS", 25)
         compare(text, header=True, separator=separator, **options)
 
 

@@ -121,7 +121,7 @@ def test_progress_rises_to_one_and_a_loop_can_be_resumed(tmp_path):
 
 
 def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
-    monkeypatch.setattr("thalweg.workers.tables.cells._MEMO_SIZE", 500)
+    monkeypatch.setattr("thalweg.workers.tables.values.cells._MEMO_SIZE", 500)
 
     def peak(rows):
         path = tmp_path / "long.csv"

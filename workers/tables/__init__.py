@@ -1,6 +1,6 @@
 """Readers that turn a file into rows."""
 
-from thalweg.workers.tables.formats import open_grid
+from thalweg.workers.tables.formats.by_content import open_grid
 from thalweg.workers.tables.table import Table, open_table
 from thalweg.workers.tables.terms import BadRow, Row, TableError, TableOptions
 

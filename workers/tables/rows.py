@@ -6,10 +6,10 @@ from math import isfinite
 from operator import getitem, itemgetter
 from typing import Any, Self
 
-from thalweg.workers.tables.cells import Memo
-from thalweg.workers.tables.columns import Column
-from thalweg.workers.tables.roles import Roles
+from thalweg.workers.tables.columns.column import Column
+from thalweg.workers.tables.columns.roles import Roles
 from thalweg.workers.tables.terms import STORED_POINT, BadRow, Grid, Row, quote
+from thalweg.workers.tables.values.cells import Memo
 
 
 class RowReader:

@@ -5,12 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from thalweg.schemas.config.pipelines import EngineSettings
-from thalweg.workers.tables.advice import advise
-from thalweg.workers.tables.formats import naming_the_file, read_grid
-from thalweg.workers.tables.roles import apply_fields, assign_roles
+from thalweg.workers.tables.columns.advice import advise
+from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
+from thalweg.workers.tables.formats.by_content import naming_the_file, read_grid
 from thalweg.workers.tables.rows import RowReader
-from thalweg.workers.tables.source import Source
 from thalweg.workers.tables.terms import BadRow, Row, TableOptions
+from thalweg.workers.tables.text.source import Source
 
 if TYPE_CHECKING:
     from thalweg.models.core.vocabulary import FeatureType

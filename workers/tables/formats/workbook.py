@@ -10,11 +10,11 @@ from typing import IO, Any
 
 import openpyxl
 
-from thalweg.workers.tables.layout import lay_out
-from thalweg.workers.tables.sample import SAMPLE_ROWS
-from thalweg.workers.tables.source import Source
-from thalweg.workers.tables.stored_values import as_cell
+from thalweg.workers.tables.layout.grid import lay_out
+from thalweg.workers.tables.layout.sample import SAMPLE_ROWS
 from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
+from thalweg.workers.tables.text.source import Source
+from thalweg.workers.tables.values.stored import as_cell
 
 _HEAD_ROWS = 200
 # All but the sheets, and so the workbook's distinct texts, is held in memory.

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from thalweg.schemas.wire.codec import EventDecoder, EventError
-from thalweg.workers.tables.lines import Lines
+from thalweg.workers.tables.text.lines import Lines
 
 MAX_COLUMNS = 10_000
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 
-from thalweg.workers.tables.header import find_start, name_columns
-from thalweg.workers.tables.records import EMPTY_ROW, FILLER
-from thalweg.workers.tables.sample import take_sample
+from thalweg.workers.tables.layout.header import find_start, name_columns
+from thalweg.workers.tables.layout.records import EMPTY_ROW, FILLER
+from thalweg.workers.tables.layout.sample import take_sample
 from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
 
 TOTALS = frozenset(("Total", "TOTAL", "total", "Totals", "Grand Total", "Sum"))

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from thalweg.workers.tables.calendars import Calendar, fitting_calendars
-from thalweg.workers.tables.cells import Notation
 from thalweg.workers.tables.terms import DateOrder, quote
+from thalweg.workers.tables.values.calendars import Calendar, fitting_calendars
+from thalweg.workers.tables.values.cells import Notation
 
 if TYPE_CHECKING:
     from thalweg.models.core.vocabulary import FeatureType

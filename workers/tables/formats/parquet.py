@@ -10,11 +10,11 @@ import pyarrow.parquet
 from pyarrow import types
 
 from thalweg.workers.tables.blocks import Block, BlockRequest
-from thalweg.workers.tables.header import distinct_names
-from thalweg.workers.tables.sample import require_rows, take_sample
-from thalweg.workers.tables.source import Source
-from thalweg.workers.tables.stored_values import as_cell
+from thalweg.workers.tables.layout.header import distinct_names
+from thalweg.workers.tables.layout.sample import require_rows, take_sample
 from thalweg.workers.tables.terms import Grid, Record, TableError, quote
+from thalweg.workers.tables.text.source import Source
+from thalweg.workers.tables.values.stored import as_cell
 
 _BATCH_CELLS = 250_000
 _ROWS_SPELLED_AT_ONCE = 128

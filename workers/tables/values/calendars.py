@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import NamedTuple, get_args
 
-from thalweg.workers.tables.dates import days_since_1970, hours_since_midnight, parse_date
 from thalweg.workers.tables.terms import DateOrder
+from thalweg.workers.tables.values.dates import days_since_1970, hours_since_midnight, parse_date
 
 
 class Calendar(NamedTuple):

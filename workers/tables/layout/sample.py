@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from thalweg.workers.tables.cells import is_absent
 from thalweg.workers.tables.terms import Record, TableError
+from thalweg.workers.tables.values.cells import is_absent
 
 SAMPLE_ROWS = 1_000
 _MAX_SAMPLE_CELLS = 500_000

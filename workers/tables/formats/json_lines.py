@@ -5,14 +5,14 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Any
 
-from thalweg.workers.tables.header import distinct_names
-from thalweg.workers.tables.json_events import are_events, read_events, refuse_late_event
-from thalweg.workers.tables.json_objects import MAX_COLUMNS, JsonLine, json_objects
-from thalweg.workers.tables.lines import Lines
-from thalweg.workers.tables.sample import SAMPLE_ROWS, is_full, take_sample
-from thalweg.workers.tables.source import Source
-from thalweg.workers.tables.stored_values import as_cell
+from thalweg.workers.tables.formats.json_events import are_events, read_events, refuse_late_event
+from thalweg.workers.tables.formats.json_objects import MAX_COLUMNS, JsonLine, json_objects
+from thalweg.workers.tables.layout.header import distinct_names
+from thalweg.workers.tables.layout.sample import SAMPLE_ROWS, is_full, take_sample
 from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
+from thalweg.workers.tables.text.lines import Lines
+from thalweg.workers.tables.text.source import Source
+from thalweg.workers.tables.values.stored import as_cell
 
 _LATE_FIELDS_SHOWN = 5
 

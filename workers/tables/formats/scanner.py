@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.core.compiled import kernel
 from thalweg.workers.tables.blocks import Block, BlockRequest
-from thalweg.workers.tables.lines import Lines
+from thalweg.workers.tables.text.lines import Lines
 
 Bytes = NDArray[np.uint8]
 Integers = NDArray[np.int32]

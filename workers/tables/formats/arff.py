@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from thalweg.workers.tables.header import distinct_names
-from thalweg.workers.tables.lines import Lines
-from thalweg.workers.tables.sample import require_rows, take_sample
+from thalweg.workers.tables.layout.header import distinct_names
+from thalweg.workers.tables.layout.sample import require_rows, take_sample
 from thalweg.workers.tables.terms import STORED_POINT, Grid, Record, TableError, quote
+from thalweg.workers.tables.text.lines import Lines
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)")

@@ -5,10 +5,10 @@ from dataclasses import replace
 from itertools import chain, islice
 from typing import TYPE_CHECKING
 
-from thalweg.workers.tables.layout import TOTALS, lay_out
-from thalweg.workers.tables.lines import Lines
-from thalweg.workers.tables.records import SEPARATORS, detect_separator, named_separator, split_records
+from thalweg.workers.tables.layout.grid import TOTALS, lay_out
+from thalweg.workers.tables.layout.records import SEPARATORS, detect_separator, named_separator, split_records
 from thalweg.workers.tables.terms import Grid, TableOptions
+from thalweg.workers.tables.text.lines import Lines
 
 if TYPE_CHECKING:
     from thalweg.workers.tables.blocks import BlockReader
@@ -28,7 +28,7 @@ def read_delimited(lines: Lines, options: TableOptions, warnings: list[str]) -> 
     grid = lay_out(split_records(chain(head, lines), separator), len(head) + 1, options, warnings)
 
     def scanner() -> "BlockReader":
-        from thalweg.workers.tables.scanner import Scanner
+        from thalweg.workers.tables.formats.scanner import Scanner
 
         # These may begin a row of totals, or the header once more.
         return Scanner(lines, separator, len(grid.names), [*TOTALS, *(grid.header or ())[:1]])

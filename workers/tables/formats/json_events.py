@@ -8,13 +8,13 @@ from typing import Any
 
 import msgspec
 
-from thalweg.workers.tables.header import distinct_names
-from thalweg.workers.tables.json_objects import MAX_COLUMNS, JsonLine
+from thalweg.workers.tables.formats.json_objects import MAX_COLUMNS, JsonLine
+from thalweg.workers.tables.layout.header import distinct_names
+from thalweg.workers.tables.layout.sample import take_sample
 from thalweg.workers.tables.names import fold
-from thalweg.workers.tables.sample import take_sample
-from thalweg.workers.tables.source import Source
-from thalweg.workers.tables.stored_values import as_cell
 from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
+from thalweg.workers.tables.text.source import Source
+from thalweg.workers.tables.values.stored import as_cell
 
 _LABEL_FIELDS = frozenset(("id", "label"))
 _KAFKA_KEY = "kafka_key"

@@ -6,8 +6,8 @@ import re
 import unicodedata
 from typing import Self
 
-from thalweg.workers.tables.source import Source
 from thalweg.workers.tables.terms import TableError
+from thalweg.workers.tables.text.source import Source
 
 _MAX_LINE_LENGTH = 1 << 22
 _BLOCK_CHARACTERS = 1 << 19

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from thalweg.workers.tables.delimited import read_delimited
-from thalweg.workers.tables.lines import Lines
-from thalweg.workers.tables.source import STANDARD_INPUT, Source
+from thalweg.workers.tables.formats.delimited import read_delimited
 from thalweg.workers.tables.terms import Grid, TableError, TableOptions
+from thalweg.workers.tables.text.lines import Lines
+from thalweg.workers.tables.text.source import STANDARD_INPUT, Source
 
 _UNPACK = "Unpack it first"
 _SAVE = "Save the table as CSV, JSON Lines, Parquet, ARFF or xlsx"
@@ -52,23 +52,23 @@ def naming_the_file(path: Path) -> Iterator[None]:
 def read_grid(source: Source, options: TableOptions, warnings: list[str]) -> Grid:
     """Each reader is imported when needed, since their libraries are slow to load."""
     if source.head.startswith(b"PK\x03\x04"):
-        from thalweg.workers.tables.workbook import read_workbook
+        from thalweg.workers.tables.formats.workbook import read_workbook
 
         return read_workbook(source, options, warnings)
     if options.sheet is not None:
         raise TableError("--sheet is for xlsx workbooks, and this is none. Leave the flag out.")
     if re.match(rb"PAR1[\x00-\x08\x0e-\x1f]", source.head):
-        from thalweg.workers.tables.parquet import read_parquet
+        from thalweg.workers.tables.formats.parquet import read_parquet
 
         return read_parquet(source, warnings)
     lines = Lines(source, options.encoding, warnings)
     _refuse_other_formats(source.head, lines.start)
     if _JSON_LINES.match(lines.start):
-        from thalweg.workers.tables.json_lines import read_json_lines
+        from thalweg.workers.tables.formats.json_lines import read_json_lines
 
         return read_json_lines(source, lines, options, warnings)
     if _ARFF.match(lines.start):
-        from thalweg.workers.tables.arff import read_arff
+        from thalweg.workers.tables.formats.arff import read_arff
 
         return read_arff(lines, warnings)
     return read_delimited(lines, options, warnings)

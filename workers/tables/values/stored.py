@@ -5,8 +5,8 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
-from thalweg.workers.tables.cells import spell_number
 from thalweg.workers.tables.terms import STORED_POINT
+from thalweg.workers.tables.values.cells import spell_number
 
 
 def as_cell(value: Any) -> str:

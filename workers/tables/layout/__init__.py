@@ -1,0 +1,1 @@
+"""From lines to named columns of cells."""
