@@ -1,8 +1,6 @@
 """The one way that kernels are compiled and cached."""
 
-import inspect
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -23,5 +21,5 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
 
 
 def _compile(function: Function, **options: Any) -> Function:
-    with caching(function.__module__.rpartition(".")[0], Path(inspect.getfile(function)).parent) as cached:
+    with caching(function.__module__) as cached:
         return cast(Function, numba.njit(cache=cached, nogil=True, error_model="numpy", **options)(function))

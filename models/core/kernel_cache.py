@@ -1,17 +1,27 @@
-"""Where compiled kernels are kept: in a folder named after their sources, wherever those are installed."""
+"""Where compiled kernels are kept: in a folder named after their sources, wherever those are installed.
+
+Numba builds callees and constants into a kernel, but notices changes only in the kernel's own file. So the
+folder's name covers that file and all that it imports from its package at the top level, directly or not.
+"""
 
 import hashlib
 import os
+import re
 import stat
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 
 import numba
 import numpy
 from numba.core.caching import UserProvidedCacheLocator
+
+# Parsing every source instead would slow each start.
+_IMPORT = re.compile(r"^(?:from ([\w.]+) )?import (\([^)]*\)|.*)", re.MULTILINE)
 
 
 class Locator(UserProvidedCacheLocator):  # type: ignore[misc]
@@ -23,11 +33,11 @@ class Locator(UserProvidedCacheLocator):  # type: ignore[misc]
 
 
 @contextmanager
-def caching(package: str, sources: Path) -> Iterator[bool]:
+def caching(module: str) -> Iterator[bool]:
     """Direct the kernels that are declared meanwhile to their cache. Yield whether there can be one."""
     # Numba reads these at decoration, so the user's own functions are unaffected.
     before = numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES
-    folder = _writable_folder(before[0], package, sources)
+    folder = _writable_folder(before[0], module)
     numba.config.CACHE_DIR, numba.config.CACHE_LOCATOR_CLASSES = folder or "", f"{__name__}.Locator"
     try:
         yield folder is not None
@@ -36,11 +46,10 @@ def caching(package: str, sources: Path) -> Iterator[bool]:
 
 
 @cache
-def _writable_folder(configured: str, package: str, sources: Path) -> str | None:
-    # The name covers the whole package, since numba misses a change to a callee in another file.
-    digest = hashlib.blake2b(f"{package} {numba.__version__} {numpy.__version__}".encode(), digest_size=8)
-    for source in [Path(__file__).with_name("compiled.py"), *sorted(sources.glob("*.py"))]:
-        digest.update(source.read_bytes())
+def _writable_folder(configured: str, module: str) -> str | None:
+    digest = hashlib.blake2b(f"{module} {numba.__version__} {numpy.__version__}".encode(), digest_size=8)
+    for name in sorted(_dependencies(module)):
+        digest.update(_source(name).encode())
     for root in _roots(configured):
         with suppress(OSError):
             folder = root / "kernels" / digest.hexdigest()
@@ -48,6 +57,34 @@ def _writable_folder(configured: str, package: str, sources: Path) -> str | None
             tempfile.TemporaryFile(dir=folder).close()
             return str(folder)
     return None
+
+
+def _dependencies(module: str) -> set[str]:
+    """The module, and those of its own package or of Thalweg that it imports, directly or not."""
+    packages, found, unread = {"thalweg", module.partition(".")[0]}, {module}, [module]
+    while unread:
+        new = {name for name in _imports(unread.pop()) - found if name.partition(".")[0] in packages}
+        found |= new
+        unread += new
+    return found
+
+
+@cache
+def _imports(module: str) -> set[str]:
+    """A kernel is declared after its module's imports have run, so `sys.modules` has them all."""
+    found: set[str] = set()
+    for origin, listed in _IMPORT.findall(_source(module)):
+        origin = resolve_name(origin, sys.modules[module].__package__)
+        for name in re.findall(r"[\w.*]+", listed):
+            whole_name = f"{origin}.{name}" if origin else name
+            found.add(whole_name if whole_name in sys.modules else origin)
+    return {name for name in found if name in sys.modules}
+
+
+@cache
+def _source(module: str) -> str:
+    path = getattr(sys.modules[module], "__file__", None)  # A namespace package has none.
+    return Path(path).read_text("utf-8") if path else ""
 
 
 def _roots(configured: str) -> Iterator[Path]:

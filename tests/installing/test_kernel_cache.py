@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-IMPORT = "from thalweg.models.compiled import kernel\n"
+IMPORT = "from thalweg.models.core.compiled import kernel\n"
 CALLER = f"{IMPORT}from sums.callee import inner\n@kernel\ndef outer():\n    return inner()\n"
 PROGRAM = "from sums.caller import outer; print(outer(), 'cached' if outer.stats.cache_hits else 'compiled')"
 
@@ -31,6 +31,30 @@ def test_the_cache_follows_the_sources_content_and_not_their_place_or_time(tmp_p
     moved = shutil.copytree(first, tmp_path / "moved", copy_function=shutil.copyfile)
     assert run(moved, cache, tmp_path) == "1 cached"
     assert run(write_package(moved, 2), cache, tmp_path) == "2 compiled"
+
+
+def test_an_edit_in_another_folder_runs_and_one_that_no_kernel_imports_compiles_nothing(tmp_path):
+    """Each link from the caller to the constant is another form of import."""
+    sources = {
+        "caller.py": CALLER.replace("sums.callee import inner", "sums.far import (\n    inner,\n)"),
+        "far/__init__.py": "from .callee import inner\n",
+        "far/callee.py": f"{IMPORT}from sums.sizes import wide\n@kernel\ndef inner():\n    return wide.N\n",
+        "sizes/wide.py": "import sums.sizes.unit as unit\nN = 10 * unit.N\n",
+        "sizes/unit.py": "N = 1\n",
+        "unused.py": "N = 1\n",
+    }
+
+    def run_after(edits):
+        for name, text in edits.items():
+            path = tmp_path / "sums" / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+        return run(tmp_path, tmp_path / "cache", tmp_path)
+
+    assert run_after(sources) == "10 compiled"
+    assert run_after({"unused.py": "N = 2\n", "far/unused.py": "N = 2\n"}) == "10 cached"
+    assert run_after({"far/callee.py": sources["far/callee.py"].replace(".N", ".N + 1")}) == "11 compiled"
+    assert run_after({"sizes/unit.py": "N = 2\n"}) == "21 compiled"
 
 
 @pytest.mark.skipif(not hasattr(os, "getuid"), reason="needs POSIX file rights")
