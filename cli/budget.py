@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.terminal import UsageError, describe_counters, say
+from thalweg.cli.terminal import describe_counters, say
 from thalweg.schemas.budget import BudgetCommand
 from thalweg.schemas.config.pipelines import Config, PipelineConfig
 from thalweg.schemas.money import MILLIONTHS, write_money
@@ -16,6 +16,7 @@ from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.programs.spend.account import Account
 from thalweg.workers.engine.programs.spend.program import BudgetProgram, command_key
 from thalweg.workers.engine.programs.spend.totals import Totals
+from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.remote.control import send_command
 from thalweg.workers.kafka.remote.stored import StoredPipeline
 

@@ -11,12 +11,22 @@ import typer
 from typer import Option
 
 from thalweg.cli import options
-from thalweg.cli.commands import budget, check, dead_letters, demo, init, model, produce, simulate
-from thalweg.cli.replay import command as replay_command
-from thalweg.cli.terminal import UsageError, print_json, say, warn
+from thalweg.cli.commands import (
+    budget,
+    check,
+    dead_letters,
+    demo,
+    init,
+    model,
+    produce,
+    record,
+    replay,
+    simulate,
+)
+from thalweg.cli.terminal import say, warn
 from thalweg.cli.training import commands as training_commands
 from thalweg.schemas.config.file import ConfigError, load_config
-from thalweg.workers.errors import SetupError, WorkerError
+from thalweg.workers.errors import SetupError, UsageError, WorkerError
 from thalweg.workers.tables import TableError
 
 app = typer.Typer(
@@ -69,27 +79,10 @@ def worker(
 
 app.command(epilog=init.EPILOG)(init.init)
 app.command(epilog=produce.EPILOG)(produce.produce)
-app.command(epilog=replay_command.EPILOG)(replay_command.replay)
+app.command(epilog=replay.EPILOG)(replay.replay)
 
 
-@app.command(epilog="Example: thalweg record -c thalweg.toml --out flights.recording")
-def record(
-    config_file: options.ConfigFile,
-    out: Annotated[Path, Option(metavar="RECORDING", help="The file to write.", show_default=False)],
-    pipeline: options.Pipeline = None,
-    as_json: options.Json = False,
-) -> None:
-    """Save a pipeline's journal, with the snapshot that it starts from, for `thalweg replay`."""
-    from thalweg.cli.record import record
-
-    result = record(*options.load_pipeline(config_file, pipeline), out)
-    if as_json:
-        print_json(result)
-    else:
-        start = "a snapshot" if any(result["start_offsets"]) else "the pipeline's beginning"
-        say(f"Recorded {result['frames']:,} frames from {start}: {result['bytes']:,} bytes in {out}")
-
-
+app.command(epilog=record.EPILOG)(record.record)
 app.command(epilog=simulate.EPILOG)(simulate.simulate)
 app.add_typer(training_commands.app)
 app.command(epilog=check.EPILOG)(check.check)

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any, Literal
 
 from thalweg.cli.rollout import describe_rollout, print_rollouts
-from thalweg.cli.terminal import UsageError, describe_baselines, describe_counters, percent, say
+from thalweg.cli.terminal import describe_baselines, describe_counters, percent, say
 from thalweg.models.trees import export
 from thalweg.schemas.config.pipelines import Config, Family
 from thalweg.schemas.money import write_money
@@ -17,6 +17,7 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.acquire.program import AcquisitionProgram
 from thalweg.workers.engine.programs.predict.model import TreeModel
 from thalweg.workers.engine.programs.predict.program import TreeProgram
+from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _FORMATTERS = {"text": export.format_text, "json": export.format_json, "graphviz": export.format_graphviz}

@@ -1,18 +1,16 @@
 """The flags that several commands share."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import ValidationError, convert
 from typer import Argument, Option
 
-from thalweg.cli.terminal import UsageError
 from thalweg.schemas.config.file import load_config, suggest
-from thalweg.schemas.config.pipelines import Config, EngineSettings
+from thalweg.schemas.config.pipelines import Config
+from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 from thalweg.workers.tables.terms import DateOrder
 
@@ -80,14 +78,6 @@ def file_flags(*only: str) -> Callable[[Command], Command]:
         return with_flags
 
     return add_flags
-
-
-def key_field_for(column: str) -> str:
-    """The events' field for the key in this column: its own name, if that can be one."""
-    with suppress(ValidationError):
-        if column.isprintable():
-            return str(convert({"key_field": column}, EngineSettings).key_field)
-    return "key"
 
 
 def choose_pipeline(config: Config, name: str | None) -> str:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from thalweg.cli.terminal import UsageError
+from thalweg.workers.errors import UsageError
 
 HTML_MAGIC = b"<!DOCTYPE html>"
 

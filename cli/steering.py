@@ -5,13 +5,14 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.terminal import UsageError, warn
+from thalweg.cli.terminal import warn
 from thalweg.models.core.state import StateError
 from thalweg.models.embeddings.artifact import MAX_BYTES
 from thalweg.schemas.config.pipelines import Config, input_uses
 from thalweg.schemas.events import ControlEvent
 from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.core.rows import Command
+from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.remote.artifacts import send_artifact
 from thalweg.workers.kafka.remote.control import send_command

@@ -1,5 +1,6 @@
 """What the commands show: results on standard output, and everything else on standard error."""
 
+import signal
 import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -8,14 +9,12 @@ from typing import Any
 
 import msgspec
 
+from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.tables import BadRow
 
+INTERRUPTED_STATUS = 128 + signal.SIGINT
 _REJECTIONS_SHOWN = 10
 _FEATURES_SHOWN = 3
-
-
-class UsageError(Exception):
-    """A mistake of the user's. The message gives the cause, the place and a remedy."""
 
 
 def printable(text: str) -> str:
@@ -87,13 +86,15 @@ def progress(title: str) -> Iterator[Callable[[float, str], None]]:
 
 
 @contextmanager
-def row_progress(title: str) -> Iterator[Callable[[float, int], None]]:
-    """Like `progress`, with the count of rows so far in place of the note. It adds their rate."""
-    started = time.perf_counter()
+def reporting(title: str) -> Iterator[Reporter]:
+    started, rejections = time.perf_counter(), Rejections()
+
+    def show_rows(fraction: float, rows: int) -> None:
+        show(fraction, f"{rows:,} rows, {rows / (time.perf_counter() - started):,.0f} a second")
+
     with progress(title) as show:
-        yield lambda fraction, rows: show(
-            fraction, f"{rows:,} rows, {rows / (time.perf_counter() - started):,.0f} a second"
-        )
+        yield Reporter(warn, rejections.add, show_rows)
+    rejections.summarise()
 
 
 class Rejections:

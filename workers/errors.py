@@ -1,4 +1,8 @@
-"""Why a worker or a producer stops."""
+"""Why a command or a worker stops."""
+
+
+class UsageError(Exception):
+    """A mistake of the user's. The message gives the cause, the place and a remedy."""
 
 
 class SetupError(Exception):

@@ -3,8 +3,9 @@
 from collections import Counter
 
 from thalweg.cli import options
-from thalweg.cli.terminal import UsageError, print_json, say
+from thalweg.cli.terminal import print_json, say
 from thalweg.schemas.config.file import load_config
+from thalweg.workers.errors import UsageError
 
 EPILOG = "Example: thalweg check -c thalweg.toml"
 

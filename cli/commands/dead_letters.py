@@ -6,7 +6,8 @@ import typer
 from typer import Option
 
 from thalweg.cli import options
-from thalweg.cli.terminal import UsageError, print_json
+from thalweg.cli.terminal import print_json
+from thalweg.workers.errors import UsageError
 
 app = typer.Typer(
     help="List the records that a pipeline refused, and send them again.",

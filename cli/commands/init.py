@@ -9,6 +9,7 @@ from pathlib import Path
 from thalweg.cli import options
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
 from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.replay.variant import key_field_for
 from thalweg.workers.tables import Table, TableOptions, open_table
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.terms import quote
@@ -83,10 +84,10 @@ def _model_settings(table: Table, name: str) -> Iterator[str]:
 def _key_setting(table: Table) -> str:
     remark = "one model for each value"
     if table.roles.key is not None:
-        return _setting("key_field", options.key_field_for(table.roles.key.name), remark)
+        return _setting("key_field", key_field_for(table.roles.key.name), remark)
     for column in table.roles.features:
         fits = not column.numeric and 1 < len(set(column.present)) <= _MOST_KEYS_SUGGESTED
-        if fits and options.key_field_for(column.name) == column.name:
+        if fits and key_field_for(column.name) == column.name:
             return _setting("# key_field", column.name, remark)
     return _setting("# key_field", "customer", f"{remark} of this field")
 

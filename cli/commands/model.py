@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from thalweg.cli import options
 from thalweg.cli.output_file import check_destination, replacing
-from thalweg.cli.terminal import UsageError, print_json, print_utf8, say
+from thalweg.cli.terminal import print_json, print_utf8, say
+from thalweg.workers.errors import UsageError
 
 app = typer.Typer(
     help="Inspect and steer the models of a live pipeline.",

@@ -4,8 +4,9 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from thalweg.cli import interrupts, options
-from thalweg.cli.terminal import UsageError, print_json, say, warn
+from thalweg.cli import options
+from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, reporting, say, warn
+from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions, open_table
 
 EPILOG = "Example: thalweg produce flights.csv -c thalweg.toml --label-delay 500"
@@ -28,13 +29,13 @@ def produce(
     reading: TableOptions,
 ) -> None:
     """Send a table as feature and label events. Ids are row numbers from 0, unless the table has its own."""
-    from thalweg.cli.produce import produce
+    from thalweg.workers.kafka.remote.producing import send_table
 
     if len(id_prefix) > 1000 or not id_prefix.isprintable():
         raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
     config, name = options.load_pipeline(config_file, pipeline)
-    with open_table(file, reading, config.pipelines[name]) as table:
-        result = produce(table, config, name, label_delay, rate, id_prefix)
+    with open_table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
+        result = send_table(table, config, name, label_delay, rate, id_prefix, reporter)
     for warning in table.warnings:
         warn(warning)
     if as_json:
@@ -43,4 +44,4 @@ def produce(
         say(f"Sent {result['rows']:,} rows and {result['labels']:,} labels; {result['rejected']:,} rejected.")
     if result["interrupted"]:
         warn("interrupted: the rest of the table was not sent")
-        raise Exit(interrupts.EXIT_STATUS)
+        raise Exit(INTERRUPTED_STATUS)

@@ -7,11 +7,12 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from thalweg.cli import options
-from thalweg.cli.arms_file import read_arms
 from thalweg.cli.output_file import HTML_MAGIC, check_destination, replacing
-from thalweg.cli.terminal import UsageError, print_json, progress, say, warn
+from thalweg.cli.terminal import print_json, progress, say, warn
 from thalweg.schemas.config.file import suggest
 from thalweg.schemas.money import MILLIONTHS, MoneyError, read_exact_money
+from thalweg.workers.errors import UsageError
+from thalweg.workers.lists.arms import read_arms
 from thalweg.workers.tables import TableOptions
 
 EPILOG = "Example: thalweg simulate arms.csv --budget 1000 --policy bts"

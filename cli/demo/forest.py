@@ -9,10 +9,10 @@ from typing import Any
 import msgspec
 
 from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, OutputReader, Say, demo_worker
-from thalweg.cli.produce import EventSender
-from thalweg.cli.row_events import RowEvent, row_events
 from thalweg.cli.terminal import Rejections, describe_baselines, describe_drift, percent, progress
 from thalweg.schemas.events import DriftEvent, Prediction
+from thalweg.workers.kafka.remote.producing import EventSender
+from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
 from thalweg.workers.tables import open_table
 
 _DATA = Path(__file__).parents[1] / "data" / "covertype.csv.gz"

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from thalweg.cli.reports.page import render_page
 from thalweg.cli.reports.replay_plots import draw_plots
-from thalweg.cli.reports.story import Story
 from thalweg.models.trees.export import Node
 from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.replay.story import Story
 
 _CLASSES_SHOWN = 12
 _NODES_SHOWN = 300

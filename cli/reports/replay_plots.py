@@ -9,7 +9,7 @@ from matplotlib.ticker import PercentFormatter, StrMethodFormatter
 from numpy.typing import NDArray
 
 from thalweg.cli.reports.plots import WHOLE_PAGE, Plot, as_svg, new_axes
-from thalweg.cli.reports.story import Reading, Story
+from thalweg.workers.replay.story import Reading, Story
 
 _POINTS = 300
 _WINDOWS_IN_A_STREAM = 30

@@ -7,10 +7,11 @@ import typer
 from typer import Argument, Option
 
 from thalweg.cli import options
-from thalweg.cli.terminal import UsageError, print_json, say
+from thalweg.cli.terminal import print_json, say
 from thalweg.schemas import training
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.training import Device, Embedding, Recipe, Selection
+from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 
 app = typer.Typer()

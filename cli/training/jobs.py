@@ -7,10 +7,11 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.terminal import UsageError, percent, warn
+from thalweg.cli.terminal import percent, warn
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.training import JobRequest
 from thalweg.workers.engine.core.partitions import iso_time
+from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.access import topic_rights
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.findings import refuse_errors

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from thalweg.cli.terminal import Rejections, UsageError
+from thalweg.cli.terminal import Rejections
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, FeatureSpace, InputError
 from thalweg.schemas.config.pipelines import EngineSettings
@@ -16,6 +16,7 @@ from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
 from thalweg.workers.tables import BadRow, Row, Table
 from thalweg.workers.training.examples import Examples, check_features

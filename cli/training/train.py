@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from thalweg.cli.output_file import HTML_MAGIC, check_destination, replacing
-from thalweg.cli.terminal import Rejections, UsageError, progress, warn
+from thalweg.cli.terminal import Rejections, progress, warn
 from thalweg.cli.training.sampling import sample_recording, sample_table
 from thalweg.models.core.state import StateError
 from thalweg.models.embeddings.artifact import starts_like_artifact
 from thalweg.schemas.training import Recipe
+from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.recording import is_recording
 from thalweg.workers.tables import TableOptions, open_table
 from thalweg.workers.training.examples import Examples

@@ -12,7 +12,7 @@ from contextlib import suppress
 import pytest
 
 from tests.support.processes import THALWEG, environment, thalweg
-from thalweg.cli.interrupts import uninterrupted
+from thalweg.workers.replay.interrupts import uninterrupted
 
 
 def rows(count):
@@ -97,7 +97,7 @@ def test_ids_and_keys_reach_the_outputs(tmp_path):
 def test_only_a_run_that_compiles_says_so(tmp_path):
     code = """
 from thalweg.cli.start import announcing_compilation
-from thalweg.workers.engine import id_chains
+from thalweg.workers.engine.waiting import id_chains
 with announcing_compilation():
     id_chains.compile_kernels()
 """

@@ -12,8 +12,8 @@ from thalweg.cli.main import app
 @pytest.fixture
 def publisher(monkeypatch):
     publisher = Mock()
-    monkeypatch.setattr("thalweg.cli.produce.Cluster", Mock())
-    monkeypatch.setattr("thalweg.cli.produce.Publisher", lambda _: publisher)
+    monkeypatch.setattr("thalweg.workers.kafka.remote.producing.Cluster", Mock())
+    monkeypatch.setattr("thalweg.workers.kafka.remote.producing.Publisher", lambda _: publisher)
     return publisher
 
 

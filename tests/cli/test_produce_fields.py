@@ -5,11 +5,11 @@ from unittest.mock import Mock
 import pytest
 
 from tests.support.feed import FEATURES, LABELS, Feed
-from thalweg.cli import produce
-from thalweg.cli.row_events import feature_event, label_event
-from thalweg.cli.terminal import UsageError
 from thalweg.schemas import FieldPaths
 from thalweg.schemas.config.pipelines import Config, PipelineConfig
+from thalweg.workers.errors import UsageError
+from thalweg.workers.kafka.remote import producing as produce
+from thalweg.workers.replay.feeding.row_events import feature_event, label_event
 
 
 def sender_for(**settings):

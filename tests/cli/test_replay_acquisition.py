@@ -9,10 +9,10 @@ from typer.testing import CliRunner
 
 from tests.models.acquisition import streams
 from tests.support.acquisition_feed import AcquisitionFeed, telling_rows
-from thalweg.cli.costs_file import read_costs
-from thalweg.cli.replay.command import replay
-from thalweg.cli.terminal import UsageError
+from thalweg.cli.commands.replay import replay
 from thalweg.schemas.acquisition import read_price
+from thalweg.workers.errors import UsageError
+from thalweg.workers.lists.costs import read_costs
 from thalweg.workers.tables import TableError
 
 
@@ -144,7 +144,7 @@ def test_wrong_flags_are_refused(table, flags, message):
     ],
 )
 def test_a_price_list_as_people_save_it(tmp_path, text):
-    costs = read_costs(write(tmp_path / "costs.csv", text), None)
+    costs = read_costs(write(tmp_path / "costs.csv", text), None, print)
     assert {name: read_price(name, cost) for name, cost in costs.items()} == {
         "a": (1_234_500_000, None, 1_234_500_000),
         "b": (7_270_000, "A", 5_170_000),
@@ -166,4 +166,4 @@ def test_a_price_list_as_people_save_it(tmp_path, text):
 )
 def test_a_wrong_price_list_is_refused(tmp_path, text, message):
     with pytest.raises(TableError, match=message):
-        read_costs(write(tmp_path / "costs.csv", text), None)
+        read_costs(write(tmp_path / "costs.csv", text), None, print)

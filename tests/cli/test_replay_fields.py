@@ -9,10 +9,10 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support.feed import FEATURES, LABELS, Feed
-from thalweg.cli import produce
 from thalweg.cli.main import app
 from thalweg.schemas import load_config
 from thalweg.schemas.config.pipelines import engine_settings
+from thalweg.workers.kafka.remote import producing as produce
 from thalweg.workers.tables import TableError
 
 FLAT = 'fields = { features = ".", ignore = ["crew", "absent"] }'

@@ -1,13 +1,14 @@
 import json
+from unittest.mock import Mock
 
 from tests.engine.test_foreign_events import avro, record_type
 from tests.support.feed import FEATURES, SOURCES, Feed
-from thalweg.cli.replay.from_recording import RecordingReplay
-from thalweg.cli.replay.variant import Variant
 from thalweg.schemas.wire.registered import RegisteredSchema
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import encode_frame
 from thalweg.workers.replay import recording
+from thalweg.workers.replay.from_recording import RecordingReplay
+from thalweg.workers.replay.variant import Variant
 
 
 def test_another_model_keeps_the_schemas_of_the_snapshot(tmp_path):
@@ -20,5 +21,7 @@ def test_another_model_keeps_the_schemas_of_the_snapshot(tmp_path):
     feed.send(FEATURES, avro(schema, {"id": 1, "features": {"a": 0.5}}))
     with (tmp_path / "recording").open("wb") as file:
         recording.write_recording(file, entries)
-    summary = RecordingReplay(tmp_path / "recording", Variant("efdt", {"model": "efdt"}), False).run(None)
+    summary = RecordingReplay(tmp_path / "recording", Variant("efdt", {"model": "efdt"}), False, Mock()).run(
+        None
+    )
     assert (summary["rows"], summary["rejected"]) == (1, 0)

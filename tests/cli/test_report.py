@@ -5,6 +5,7 @@ import json
 import re
 from collections import Counter
 from html.parser import HTMLParser
+from unittest.mock import Mock
 
 import msgspec
 import numpy as np
@@ -16,15 +17,15 @@ from tests.support.data import ROOT
 from tests.support.feed import threshold_rows
 from tests.tables.writers import json_lines
 from thalweg.cli.main import app
-from thalweg.cli.replay.from_table import replay_table, start_engine
-from thalweg.cli.replay.variant import Variant
 from thalweg.cli.reports.replay_page import confusion
-from thalweg.cli.reports.story import Story
-from thalweg.cli.terminal import UsageError
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, encode_frame
 from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
+from thalweg.workers.replay.from_table import replay_table, start_engine
+from thalweg.workers.replay.story import Story
+from thalweg.workers.replay.variant import Variant
 from thalweg.workers.tables import open_table
 
 MARKUP = '<script>"$\\x{$\u202e'
@@ -89,7 +90,9 @@ def test_the_page_has_the_results_and_users_text_stays_text(table, report):
 def test_readings_are_the_true_totals_and_follow_the_stream_closely(table, tmp_path, as_events):
     def replay(out, story):
         with open_table(table) as rows:
-            return replay_table(rows, start_engine(Variant("", {}), rows, None), 0, out, story)
+            return replay_table(
+                rows, start_engine(Variant("", {}), rows, None, Mock()), 0, Mock(), out, story
+            )
 
     story = Story()
     replay(tmp_path if as_events else None, story)

@@ -5,10 +5,10 @@ import typer
 from typer.testing import CliRunner
 
 from tests.models.bandits.instances import MEANS
-from thalweg.cli.arms_file import read_arms
 from thalweg.cli.commands.simulate import simulate
-from thalweg.cli.terminal import UsageError
 from thalweg.models.bandits.simulation import POLICIES
+from thalweg.workers.errors import UsageError
+from thalweg.workers.lists.arms import read_arms
 from thalweg.workers.tables import TableError, TableOptions
 
 

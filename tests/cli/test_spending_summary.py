@@ -1,5 +1,6 @@
 from tests.support.budget_feed import BudgetFeed
-from thalweg.cli.spending_summary import SpendingSummary, print_spending
+from thalweg.cli.reports.replay_summary import print_spending
+from thalweg.workers.replay.spending import SpendingSummary
 
 
 def test_a_replay_from_a_snapshot_reports_only_what_came_after_it(capsys):

@@ -7,9 +7,9 @@ import time
 from collections import deque
 from typing import ClassVar
 
-from thalweg.cli.produce import EventSender
-from thalweg.cli.row_events import RowEvent
 from thalweg.schemas import load_config
+from thalweg.workers.kafka.remote.producing import EventSender
+from thalweg.workers.replay.feeding.row_events import RowEvent
 
 LABEL_DELAY = 100
 SHARE_UNLABELLED = 0.02

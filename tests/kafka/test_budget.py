@@ -15,8 +15,8 @@ from tests.support.data import ROOT
 from tests.support.processes import thalweg_json, wait_until
 from thalweg.cli import budget
 from thalweg.cli.commands import budget as budget_commands
-from thalweg.cli.terminal import UsageError
 from thalweg.schemas import load_config
+from thalweg.workers.errors import UsageError
 
 INPUTS = ("requests", "outcomes", "control")
 

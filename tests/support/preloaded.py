@@ -2,9 +2,9 @@
 
 import gc
 
+import thalweg.cli.commands.replay_request
 import thalweg.cli.main
 import thalweg.cli.model
-import thalweg.cli.replay.request
 import thalweg.workers.kafka.worker  # noqa: F401
 from thalweg.workers.engine.preparation import prepare_kernels
 from thalweg.workers.kafka.driver import record_batches

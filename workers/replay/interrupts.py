@@ -4,8 +4,6 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-EXIT_STATUS = 128 + signal.SIGINT
-
 
 @contextmanager
 def uninterrupted() -> Iterator[None]:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from thalweg.cli.terminal import say
 from thalweg.schemas.money import write_money
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.programs.spend.totals import Totals
@@ -39,14 +38,3 @@ class SpendingSummary:
 
 def count_decisions(counts: Mapping[str, int]) -> int:
     return counts["granted"] + counts["told_to_wait"] + counts["exhausted"]
-
-
-def print_spending(spending: Mapping[str, Any]) -> None:
-    counts = spending["counters"]
-    say(
-        f"{spending['decisions']:,} decisions: {counts['granted']:,} granted, "
-        f"{counts['told_to_wait']:,} told to wait, "
-        f"{counts['exhausted']:,} exhausted; {counts['overcharges']:,} overcharged"
-    )
-    say(f"Spent {spending['spent']} for a reward of {spending['reward']:,.6g}")
-    say(f"At the end, {spending['reserved']} is reserved and {spending['left']} is left")

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from thalweg.cli.spending_summary import print_spending
 from thalweg.cli.terminal import describe_baselines, describe_drift, percent, say
 
 _DRIFTS_SHOWN = 10
@@ -79,3 +78,14 @@ def _print_comparison(results: list[dict[str, Any]]) -> None:
 
 def _kappa(result: dict[str, Any]) -> str:
     return "n/a" if result["kappa"] is None else f"{result['kappa']:.3f}"
+
+
+def print_spending(spending: dict[str, Any]) -> None:
+    counts = spending["counters"]
+    say(
+        f"{spending['decisions']:,} decisions: {counts['granted']:,} granted, "
+        f"{counts['told_to_wait']:,} told to wait, "
+        f"{counts['exhausted']:,} exhausted; {counts['overcharges']:,} overcharged"
+    )
+    say(f"Spent {spending['spent']} for a reward of {spending['reward']:,.6g}")
+    say(f"At the end, {spending['reserved']} is reserved and {spending['left']} is left")

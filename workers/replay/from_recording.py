@@ -7,11 +7,6 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.interrupts import uninterrupted
-from thalweg.cli.replay.results import Results
-from thalweg.cli.replay.variant import Variant
-from thalweg.cli.reports.story import Story
-from thalweg.cli.terminal import UsageError, progress, warn
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
@@ -20,7 +15,13 @@ from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
+from thalweg.workers.replay.interrupts import uninterrupted
+from thalweg.workers.replay.reporter import Reporter
+from thalweg.workers.replay.results import Results
+from thalweg.workers.replay.story import Story
+from thalweg.workers.replay.variant import Variant
 from thalweg.workers.replay.verification import Digests, Verdict, compare
 
 _encode = msgspec.json.Encoder().encode
@@ -54,7 +55,9 @@ class _ShardReplay:
             frame.settings = self._settings(frame.settings)
         if frame.warm_start is not None and not self._same_kind:
             if frame.warm_start.index == 0:
-                warn(f"{self._variant.title}: the warm start is of another model, so this one starts empty")
+                self._results.reporter.warn(
+                    f"{self._variant.title}: the warm start is of another model, so this one starts empty"
+                )
             frame.warm_start = None
         return engine.process(frame)
 
@@ -75,7 +78,9 @@ class _ShardReplay:
                 # The journal may not bring these again.
                 for schema in saved.schemas.by_id.values():
                     self.engine.schemas.add(schema)
-                warn(f"{self._variant.title}: the snapshot is of another model, so this one starts empty")
+                self._results.reporter.warn(
+                    f"{self._variant.title}: the snapshot is of another model, so this one starts empty"
+                )
         self.parts = {}
         self.rows_before, self.scores_before = self.engine.counters.rows, self.engine.scores()
         self.offsets_before = self.offsets()
@@ -110,7 +115,8 @@ class _ShardReplay:
 
 
 class RecordingReplay:
-    def __init__(self, path: Path, variant: Variant, verifying: bool) -> None:
+    def __init__(self, path: Path, variant: Variant, verifying: bool, reporter: Reporter) -> None:
+        self._reporter = reporter
         self.header = read_header(path)
         self.last_engine: Engine | None = None
         self._path = path
@@ -123,20 +129,23 @@ class RecordingReplay:
 
     def run(self, out: Path | None, story: Story | None = None) -> dict[str, Any]:
         size = self._path.stat().st_size
-        with progress("Replaying") as show, self._path.open("rb") as file:
+        with self._path.open("rb") as file:
             shard = None
-            with Results(out, story) as results:
+            with Results(self._reporter, out, story) as results:
                 for entry in recording.read_recording(file):
                     with uninterrupted():
                         shard = self._take(entry, shard, results)
-                    show(file.tell() / size, "" if shard is None else f"shard {shard.start.shard}")
+                    rows = shard.engine.counters.rows - shard.rows_before if shard and shard.engine else 0
+                    self._reporter.progress(file.tell() / size, results.rows + rows)
             self._finish(shard, results)
         return results.summary(results.rows)
 
     def verdict(self, published: Iterable[bytes] | None) -> Verdict:
         """Compare with the digests given, or else with those in the recording."""
         if self.header.version != version("thalweg"):
-            warn(f"this was recorded with version {self.header.version}, whose outputs may differ")
+            self._reporter.warn(
+                f"this was recorded with version {self.header.version}, whose outputs may differ"
+            )
         covered = {
             tag: range(
                 max(before.get(tag, 0) for before, _ in self._spans),

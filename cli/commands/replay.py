@@ -6,9 +6,9 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from thalweg.cli import interrupts, options
+from thalweg.cli import options
 from thalweg.cli.start import announcing_compilation, loading
-from thalweg.cli.terminal import print_json, warn
+from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, warn
 from thalweg.schemas.acquisition import ClassPrior, Policy
 from thalweg.schemas.config.pipelines import DriftKind, LeafKind, ModelKind
 from thalweg.workers.tables import TableOptions
@@ -61,9 +61,9 @@ def replay(
 ) -> None:
     """Run a table or a recording through the workers' engine, with no broker."""
     with loading():
-        from thalweg.cli.costs_file import read_costs
-        from thalweg.cli.replay.request import Request
-        from thalweg.cli.replay.summary import print_summary
+        from thalweg.cli.commands.replay_request import Request
+        from thalweg.cli.reports.replay_summary import print_summary
+        from thalweg.workers.lists.costs import read_costs
 
     flags: dict[str, object] = {
         "model": model,
@@ -73,7 +73,7 @@ def replay(
         "explain": explain or None,
     }
     flags |= {"policy": policy, "class_prior": class_prior, "confidence": confidence, "max_cost": max_cost}
-    flags["costs"] = None if costs is None else read_costs(costs, reading.decimal)
+    flags["costs"] = None if costs is None else read_costs(costs, reading.decimal, warn)
     given = {name: value for name, value in flags.items() if value is not None}
     files = (out, save_state, load_state, report)
     with announcing_compilation():
@@ -86,6 +86,6 @@ def replay(
             "interrupted: the results cover the rows so far"
             + (", and no state was saved" if save_state else "")
         )
-        raise typer.Exit(interrupts.EXIT_STATUS)
+        raise typer.Exit(INTERRUPTED_STATUS)
     if verify and not result["verification"]["passed"]:
         raise typer.Exit(1)

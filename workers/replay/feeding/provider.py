@@ -5,9 +5,6 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.replay.sources import send_events
-from thalweg.cli.row_events import RowEvent
-from thalweg.cli.terminal import UsageError
 from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.acquisition import Answer, Costs, read_price
 from thalweg.schemas.money import MILLIONTHS
@@ -16,6 +13,9 @@ from thalweg.workers.engine.core.parts import pack_parts, unpack_parts
 from thalweg.workers.engine.core.rows import Origin
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.programs.acquire.program import AcquisitionProgram
+from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.feeding.row_events import RowEvent
+from thalweg.workers.replay.feeding.topics import send_events
 
 
 class Provider:

@@ -1,16 +1,14 @@
 """The settings to replay with: a configuration, flags, or both."""
 
+from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from thalweg.cli.options import choose_pipeline
-from thalweg.cli.terminal import UsageError
 from thalweg.schemas.acquisition import AcquisitionConfig
-from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import EngineSettings, PipelineConfig, engine_settings
+from thalweg.workers.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -18,15 +16,6 @@ class Variant:
     title: str
     flags: dict[str, Any]
     pipeline: PipelineConfig | None = None
-
-    @classmethod
-    def from_file(
-        cls, path: Path, name: str | None, flags: dict[str, Any], usual_name: str = ""
-    ) -> "Variant":
-        config = load_config(path)
-        if name is None and usual_name in config.pipelines:
-            name = usual_name
-        return cls(str(path), flags, config.pipelines[choose_pipeline(config, name)])
 
     @property
     def changes_nothing(self) -> bool:
@@ -44,3 +33,11 @@ class Variant:
             return msgspec.convert(fields, EngineSettings)
         except msgspec.ValidationError as error:
             raise UsageError(str(error)) from None
+
+
+def key_field_for(column: str) -> str:
+    """The events' field for the key in this column: its own name, if that can be one."""
+    with suppress(msgspec.ValidationError):
+        if column.isprintable():
+            return str(msgspec.convert({"key_field": column}, EngineSettings).key_field)
+    return "key"

@@ -1,15 +1,15 @@
 """Turns a table's rows into feature and label events. `produce`, `replay` and `demo` share it."""
 
-from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import msgspec
 
-from thalweg.cli.terminal import UsageError
 from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.file import suggest
 from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.label_delay import delay_labels
 from thalweg.workers.tables import BadRow, Table
 
 _encode = msgspec.json.Encoder().encode
@@ -31,10 +31,7 @@ def row_events(
     first_row: int = 0,
     withheld: dict[int, dict[str, Any]] | None = None,
 ) -> Iterator[RowEvent]:
-    """A row's label follows the features of the row `label_delay` rows on, or else the end of the table.
-
-    Features that have a price are left for the pipeline to buy. They go into `withheld`, by row.
-    """
+    """Features that have a price are left for the pipeline to buy. They go into `withheld`, by row."""
     key_field = settings.key_field
     _check_key(table, key_field)
     for name in settings.costs:
@@ -42,29 +39,32 @@ def row_events(
             raise UsageError(
                 f"costs has {name!r}, which is no feature column: {suggest(name, table.feature_types)}"
             )
-    delayed: deque[RowEvent] = deque()
-    for row in table:
-        if isinstance(row, BadRow):
-            on_bad_row(row)
-            continue
-        number = first_row + row.number
-        head = {"id": f"{id_prefix}{number if row.id is None else row.id}"}
-        if key_field is not None:
-            key = row.key or as_text(row.features[key_field])
-            if key is None:
-                on_bad_row(BadRow(row.number, row.line, f"its key, {key_field}, is missing", ""))
+
+    def numbered() -> Iterator[tuple[int, RowEvent, RowEvent | None]]:
+        for row in table:
+            if isinstance(row, BadRow):
+                on_bad_row(row)
                 continue
-            head[key_field] = key
-        if settings.costs:
-            priced = {name: row.features.pop(name, None) for name in settings.costs}
-            if withheld is not None:
-                withheld[number] = priced
-        yield feature_event(number, head, row.features, row.time)
-        if row.label is not None and settings.model != "none":
-            delayed.append(label_event(number, head, row.label))
-        while delayed and delayed[0].row + label_delay <= number:
-            yield delayed.popleft()
-    yield from delayed
+            number = first_row + row.number
+            head = {"id": f"{id_prefix}{number if row.id is None else row.id}"}
+            if key_field is not None:
+                key = row.key or as_text(row.features[key_field])
+                if key is None:
+                    on_bad_row(BadRow(row.number, row.line, f"its key, {key_field}, is missing", ""))
+                    continue
+                head[key_field] = key
+            if settings.costs:
+                priced = {name: row.features.pop(name, None) for name in settings.costs}
+                if withheld is not None:
+                    withheld[number] = priced
+            label = (
+                None
+                if row.label is None or settings.model == "none"
+                else label_event(number, head, row.label)
+            )
+            yield number, feature_event(number, head, row.features, row.time), label
+
+    return delay_labels(numbered(), label_delay)
 
 
 def feature_event(row: int, head: dict[str, str], features: dict[str, Any], time: str | None) -> RowEvent:

@@ -1,4 +1,4 @@
-"""`thalweg produce`: sends a table to a pipeline's input topics."""
+"""Sends a table to a pipeline's input topics."""
 
 import secrets
 import time
@@ -6,14 +6,15 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.row_events import RowEvent, row_events
-from thalweg.cli.terminal import Rejections, UsageError, row_progress
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.wire.fields import KAFKA_KEY, Reshaper
+from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients import send_order
 from thalweg.workers.kafka.clients.publisher import Publisher
-from thalweg.workers.tables import Table
+from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
+from thalweg.workers.replay.reporter import Reporter
+from thalweg.workers.tables import BadRow, Table
 
 _CHECK_EVERY_ROWS = 500
 
@@ -53,31 +54,34 @@ class EventSender:
         self._publisher.flush_now()
 
 
-def produce(
-    table: Table, config: Config, pipeline: str, label_delay: int, rate: float | None, id_prefix: str
+def send_table(
+    table: Table,
+    config: Config,
+    pipeline: str,
+    label_delay: int,
+    rate: float | None,
+    id_prefix: str,
+    reporter: Reporter,
 ) -> dict[str, Any]:
     sender = EventSender(config, pipeline)
-    rejections = Rejections()
-    events = row_events(table, config.pipelines[pipeline], rejections.add_bad_row, label_delay, id_prefix)
-    started, interrupted = time.monotonic(), False
-    with row_progress("Sending") as show:
-        try:
-            for event in events:
-                if event.label is None:
-                    if rate is not None and (early := started + sender.rows / rate - time.monotonic()) > 0:
-                        time.sleep(early)
-                    if rate is not None or sender.rows % _CHECK_EVERY_ROWS == 0:
-                        show(table.fraction_read, sender.rows)
-                sender.send(event)
-        except KeyboardInterrupt:
-            interrupted = True
-        finally:
-            # What was queued before a file turned out to be damaged, or before Ctrl-C, is still sent.
-            sender.flush()
-    rejections.summarise()
-    return {
-        "rows": sender.rows,
-        "labels": sender.labels,
-        "rejected": rejections.count,
-        "interrupted": interrupted,
-    }
+    started, rejected, interrupted = time.monotonic(), 0, False
+
+    def reject(row: BadRow) -> None:
+        nonlocal rejected
+        rejected += 1
+        reporter.reject(f"line {row.line}", row.problem)
+
+    try:
+        for event in row_events(table, config.pipelines[pipeline], reject, label_delay, id_prefix):
+            if event.label is None:
+                if rate is not None and (early := started + sender.rows / rate - time.monotonic()) > 0:
+                    time.sleep(early)
+                if rate is not None or sender.rows % _CHECK_EVERY_ROWS == 0:
+                    reporter.progress(table.fraction_read, sender.rows)
+            sender.send(event)
+    except KeyboardInterrupt:
+        interrupted = True
+    finally:
+        # What was queued before a file turned out to be damaged, or before Ctrl-C, is still sent.
+        sender.flush()
+    return {"rows": sender.rows, "labels": sender.labels, "rejected": rejected, "interrupted": interrupted}

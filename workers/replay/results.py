@@ -10,11 +10,6 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from thalweg.cli.replay.provider import Provider
-from thalweg.cli.replay.sources import FEATURES, LABELS
-from thalweg.cli.reports.story import Story
-from thalweg.cli.spending_summary import SpendingSummary
-from thalweg.cli.terminal import Rejections, UsageError, warn
 from thalweg.schemas.config.pipelines import output_uses
 from thalweg.schemas.events import DeadLetter, DriftEvent
 from thalweg.schemas.money import MILLIONTHS, read_money, write_money
@@ -22,6 +17,12 @@ from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.feeding.provider import Provider
+from thalweg.workers.replay.feeding.topics import FEATURES, LABELS
+from thalweg.workers.replay.reporter import Reporter
+from thalweg.workers.replay.spending import SpendingSummary
+from thalweg.workers.replay.story import Story
 from thalweg.workers.tables import BadRow
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
@@ -34,7 +35,7 @@ class Results(ExitStack):
     Ctrl-C ends its block quietly, and the summary then says so.
     """
 
-    def __init__(self, folder: Path | None, story: Story | None = None) -> None:
+    def __init__(self, reporter: Reporter, folder: Path | None, story: Story | None = None) -> None:
         super().__init__()
         self.push(self._note_interruption)
         self._story = story
@@ -47,7 +48,8 @@ class Results(ExitStack):
         self._models = 0
         self._cases = self._reads = self._cost = 0  # of a pipeline that buys features; money in millionths
         self._drifts: list[dict[str, Any]] = []
-        self._rejections = Rejections()
+        self._rejected = 0
+        self.reporter = reporter
         self._started = time.perf_counter()
         self._folder = folder
         self._files: dict[str, BinaryIO] = {}
@@ -69,7 +71,7 @@ class Results(ExitStack):
             self._story.begin(engine)
 
     def add_bad_row(self, row: BadRow) -> None:
-        self._rejections.add_bad_row(row)
+        self._reject(f"line {row.line}", row.problem)
         self._write("bad_rows", [row._asdict()])
 
     def add_outputs(self, outputs: Outputs) -> None:
@@ -83,9 +85,9 @@ class Results(ExitStack):
             self._cost += sum(read_money(event.cost) for event in outputs.predictions)
         self._drifts += map(_summarise_drift, outputs.drifts)
         for letter in outputs.dead_letters:
-            self._rejections.add(_place_of(letter), letter.message)
+            self._reject(_place_of(letter), letter.message)
         for warning in outputs.warnings:
-            warn(warning)
+            self.reporter.warn(warning)
 
     def add_engine(self, engine: Engine, rows_before: int = 0, scores_before: Scores | None = None) -> None:
         """Count an engine that has finished, less what it had done before the replay."""
@@ -102,11 +104,10 @@ class Results(ExitStack):
             self._story.finish(engine, scores)
 
     def summary(self, rows_now: int, features: int | None = None) -> dict[str, Any]:
-        self._rejections.summarise()
         features = len(self._features) if features is None else features
         return {
             "rows": self.rows,
-            "rejected": self._rejections.count,
+            "rejected": self._rejected,
             "features": features,
             "labelled": self.scores.labelled,
             **self.scores.rates(),
@@ -128,6 +129,10 @@ class Results(ExitStack):
             "cost": write_money(self._cost),
             **({} if self.provider is None else {"everything": self.provider.everything()}),
         }
+
+    def _reject(self, place: str, problem: str) -> None:
+        self._rejected += 1
+        self.reporter.reject(place, problem)
 
     def _note_interruption(self, kind: type[BaseException] | None, *_: object) -> bool:
         self.interrupted = kind is KeyboardInterrupt

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from thalweg.cli.named_rows import named_rows
+from thalweg.workers.lists.named_rows import named_rows
 from thalweg.workers.tables import open_grid
 from thalweg.workers.tables.terms import STORED_POINT, Grid, TableError, TableOptions, quote
 from thalweg.workers.tables.values.cells import Notation

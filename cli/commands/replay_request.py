@@ -6,18 +6,20 @@ from typing import Any
 
 from thalweg.cli.options import choose_pipeline
 from thalweg.cli.output_file import HTML_MAGIC, check_destination, replacing
-from thalweg.cli.replay.from_recording import RecordingReplay, read_header
-from thalweg.cli.replay.from_table import replay_table, start_engine
-from thalweg.cli.replay.results import refuse_overwriting
-from thalweg.cli.replay.variant import Variant
-from thalweg.cli.reports.story import Story
-from thalweg.cli.terminal import UsageError, warn
+from thalweg.cli.start import loading
+from thalweg.cli.terminal import reporting, warn
 from thalweg.models.core.state import MAGIC, StateError
 from thalweg.schemas.config.file import load_config
 from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine, EngineCrashError
-from thalweg.workers.errors import WorkerError
+from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.errors import UsageError, WorkerError
+from thalweg.workers.replay.from_recording import RecordingReplay, read_header
+from thalweg.workers.replay.from_table import replay_table, start_engine
 from thalweg.workers.replay.recording import is_recording
+from thalweg.workers.replay.results import refuse_overwriting
+from thalweg.workers.replay.story import Story
+from thalweg.workers.replay.variant import Variant
 from thalweg.workers.tables import TableOptions, open_table
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
@@ -64,12 +66,17 @@ class Request:
             raise UsageError("a comparison reads the table once for each configuration: save it to a file")
         results = {}
         for variant in self._variants():
-            with open_table(self.file, self.table_options, variant.pipeline) as table:
-                engine = start_engine(variant, table, self.load_state)
+            with (
+                open_table(self.file, self.table_options, variant.pipeline) as table,
+                reporting("Replaying") as reporter,
+            ):
+                engine = start_engine(variant, table, self.load_state, reporter)
                 if self.out is not None:
                     refuse_overwriting(self.file, self.out, engine)
+                with loading():
+                    prepare_kernels(engine.settings)
                 result = results[variant.title] = replay_table(
-                    table, engine, self.label_delay, self.out, self._story(variant)
+                    table, engine, self.label_delay, reporter, self.out, self._story(variant)
                 )
             if result["interrupted"]:
                 break
@@ -95,8 +102,9 @@ class Request:
         variants = [_AS_RECORDED] if self.verify else self._variants(header.pipeline)
         results = {}
         for variant in [_AS_RECORDED, *variants] if len(variants) > 1 else variants:
-            replay = RecordingReplay(self.file, variant, self.verify)
-            result = results[variant.title] = replay.run(self.out, self._story(variant))
+            with reporting("Replaying") as reporter:
+                replay = RecordingReplay(self.file, variant, self.verify, reporter)
+                result = results[variant.title] = replay.run(self.out, self._story(variant))
             if result["interrupted"]:
                 break
             self._save(replay.last_engine)
@@ -117,9 +125,11 @@ class Request:
         return {"passed": verdict.passed, **asdict(verdict)}
 
     def _variants(self, usual_name: str = "") -> list[Variant]:
-        variants = [
-            Variant.from_file(path, self.pipeline, self.flags, usual_name) for path in self.config_files
-        ]
+        variants = []
+        for path in self.config_files:
+            config = load_config(path)
+            name = usual_name if self.pipeline is None and usual_name in config.pipelines else self.pipeline
+            variants.append(Variant(str(path), self.flags, config.pipelines[choose_pipeline(config, name)]))
         return variants or [Variant("flags", self.flags)]
 
     def _story(self, variant: Variant) -> Story | None:

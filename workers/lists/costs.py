@@ -1,13 +1,13 @@
 """Reads a price list: a feature and its cost in each row, and perhaps a group that shares a procedure."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from itertools import islice
 from pathlib import Path
 
-from thalweg.cli.named_rows import named_rows
-from thalweg.cli.terminal import UsageError, warn
 from thalweg.schemas.acquisition import MAX_PRICED_FEATURES, Costs, SharedCost, read_price
 from thalweg.schemas.config.file import suggest
+from thalweg.workers.errors import UsageError
+from thalweg.workers.lists.named_rows import named_rows
 from thalweg.workers.tables import open_grid
 from thalweg.workers.tables.terms import TableError, TableOptions, quote
 from thalweg.workers.tables.values.cells import Notation, detect_decimal, is_absent
@@ -16,7 +16,7 @@ _NEEDED, _SHARED = ("feature", "cost"), ("group", "cost_if_group_paid")
 _FEATURES_NAMED = 5
 
 
-def read_costs(path: Path, decimal: str | None) -> Costs:
+def read_costs(path: Path, decimal: str | None, warn: Callable[[str], None]) -> Costs:
     """Any unusable row is an error. `decimal` serves if the file does not show its own decimal mark."""
     warnings: list[str] = []
     with open_grid(path, TableOptions(header=True), warnings) as grid:
@@ -40,7 +40,7 @@ def read_costs(path: Path, decimal: str | None) -> Costs:
     return costs
 
 
-def costs_for(features: Collection[str], listed: Costs) -> Costs:
+def costs_for(features: Collection[str], listed: Costs, warn: Callable[[str], None]) -> Costs:
     """A price list must have every feature, because one that was forgotten would otherwise be free."""
     unused = [name for name in listed if name not in features]
     if unpriced := [name for name in features if name not in listed]:

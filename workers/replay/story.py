@@ -7,7 +7,6 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from thalweg.cli.spending_summary import count_decisions
 from thalweg.models.trees.export import Node, describe
 from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.schemas.events import DriftEvent
@@ -18,6 +17,7 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.predict.model import TreeModel
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.programs.spend.totals import Totals
+from thalweg.workers.replay.spending import count_decisions
 
 # Readings are this share of the stream so far apart, so a billion rows take under 3,000.
 _SPACING = 1 / 150

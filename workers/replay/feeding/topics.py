@@ -3,11 +3,11 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from thalweg.cli.row_events import RowEvent
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, Source
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.replay.feeding.row_events import RowEvent
 
 # A feature event's offset is its row number, and so is its label's.
 FEATURES, LABELS = Source("features", "replay.features", "", 0), Source("labels", "replay.labels", "", 0)

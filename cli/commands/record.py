@@ -1,0 +1,48 @@
+"""`thalweg record`: saves a pipeline's journal to a file."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from thalweg.cli import options
+from thalweg.cli.output_file import check_destination, replacing
+from thalweg.cli.terminal import print_json, progress, say
+
+EPILOG = "Example: thalweg record -c thalweg.toml --out flights.recording"
+
+
+def record(
+    config_file: options.ConfigFile,
+    out: Annotated[Path, Option(metavar="RECORDING", help="The file to write.", show_default=False)],
+    pipeline: options.Pipeline = None,
+    as_json: options.Json = False,
+) -> None:
+    """Save a pipeline's journal, with the snapshot that it starts from, for `thalweg replay`."""
+    from thalweg.workers.kafka.remote.stored import StoredPipeline
+    from thalweg.workers.replay.recording import MAGIC, Entry, JournalFrame, ShardStart, write_recording
+
+    config, name = options.load_pipeline(config_file, pipeline)
+    check_destination(out, "--out", MAGIC)
+    stored = StoredPipeline(config, name)
+    starts: list[int] = []
+    frames = 0
+
+    def counted() -> Iterator[Entry]:
+        nonlocal frames
+        for entry in stored.recording_entries():
+            if isinstance(entry, ShardStart):
+                starts.append(entry.offset)
+            frames += isinstance(entry, JournalFrame)
+            show((len(starts) - 0.5) / config.pipelines[name].shards, f"{frames:,} frames")
+            yield entry
+
+    with progress("Recording") as show, replacing(out) as file:
+        write_recording(file, counted())
+    size = out.stat().st_size
+    if as_json:
+        print_json({"frames": frames, "bytes": size, "start_offsets": starts})
+    else:
+        start = "a snapshot" if any(starts) else "the pipeline's beginning"
+        say(f"Recorded {frames:,} frames from {start}: {size:,} bytes in {out}")

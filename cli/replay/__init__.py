@@ -1,1 +1,0 @@
-"""`thalweg replay`: runs a table or a recording through the engine, with no broker."""

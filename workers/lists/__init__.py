@@ -1,0 +1,1 @@
+"""Readers of the short lists that a user writes: prices and simulated arms."""
