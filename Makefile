@@ -14,6 +14,7 @@ demo: .venv/.runtime
 
 test: .venv/.dev
 	$(BIN)/python -m tests.support.preloaded # compiles the kernels once, not in each test process
+	$(BIN)/python -m tests.support.release # likewise those of the release that the upgrade test starts from
 	$(BIN)/pytest --numprocesses 3 --dist worksteal # more than the cores, as many tests wait for Kafka
 
 lint: .venv/.dev
