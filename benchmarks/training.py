@@ -20,7 +20,7 @@ from thalweg.models.embeddings.feature_maps import gaussian, median_gamma, nystr
 from thalweg.models.embeddings.layers import run_layers
 from thalweg.models.trees import learner
 from thalweg.schemas.training import Recipe
-from thalweg.workers.training.job import run_job
+from thalweg.workers.training.fitting.job import run_job
 
 STREAMS = ["electricity", "noaa_weather", "insects_gradual_balanced", "rialto", "covtype"]
 REPEATS = 5

@@ -22,9 +22,9 @@ from thalweg.cli.commands import (
     record,
     replay,
     simulate,
+    training,
 )
 from thalweg.cli.terminal import say, warn
-from thalweg.cli.training import commands as training_commands
 from thalweg.schemas.config.file import ConfigError, load_config
 from thalweg.workers.errors import SetupError, UsageError, WorkerError
 from thalweg.workers.tables import TableError
@@ -84,7 +84,7 @@ app.command(epilog=replay.EPILOG)(replay.replay)
 
 app.command(epilog=record.EPILOG)(record.record)
 app.command(epilog=simulate.EPILOG)(simulate.simulate)
-app.add_typer(training_commands.app)
+app.add_typer(training.app)
 app.command(epilog=check.EPILOG)(check.check)
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(model.app, name="model")

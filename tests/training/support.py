@@ -7,7 +7,7 @@ from tests.support.data import DATA
 from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures
 from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.workers.engine.programs.predict.predictor import Predictor
-from thalweg.workers.training.examples import Examples
+from thalweg.workers.training.rows.examples import Examples
 
 
 def examples_of(X, y):

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from tests.support.artifacts import ring_rows
-from thalweg.cli.terminal import Rejections
-from thalweg.cli.training.sampling import sample_table
+from thalweg.cli.terminal import reporting
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.transfer import network
 from thalweg.workers.tables import open_table
+from thalweg.workers.training.rows.sampling import sample_table
 
 QUICK = ("--embedding", "nystroem", "--dimension", 32)
 MARKUP = '<script>alert("x")</script>'
@@ -78,8 +78,8 @@ def test_a_file_sorted_by_label_is_shuffled_unless_told_not_to(command, tmp_path
 
 def test_a_long_table_gives_stretches_from_all_over_in_order(tmp_path):
     path = write(tmp_path / "long.csv", (({"n": n}, n % 2) for n in range(20_000)), ("n", "class"))
-    with open_table(path) as table:
-        examples, total = sample_table(table, 1000, 0, Rejections(), lambda done, note: None)
+    with open_table(path) as table, reporting("Reading") as reporter:
+        examples, total, _ = sample_table(table, 1000, 0, reporter)
     steps = np.diff(examples.rows[:, 0])
     assert (len(examples), total) == (1000, 20_000)
     assert steps.min() == 1

@@ -7,9 +7,9 @@ from tests.models.embeddings.support import shuffled_digits
 from tests.training.support import examples_of, public_stream, served_hits
 from thalweg.models.transfer import network, online
 from thalweg.schemas.training import Recipe
-from thalweg.workers.training import examples as splitting
-from thalweg.workers.training import job
-from thalweg.workers.training.job import run_job
+from thalweg.workers.training.fitting import job
+from thalweg.workers.training.fitting.job import run_job
+from thalweg.workers.training.rows import examples as splitting
 from thalweg.workers.training.terms import TrainingError
 
 KERNEL = Recipe(embedding="nystroem", dimension=32)

@@ -4,9 +4,9 @@ from unittest.mock import MagicMock
 
 import pytest
 
-from thalweg.cli.training import jobs
 from thalweg.schemas.training import JobStatus
 from thalweg.workers.kafka.admin.inspection import Found, Survey
+from thalweg.workers.training.service import client
 
 
 @pytest.fixture
@@ -27,9 +27,9 @@ def cluster(monkeypatch):
 
     fake = MagicMock(rights={}, **{"connection.is_embedded": False, "inspector.survey": survey})
     fake.reader.__enter__.return_value.held.return_value = range(0)
-    monkeypatch.setattr(jobs, "Cluster", lambda config: fake)
-    monkeypatch.setattr(jobs, "TopicReader", lambda kafka: fake.reader)
-    monkeypatch.setattr(jobs, "post", fake.post)
+    monkeypatch.setattr(client, "Cluster", lambda config: fake)
+    monkeypatch.setattr(client, "TopicReader", lambda kafka: fake.reader)
+    monkeypatch.setattr(client, "post", fake.post)
     return fake
 
 
@@ -51,12 +51,12 @@ def test_starting_creates_topics_only_if_the_jobs_topic_is_missing(command, conf
 def test_a_job_that_outlasts_the_wait_is_not_blamed_on_an_absent_trainer(
     command, config, cluster, monkeypatch
 ):
-    def begin(board, reader):
+    def begin(jobs, reader):
         job = cluster.post.call_args.args[2].job
         times = {"started_at": 0, "updated_at": 0}
-        board.note(JobStatus(job=job, state="running", trigger="command", attempt=1, rows=50, **times))
+        jobs.note(JobStatus(job=job, state="running", trigger="command", attempt=1, rows=50, **times))
 
-    monkeypatch.setattr(jobs.Board, "catch_up", begin)
+    monkeypatch.setattr(client.JobsTopic, "catch_up", begin)
     assert "and goes on" in command("job", "start", *config, "--wait", 0.4, status=1)[1]
 
 

@@ -4,9 +4,9 @@ from msgspec.structs import replace
 
 from thalweg.schemas.events import DriftEvent, Position
 from thalweg.schemas.training import Example, TrainingConfig
-from thalweg.workers.training import recent
-from thalweg.workers.training.planning import Planner
-from thalweg.workers.training.recent import RecentExamples, decode_examples
+from thalweg.workers.training.rows import recent
+from thalweg.workers.training.rows.recent import RecentExamples, decode_examples
+from thalweg.workers.training.service.planning import Planner
 
 MINUTE = 60_000
 

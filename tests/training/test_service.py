@@ -17,8 +17,8 @@ from thalweg.schemas.training import JobStatus
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.remote.artifacts import artifact_events
-from thalweg.workers.training.charge import Charge
-from thalweg.workers.training.metrics import Metrics
+from thalweg.workers.training.service.metrics import Metrics
+from thalweg.workers.training.service.served_pipeline import ServedPipeline
 
 DRIFT_ROW = 1500
 
@@ -63,12 +63,12 @@ def start_trainer(deployment):
 
 
 @pytest.fixture
-def take_charge(deployment):
+def take_over(deployment):
     """Start as a trainer does when it is given the pipeline."""
 
     def take():
         settings = config.pipelines[deployment.name].training
-        return Charge(config, deployment.name, settings, reader, Metrics([])), Cluster(config)
+        return ServedPipeline(config, deployment.name, settings, reader, Metrics([])), Cluster(config)
 
     configure(deployment, 'job_timeout = "1ms"')
     config = load_config(deployment.config_file)
@@ -154,7 +154,7 @@ def test_a_failed_job_and_bad_records_leave_the_service_up(deployment, start_tra
     ("whole", "attempt", "state"), [(True, 1, "done"), (False, 1, "interrupted"), (False, 5, "failed")]
 )
 def test_after_a_kill_while_publishing_the_control_topic_decides(
-    deployment, take_charge, whole, attempt, state
+    deployment, take_over, whole, attempt, state
 ):
     artifact = ring_artifact("embedding")
     events = [msgspec.json.encode(event) for event in artifact_events(artifact, 2000)]
@@ -171,18 +171,18 @@ def test_after_a_kill_while_publishing_the_control_topic_decides(
         control_offset=len(events),
     )
     deployment.send("jobs", msgspec.json.encode(status))
-    take_charge()
-    take_charge()
+    take_over()
+    take_over()
     assert states(deployment) == [("publishing", attempt), (state, attempt)]
 
 
-def test_a_job_is_ended_at_its_timeout_and_its_name_is_not_used_again(deployment, take_charge):
-    charge, cluster = take_charge()
+def test_a_job_is_ended_at_its_timeout_and_its_name_is_not_used_again(deployment, take_over):
+    served, cluster = take_over()
     for _ in range(2):
         deployment.send("jobs", {"type": "request", "job": "slow"})
-        charge.read(cluster)
-        charge.start_due_job()
+        served.read(cluster)
+        served.start_due_job()
         time.sleep(0.01)
-        charge.tend_job()
+        served.tend_job()
     assert states(deployment) == [("running", 1), ("failed", 1)]
     assert "job_timeout" in deployment.events("jobs")[2]["error"]

@@ -11,7 +11,7 @@ from thalweg.models.embeddings.layers import Layer
 from thalweg.models.embeddings.preprocessing import Scaling
 from thalweg.models.embeddings.products import Classes, Floats
 from thalweg.schemas.training import Method
-from thalweg.workers.training.examples import Split
+from thalweg.workers.training.rows.examples import Split
 
 
 class Score(NamedTuple):

@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from thalweg.workers.training.examples import Split
-from thalweg.workers.training.result import Outcome, Score
+from thalweg.workers.training.fitting.result import Outcome, Score
+from thalweg.workers.training.rows.examples import Split
 
 # In standard errors. The winner on the validation rows has had luck there, so 2 would be too eager.
 _CLEAR_FALL = 2.5

@@ -9,14 +9,14 @@ from msgspec.structs import replace
 from thalweg.schemas.events import DriftEvent
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.training import JobStatus, TrainingConfig, Trigger
-from thalweg.workers.training.recent import Held, RecentExamples, since
+from thalweg.workers.training.rows.recent import HeldExample, RecentExamples, since
 
 REMEMBERED_DRIFTS = 100
 
 
 class Job(NamedTuple):
     status: JobStatus
-    rows: Sequence[Held]
+    rows: Sequence[HeldExample]
 
 
 class Planner:
@@ -76,7 +76,7 @@ class Planner:
         return None if last is not None and last.last_row == job.status.last_row else job
 
 
-def _new(name: str, trigger: Trigger, rows: Sequence[Held], now: int) -> Job:
+def _new(name: str, trigger: Trigger, rows: Sequence[HeldExample], now: int) -> Job:
     status = JobStatus(
         job=name,
         state="running",

@@ -15,11 +15,11 @@ from thalweg.models.embeddings.preprocessing import fit_sphere
 from thalweg.models.embeddings.readout import signed_targets
 from thalweg.schemas.config.file import suggest
 from thalweg.schemas.training import Method, Recipe
-from thalweg.workers.training.doubts import find_doubts
-from thalweg.workers.training.examples import Examples, Split
-from thalweg.workers.training.for_tree import FedTree, train_embedding
-from thalweg.workers.training.needs import INSTALL_TORCH, NEED_TORCH, check_recipe, has_torch
-from thalweg.workers.training.result import Outcome, Result, Score
+from thalweg.workers.training.fitting.doubts import find_doubts
+from thalweg.workers.training.fitting.for_tree import FedTree, train_embedding
+from thalweg.workers.training.fitting.requirements import INSTALL_TORCH, NEED_TORCH, check_recipe, has_torch
+from thalweg.workers.training.fitting.result import Outcome, Result, Score
+from thalweg.workers.training.rows.examples import Examples, Split
 from thalweg.workers.training.terms import Progress, TrainingError
 
 _DIAGNOSED_ROWS = 1000
@@ -55,7 +55,7 @@ def _train(examples: Examples, recipe: Recipe, progress: Progress) -> Result:
     if recipe.student_width is None:
         outcome = train_embedding(split, methods, recipe, searching)
     else:
-        from thalweg.workers.training.for_student import train_student
+        from thalweg.workers.training.fitting.for_student import train_student
 
         outcome = train_student(whole, recipe.student_width, methods, recipe, searching)
     progress(_SEARCH_SHARE, "diagnostics")

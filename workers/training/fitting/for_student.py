@@ -15,9 +15,9 @@ from thalweg.models.embeddings.readout import by_class, signed_targets
 from thalweg.models.transfer.network import Labelled, Network, Schedule, as_array, train
 from thalweg.models.transfer.student import Lesson
 from thalweg.schemas.training import Method, Recipe
-from thalweg.workers.training.examples import Split
-from thalweg.workers.training.result import Candidate, Outcome, Score, Student
-from thalweg.workers.training.search import search
+from thalweg.workers.training.fitting.result import Candidate, Outcome, Score, Student
+from thalweg.workers.training.fitting.search import search
+from thalweg.workers.training.rows.examples import Split
 from thalweg.workers.training.terms import Progress, TrainingError
 
 _STRENGTHS = (0.01, 0.1, 1.0)  # λ / A, besides 0

@@ -2,14 +2,16 @@
 
 import heapq
 import random
+from collections.abc import Iterator
 from itertools import count, islice
 from pathlib import Path
+from typing import Any
 
 import msgspec
+import numpy as np
 
-from thalweg.cli.terminal import Rejections
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, FeatureSpace, InputError
+from thalweg.models.core.vocabulary import FeatureSpace, InputError
 from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.schemas.training import TrainingConfig
 from thalweg.workers.engine.core.framing import Framer
@@ -18,18 +20,39 @@ from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.preparation import prepare_kernels
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
-from thalweg.workers.tables import BadRow, Row, Table
-from thalweg.workers.training.examples import Examples, check_features
-from thalweg.workers.training.recent import RecentExamples, decode_examples
-from thalweg.workers.training.terms import MAX_CELLS, Progress
+from thalweg.workers.replay.reporter import Reporter
+from thalweg.workers.tables import BadRow, Table, TableOptions, open_table
+from thalweg.workers.training.rows.examples import Examples, check_features, encode_example
+from thalweg.workers.training.rows.recent import RecentExamples, decode_examples
+from thalweg.workers.training.terms import MAX_CELLS
 
 _STRETCHES = 50  # in a full sample
 
 
-def sample_table(
-    table: Table, max_rows: int, seed: int, rejections: Rejections, progress: Progress
-) -> tuple[Examples, int]:
-    """Return the sample, and the number of labelled rows in the table.
+def read_sample(
+    path: Path, options: TableOptions, max_rows: int, shuffle: bool | None, seed: int, reporter: Reporter
+) -> tuple[Examples, dict[str, Any]]:
+    """Return the sample, and what a job's summary says of the file. None shuffles only sorted labels."""
+    warnings = []
+    if not recording.is_recording(path):
+        with open_table(path, options) as table:
+            examples, total, rejected = sample_table(table, max_rows, seed, reporter)
+        warnings = table.warnings
+    elif options == TableOptions():
+        examples, total, rejected = _sample_recording(path, max_rows, reporter)
+    else:
+        raise UsageError("the flags for reading a file are for tables only")
+    if shuffle is None and (shuffle := examples.sorted_by_label):
+        warnings.append("the rows are sorted by label, so they were shuffled; --no-shuffle keeps them")
+    if shuffle:
+        examples = examples[np.random.default_rng(seed).permutation(len(examples))]
+    for warning in warnings:
+        reporter.warn(warning)
+    return examples, {"labelled": total, "rejected": rejected, "shuffled": shuffle, "warnings": warnings}
+
+
+def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> tuple[Examples, int, int]:
+    """Return the sample, and the numbers of labelled and of rejected rows in the table.
 
     A long table gives random stretches, not random rows, as online learners live on what neighbours share.
     """
@@ -39,9 +62,22 @@ def sample_table(
     max_rows = min(max_rows, MAX_CELLS // len(table.feature_types))
     length = max(1, max_rows // _STRETCHES)
     space, dice = FeatureSpace(table.feature_types), random.Random(seed)
-    rows = (found for row in table if (found := _encode(row, space, rejections)))
+    total = held = rejected = 0
+
+    def encoded_rows() -> Iterator[tuple[bytes, str]]:
+        nonlocal rejected
+        for row in table:
+            try:
+                if isinstance(row, BadRow):
+                    raise InputError("invalid_event", row.problem)
+                if row.label is not None:
+                    yield encode_example(space, row.features, row.label)
+            except InputError as error:
+                rejected += 1
+                reporter.reject(f"line {row.line}", str(error))
+
+    rows = encoded_rows()
     kept: list[tuple[float, int, list[tuple[bytes, str]]]] = []
-    total = held = 0
     for index in count():
         if not (stretch := list(islice(rows, length))):
             break
@@ -49,28 +85,13 @@ def sample_table(
         total, held = total + len(stretch), held + len(stretch)
         while held > max_rows:
             held -= len(heapq.heappop(kept)[2])
-        progress(table.fraction_read, f"{total:,} rows")
+        reporter.progress(table.fraction_read, total)
     kept.sort(key=lambda item: item[1])
-    return Examples.of(space, [row for _, _, stretch in kept for row in stretch]), total
+    return Examples.of(space, [row for _, _, stretch in kept for row in stretch]), total, rejected
 
 
-def _encode(row: Row | BadRow, space: FeatureSpace, rejections: Rejections) -> tuple[bytes, str] | None:
-    if isinstance(row, BadRow):
-        rejections.add_bad_row(row)
-    elif row.label is not None and len(row.label) > MAX_LABEL_LENGTH:
-        rejections.add(f"line {row.line}", f"its label passes {MAX_LABEL_LENGTH} characters")
-    elif row.label is not None:
-        try:
-            return space.encode(row.features), row.label
-        except InputError as error:
-            rejections.add(f"line {row.line}", str(error))
-    return None
-
-
-def sample_recording(
-    path: Path, max_rows: int, rejections: Rejections, progress: Progress
-) -> tuple[Examples, int]:
-    """Replay it to join its labels. Return the latest rows, as the service would keep them, and the total."""
+def _sample_recording(path: Path, max_rows: int, reporter: Reporter) -> tuple[Examples, int, int]:
+    """Replay it to join its labels, and keep the latest rows, as the service would."""
     recent, total, size = RecentExamples(max_rows), 0, path.stat().st_size
     engine: Engine | None = None
     parts: dict[str, bytes] = {}
@@ -90,10 +111,9 @@ def sample_recording(
                 for example in engine.process(frame).examples:
                     recent.add(msgspec.json.encode(example))
                     total += 1
-                progress(file.tell() / size, f"{total:,} rows")
+                reporter.progress(file.tell() / size, total)
     space, labelled, refused = decode_examples([row.value for row in recent.in_order()])
-    rejections.count += refused
-    return Examples.of(space, labelled), total - refused
+    return Examples.of(space, labelled), total - refused, refused
 
 
 def _start(parts: dict[str, bytes], first: EngineSettings | None, quarantine: list[str]) -> Engine:

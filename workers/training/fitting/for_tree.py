@@ -12,9 +12,9 @@ from thalweg.models.embeddings.products import Classes, Floats
 from thalweg.models.embeddings.readout import fit_readout, followed_by, signed_targets
 from thalweg.models.trees.learner import TreeLearner, TreeSettings
 from thalweg.schemas.training import Method, Recipe
-from thalweg.workers.training.examples import Examples, Split
-from thalweg.workers.training.result import Candidate, Outcome, Score
-from thalweg.workers.training.search import search
+from thalweg.workers.training.fitting.result import Candidate, Outcome, Score
+from thalweg.workers.training.fitting.search import search
+from thalweg.workers.training.rows.examples import Examples, Split
 from thalweg.workers.training.terms import Progress
 
 _WARM_UP_ROWS = 2000

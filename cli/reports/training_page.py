@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from thalweg.cli.reports.page import render_page
-from thalweg.cli.training.plots import draw_plots
-from thalweg.cli.training.summary import accuracies, describe_artifact
-from thalweg.workers.training.result import Result
+from thalweg.cli.reports.training_plots import draw_plots
+from thalweg.cli.reports.training_summary import accuracies, describe_artifact
+from thalweg.workers.training.fitting.result import Result
 
 
 def render_report(result: Result, summary: Mapping[str, Any], source: str) -> bytes:

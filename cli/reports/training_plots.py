@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.ticker import PercentFormatter
 
 from thalweg.cli.reports.plots import Plot, as_svg, new_axes
-from thalweg.workers.training.result import Result
+from thalweg.workers.training.fitting.result import Result
 
 _CURVE_POINTS = 200
 

@@ -1,4 +1,4 @@
-"""A trainer's charge of one pipeline. It is built from the topics, so dropping it loses nothing."""
+"""One pipeline as a trainer serves it. It is built from the topics, so dropping it loses nothing."""
 
 import logging
 import time
@@ -13,11 +13,11 @@ from thalweg.schemas.training import JobState, JobStatus, TrainingConfig
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.remote.artifacts import send_artifact
-from thalweg.workers.training.board import Board, post
-from thalweg.workers.training.child import Answer, Child
-from thalweg.workers.training.metrics import Metrics
-from thalweg.workers.training.planning import REMEMBERED_DRIFTS, Planner
-from thalweg.workers.training.tail import Tail
+from thalweg.workers.training.service.job_process import Answer, JobProcess
+from thalweg.workers.training.service.jobs_topic import JobsTopic, post
+from thalweg.workers.training.service.metrics import Metrics
+from thalweg.workers.training.service.planning import REMEMBERED_DRIFTS, Planner
+from thalweg.workers.training.service.tail import Tail
 from thalweg.workers.training.terms import UNREADABLE
 
 log = logging.getLogger("thalweg")
@@ -31,7 +31,7 @@ class _Command(msgspec.Struct):
     name: str | None = None
 
 
-class Charge:
+class ServedPipeline:
     def __init__(
         self, config: Config, name: str, settings: TrainingConfig, reader: TopicReader, metrics: Metrics
     ) -> None:
@@ -41,10 +41,10 @@ class Charge:
         self._planner = Planner(settings)
         self._examples = Tail(self._topics.examples, settings.max_rows)
         self._drifts = Tail(self._topics.drift, REMEMBERED_DRIFTS)
-        self._running: tuple[JobStatus, Child] | None = None
-        self._board = Board(self._topics.jobs)
-        self._board.catch_up(reader)
-        for status in list(self._board.statuses.values()):
+        self._running: tuple[JobStatus, JobProcess] | None = None
+        self._jobs = JobsTopic(self._topics.jobs)
+        self._jobs.catch_up(reader)
+        for status in list(self._jobs.statuses.values()):
             if status.state == "publishing" and self._was_published(status):
                 self._report(status, "done")
             elif status.state in ("running", "publishing"):
@@ -58,7 +58,7 @@ class Charge:
 
     def read(self, cluster: Cluster) -> None:
         """Requests come first, so that a job has every example that was there when it was asked for."""
-        self._board.catch_up(self._reader)
+        self._jobs.catch_up(self._reader)
         facts = cluster.describe([self._drifts.topic, self._examples.topic])
         for tail in (self._drifts, self._examples):
             for message in tail.read(self._reader, facts[tail.topic].partitions):
@@ -74,16 +74,16 @@ class Charge:
         self._metrics.sample_rows.labels(self._name).set(len(self._planner.sample))
 
     def start_due_job(self) -> None:
-        job = self._planner.due(self._board.statuses, self._board.requests, _now())
+        job = self._planner.due(self._jobs.statuses, self._jobs.requests, _now())
         if job is not None:
             self._report(job.status, "running")
-            self._running = job.status, Child(self._settings, [row.value for row in job.rows])
+            self._running = job.status, JobProcess(self._settings, [row.value for row in job.rows])
 
     def tend_job(self) -> None:
         if self._running is None:
             return
-        status, child = self._running
-        answer, timeout = child.answer(), self._settings.job_timeout
+        status, process = self._running
+        answer, timeout = process.answer(), self._settings.job_timeout
         if answer is None and _now() > status.started_at + milliseconds(timeout):
             answer = Answer(error=f"the job passed job_timeout ({timeout}): raise that, or lower max_rows")
         if answer is None:
@@ -112,8 +112,8 @@ class Charge:
         """End the job without a word, for when Kafka is away or the pipeline is another trainer's."""
         if self._running is None:
             return None
-        (status, child), self._running = self._running, None
-        child.end()
+        (status, process), self._running = self._running, None
+        process.end()
         self._metrics.running.labels(self._name).set(0)
         return status
 
@@ -141,8 +141,8 @@ class Charge:
 
     def _report(self, status: JobStatus, state: JobState, **news: Any) -> JobStatus:
         status = msgspec.structs.replace(status, state=state, updated_at=_now(), **news)
-        post(self._config.kafka, self._board.topic, status)
-        self._board.note(status)
+        post(self._config.kafka, self._jobs.topic, status)
+        self._jobs.note(status)
         self._metrics.note_status(self._name, status)
         detail = repr(status.error) if status.error else status.artifact or f"{status.rows:,} rows"
         level = logging.WARNING if state in ("failed", "interrupted") else logging.INFO

@@ -11,7 +11,7 @@ from thalweg.models.embeddings.preprocessing import Scaling, fit_scaling, fit_sp
 from thalweg.models.embeddings.products import Floats
 from thalweg.models.embeddings.readout import signed_targets
 from thalweg.schemas.training import Method, Recipe
-from thalweg.workers.training.examples import Examples
+from thalweg.workers.training.rows.examples import Examples
 from thalweg.workers.training.terms import MAX_INPUTS, TrainingError
 
 _ALIGNMENT_ROWS = 1000

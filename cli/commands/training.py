@@ -1,5 +1,6 @@
 """The training commands and their flags. Each imports what it runs, so that `--help` stays quick."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,8 @@ import typer
 from typer import Argument, Option
 
 from thalweg.cli import options
-from thalweg.cli.terminal import print_json, say
+from thalweg.cli.output_file import HTML_MAGIC, check_destination, replacing
+from thalweg.cli.terminal import print_json, progress, reporting, say, warn
 from thalweg.schemas import training
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.training import Device, Embedding, Recipe, Selection
@@ -87,8 +89,12 @@ def train(
     reading: TableOptions,
 ) -> None:
     """Fit an embedding to go in front of a tree, or a teacher and its student, and write an artifact."""
-    from thalweg.cli.training.summary import print_summary
-    from thalweg.cli.training.train import Request
+    from thalweg.cli.reports.training_summary import print_summary
+    from thalweg.models.core.state import StateError
+    from thalweg.workers.training.fitting.job import run_job
+    from thalweg.workers.training.fitting.requirements import check_recipe
+    from thalweg.workers.training.rows.sampling import read_sample
+    from thalweg.workers.training.terms import TrainingError
 
     try:
         recipe = Recipe(
@@ -104,8 +110,44 @@ def train(
         )
     except ValueError as error:
         raise UsageError(f"{error} (see --student-width and --teacher-width)") from None
-    summary = Request(file, recipe, reading, max_rows, shuffle, out, report).run()
+    _check_outputs(out, report)
+    check_recipe(recipe)
+    try:
+        with reporting("Reading") as reporter:
+            examples, facts = read_sample(file, reading, max_rows, shuffle, seed, reporter)
+        with progress("Training") as show:
+            show(0, "loading kernels; the first run compiles them")
+            result = run_job(examples, recipe, show)
+    except (StateError, TrainingError) as error:
+        raise UsageError(f"{file}: {error}") from None
+    for warning in result.warnings:
+        warn(warning)
+    summary = result.summary() | facts | {"warnings": facts["warnings"] + result.warnings}
+    with replacing(out) as written:
+        written.write(result.artifact.to_bytes())
+    if report is not None:
+        from thalweg.cli.reports.training_page import render_report
+
+        with replacing(report) as written:
+            written.write(render_report(result, summary, file.name))
     (print_json if as_json else print_summary)(summary)
+
+
+def _check_outputs(out: Path, report: Path | None) -> None:
+    from thalweg.models.embeddings.artifact import starts_like_artifact
+
+    check_destination(out, "--out")
+    if out.exists():
+        with out.open("rb") as file:
+            if (start := file.read(64)) and not starts_like_artifact(start):
+                raise UsageError(f"--out {out} would overwrite what is no artifact: give another name")
+    if report is not None:
+        check_destination(report, "--report", HTML_MAGIC)
+        if report.resolve() == out.resolve():
+            raise UsageError("--out and --report name the same file: give each its own")
+    for path in filter(None, (out, report)):
+        if not os.access(path.parent, os.W_OK):
+            raise UsageError(f"the folder of {path} cannot be written: give another")
 
 
 @app.command(epilog="Example: thalweg trainer -c thalweg.toml")
@@ -118,7 +160,7 @@ def trainer(
 ) -> None:
     """Train on the latest rows of every pipeline that has a training section, until SIGTERM or Ctrl-C."""
     config = load_config(config_file)
-    from thalweg.workers.training.service import run_trainer
+    from thalweg.workers.training.service.trainer import run_trainer
 
     run_trainer(config, None if metrics_port is None else (metrics_host, metrics_port))
 
@@ -133,9 +175,13 @@ def start(
     as_json: options.Json = False,
 ) -> None:
     """Ask for a job on the trainer's whole sample. Its artifact goes to the workers, in shadow."""
-    from thalweg.cli.training.jobs import describe_job, start_job
+    from thalweg.cli.reports.training_summary import describe_job
+    from thalweg.workers.training.service.client import start_job
 
     job = start_job(*options.load_pipeline(config_file, pipeline), wait)
+    if wait is not None and job["state"] not in ("done", "failed"):
+        fate = "stays queued. Is a trainer running?" if job["state"] == "queued" else "goes on"
+        warn(f"the job did not end within {wait:g} s, and {fate}")
     if as_json:
         print_json(job)
     else:
@@ -151,7 +197,8 @@ def list_(
     as_json: options.Json = False,
 ) -> None:
     """Show the jobs that the jobs topic still holds, the oldest first."""
-    from thalweg.cli.training.jobs import describe_job, list_jobs
+    from thalweg.cli.reports.training_summary import describe_job
+    from thalweg.workers.training.service.client import list_jobs
 
     jobs = list_jobs(*options.load_pipeline(config_file, pipeline))
     if as_json:

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, FeatureSpace, InputError
+from thalweg.models.core.vocabulary import FeatureSpace, InputError
 from thalweg.schemas.events import Position
 from thalweg.schemas.training import Example
+from thalweg.workers.training.rows.examples import encode_example
 from thalweg.workers.training.terms import MAX_CELLS, MAX_INPUTS, UNREADABLE
 
 _MAX_BYTES = 256 * 2**20
 
 
-class Held(NamedTuple):
+class HeldExample(NamedTuple):
     arrived: int
     partition: int
     offset: int
@@ -37,7 +38,7 @@ _decode_head = msgspec.json.Decoder(_Head).decode
 class RecentExamples:
     def __init__(self, max_rows: int) -> None:
         self._max_rows = max_rows
-        self._heap: list[Held] = []
+        self._heap: list[HeldExample] = []
         self._ids: set[str] = set()
         self._bytes = 0
 
@@ -49,7 +50,9 @@ class RecentExamples:
         head = _decode_head(value)
         if head.event_id in self._ids:
             return
-        heapq.heappush(self._heap, Held(head.arrived, head.partition, head.offset, head.event_id, value))
+        heapq.heappush(
+            self._heap, HeldExample(head.arrived, head.partition, head.offset, head.event_id, value)
+        )
         self._ids.add(head.event_id)
         self._bytes += len(value)
         while len(self._heap) > self._max_rows or self._bytes > _MAX_BYTES:
@@ -57,12 +60,12 @@ class RecentExamples:
             self._ids.remove(oldest.event_id)
             self._bytes -= len(oldest.value)
 
-    def in_order(self) -> list[Held]:
+    def in_order(self) -> list[HeldExample]:
         self._heap.sort()  # which leaves it a heap, and makes the next sort quick
         return list(self._heap)
 
 
-def since(onset: Position, held: Sequence[Held]) -> Sequence[Held]:
+def since(onset: Position, held: Sequence[HeldExample]) -> Sequence[HeldExample]:
     """The rows from `onset` on. Its own label may never come, so the next row of its partition marks it."""
     for index, row in enumerate(held):
         if row.partition == onset.partition and row.offset >= onset.offset:
@@ -80,9 +83,7 @@ def decode_examples(values: Sequence[bytes]) -> tuple[FeatureSpace, list[tuple[b
     for value in reversed(values):
         try:
             example = decode(value)
-            if len(example.label) > MAX_LABEL_LENGTH:
-                raise InputError("too_long", "the label is too long")
-            labelled.append((space.encode(example.features), example.label))
+            labelled.append(encode_example(space, example.features, example.label))
         except (InputError, *UNREADABLE):
             refused += 1
         if len(labelled) * min(len(space.names), MAX_INPUTS) >= MAX_CELLS:

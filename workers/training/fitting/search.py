@@ -6,9 +6,9 @@ from typing import TypeVar, get_args
 from thalweg.models.embeddings.layers import Layer
 from thalweg.models.embeddings.preprocessing import Scaling
 from thalweg.schemas.training import Method, Recipe
-from thalweg.workers.training.examples import Examples
-from thalweg.workers.training.methods import Scaled
-from thalweg.workers.training.result import Candidate
+from thalweg.workers.training.fitting.methods import Scaled
+from thalweg.workers.training.fitting.result import Candidate
+from thalweg.workers.training.rows.examples import Examples
 from thalweg.workers.training.terms import Progress
 
 Judged = TypeVar("Judged", bound=Candidate)

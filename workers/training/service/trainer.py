@@ -18,9 +18,9 @@ from thalweg.workers.kafka.clients.publisher import client_settings
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.monitoring.logs import configure_logging
 from thalweg.workers.monitoring.server import serve_monitoring
-from thalweg.workers.training.charge import Charge
-from thalweg.workers.training.metrics import Metrics
-from thalweg.workers.training.needs import check_recipe
+from thalweg.workers.training.fitting.requirements import check_recipe
+from thalweg.workers.training.service.metrics import Metrics
+from thalweg.workers.training.service.served_pipeline import ServedPipeline
 from thalweg.workers.training.terms import TrainingError
 
 log = logging.getLogger("thalweg")
@@ -45,7 +45,7 @@ class Trainer:
                 raise SetupError(f"pipelines.{name}.training: {error}") from None
         self.metrics = Metrics(self._settings)
         self._by_topic = {config.topics(name).jobs: name for name in self._settings}
-        self._charges: dict[str, Charge | None] = {}  # None until it has been built from the topics
+        self._served: dict[str, ServedPipeline | None] = {}  # None until it has been built from the topics
         self._troubles: dict[str, str] = {}
         self._round_at = time.monotonic()
 
@@ -81,25 +81,25 @@ class Trainer:
                 for message in member.consume(1000, _ROUND_SECONDS):
                     if (error := message.error()) is not None:
                         log.warning("the trainers' group: %s", error.str())
-                for name in list(self._charges):
+                for name in list(self._served):
                     self._serve_once(name, cluster, reader)
                 self._round_at = time.monotonic()
-            for charge in filter(None, self._charges.values()):
-                charge.interrupt_job()
+            for served in filter(None, self._served.values()):
+                served.interrupt_job()
         member.close()
 
     def _serve_once(self, name: str, cluster: Cluster, reader: TopicReader) -> None:
         try:
-            charge = self._charges[name] or Charge(
+            served = self._served[name] or ServedPipeline(
                 self._config, name, self._settings[name], reader, self.metrics
             )
-            self._charges[name] = charge
-            was_busy = charge.busy
-            charge.tend_job()
-            charge.read(cluster)
+            self._served[name] = served
+            was_busy = served.busy
+            served.tend_job()
+            served.read(cluster)
             # One that has just had its turn waits a round, so that no pipeline starves.
-            if not was_busy and not any(other.busy for other in self._charges.values() if other):
-                charge.start_due_job()
+            if not was_busy and not any(other.busy for other in self._served.values() if other):
+                served.start_due_job()
             self._troubles.pop(name, None)
         except (SetupError, WorkerError, OSError) as error:
             self._troubles[name] = f"{name}: {error}"
@@ -107,21 +107,21 @@ class Trainer:
             self._drop(name)
 
     def _drop(self, name: str) -> None:
-        if charge := self._charges.get(name):
-            charge.drop_job()
-        self._charges[name] = None
+        if served := self._served.get(name):
+            served.drop_job()
+        self._served[name] = None
 
     def _take(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         for name in self._names(partitions):
             log.info("%s: serving", name)
-            self._charges[name] = None
+            self._served[name] = None
             self.metrics.active.labels(name).set(1)
 
     def _give_up(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         for name in self._names(partitions):
             log.info("%s: no longer serving", name)
             self._drop(name)
-            del self._charges[name]
+            del self._served[name]
             self._troubles.pop(name, None)
             self.metrics.active.labels(name).set(0)
 

@@ -1,9 +1,10 @@
-"""A training result in words, for the terminal and the report."""
+"""A training result or a job in words, for the terminal and the report."""
 
 from collections.abc import Mapping
 from typing import Any
 
 from thalweg.cli.terminal import percent, say
+from thalweg.workers.engine.core.partitions import iso_time
 
 
 def describe_artifact(summary: Mapping[str, Any]) -> str:
@@ -39,3 +40,15 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         "Test accuracy: "
         + ", ".join(f"{name.lower()} {percent(rate)}" for name, rate in accuracies(summary).items())
     )
+
+
+def describe_job(job: Mapping[str, Any]) -> str:
+    text = f"{job['job']}: {job['state']}"
+    if "started_at" in job:
+        text += f", started {iso_time(job['started_at'])} on {job['rows']:,} rows"
+    if "result" in job:
+        ours, plain = (
+            percent(job["result"].get(name)) for name in ("test_accuracy", "plain_tree_test_accuracy")
+        )
+        text += f"; artifact {job.get('artifact')} scored {ours}, the plain tree {plain}"
+    return f"{text}; {job['error']}" if "error" in job else text

@@ -1,19 +1,31 @@
 """Labelled rows in the order of their stream, and their split by time."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from thalweg.models.core.labels import MAX_CLASSES
-from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures, stack_rows
+from thalweg.models.core.vocabulary import (
+    MAX_LABEL_LENGTH,
+    FeatureSpace,
+    InputError,
+    SavedFeatures,
+    stack_rows,
+)
 from thalweg.models.embeddings.preprocessing import most_inputs
 from thalweg.models.embeddings.products import Classes, Floats
 from thalweg.schemas.training import MIN_ROWS
 from thalweg.workers.training.terms import MAX_CELLS, MAX_INPUTS, TrainingError
 
 _HELD_OUT = 0.15  # for validation, and as much again for the test
+
+
+def encode_example(space: FeatureSpace, features: Mapping[str, Any], label: str) -> tuple[bytes, str]:
+    if len(label) > MAX_LABEL_LENGTH:
+        raise InputError("too_long", f"its label passes {MAX_LABEL_LENGTH} characters")
+    return space.encode(features), label
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ class Answer(msgspec.Struct):
     error: str | None = None
 
 
-class Child:
+class JobProcess:
     def __init__(self, recipe: Recipe, examples: Sequence[bytes]) -> None:
         plain = Recipe(**{name: getattr(recipe, name) for name in Recipe.__struct_fields__})
         # Files without a name vanish with a killed trainer, and unlike pipes they never fill up.
@@ -68,9 +68,9 @@ def _end_with(parent: int) -> None:
 
 
 def _work(order: _Order) -> Answer:
-    from thalweg.workers.training.examples import Examples
-    from thalweg.workers.training.job import run_job
-    from thalweg.workers.training.recent import decode_examples
+    from thalweg.workers.training.fitting.job import run_job
+    from thalweg.workers.training.rows.examples import Examples
+    from thalweg.workers.training.rows.recent import decode_examples
 
     space, labelled, refused = decode_examples(order.examples)
     try:

@@ -8,7 +8,7 @@ from thalweg.schemas.config.kafka import KafkaConfig
 from thalweg.schemas.training import JobRequest, JobStatus
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.reading import TopicReader
-from thalweg.workers.training.tail import Tail
+from thalweg.workers.training.service.tail import Tail
 from thalweg.workers.training.terms import UNREADABLE
 
 log = logging.getLogger("thalweg")
@@ -17,7 +17,7 @@ _REMEMBERED_JOBS = 1000
 _decode = msgspec.json.Decoder(JobRequest | JobStatus).decode
 
 
-class Board:
+class JobsTopic:
     def __init__(self, topic: str) -> None:
         self.topic = topic
         self.statuses: dict[str, JobStatus] = {}  # the latest of each job, in the order that jobs began

@@ -1,1 +1,0 @@
-"""The commands that fit artifacts, and their report."""

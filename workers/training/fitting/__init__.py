@@ -1,0 +1,1 @@
+"""Fitting an artifact: one job, from labelled rows to the chosen model."""

@@ -1,0 +1,1 @@
+"""The labelled rows that a job trains on, and where they come from."""

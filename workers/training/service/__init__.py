@@ -1,0 +1,1 @@
+"""The service that runs training jobs on live pipelines."""
