@@ -1,6 +1,6 @@
 """Replays a recording, one shard after another: as it happened, or as other settings would have had it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.state import StateError
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.pipelines import EngineSettings, input_uses
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Frame, Identity, decode_frame
 from thalweg.workers.engine.core.outputs import Outputs
@@ -59,7 +59,7 @@ class _ShardReplay:
                     f"{self._variant.title}: the warm start is of another model, so this one starts empty"
                 )
             frame.warm_start = None
-        return engine.process(frame)
+        return engine.process(frame if self._same_kind else _only_from(input_uses(engine.settings), frame))
 
     def begin(self, first_settings: EngineSettings | None) -> Engine:
         saved = Engine.restore(self.parts, self._quarantine) if self.parts else None
@@ -93,25 +93,28 @@ class _ShardReplay:
     def _settings(self, recorded: EngineSettings) -> EngineSettings:
         if self._variant.changes_nothing:
             return recorded
-        if recorded.family == "bandit":
+        models = recorded.model, self._variant.model(recorded)
+        if any(model.startswith("omega") for model in models):
             raise UsageError(
-                "a budget's outcomes belong to the arms that were really pulled, so it replays only as "
+                "a budget's outcomes belong to the arms that were really pulled, so a bandit replays only as "
                 "recorded: leave out -c and the settings, or try `thalweg simulate`"
             )
-        if "ufodt" in (
-            recorded.model,
-            self._variant.flags.get("model"),
-            getattr(self._variant.pipeline, "model", ""),
-        ):
+        if "ufodt" in models:
             raise UsageError(
                 "a recording answers only the queries that were really made, so ufodt replays only as it was "
                 "recorded: leave out -c and the settings, or replay a table"
             )
-        if recorded.shards > 1 and self._variant.settings(recorded).key_field != recorded.key_field:
+        try:
+            settings = self._variant.settings(recorded)
+        except UsageError as error:
+            if self._variant.pipeline is not None:
+                raise
+            raise UsageError(f"{error} (flags change the recorded settings, and -c replaces them)") from None
+        if recorded.shards > 1 and settings.key_field != recorded.key_field:
             raise UsageError(
                 f"the recording is split into shards by {recorded.key_field!r}: keep that key_field"
             )
-        return self._variant.settings(recorded, shards=recorded.shards)
+        return msgspec.structs.replace(settings, shards=recorded.shards)
 
 
 class RecordingReplay:
@@ -195,3 +198,14 @@ def _in_steps(frame: Frame, results: Results) -> Iterator[Frame]:
         yield msgspec.structs.replace(frame.slice(start, stop), now=frame.records.clocks[stop])
         start = stop
     yield frame.slice(start, len(frame.records)) if start else frame
+
+
+def _only_from(roles: Collection[str], frame: Frame) -> Frame:
+    """Leave out the topics that another model would not have read, such as the labels."""
+    kept = [index for index, source in enumerate(frame.sources) if source.role in roles]
+    places = [place for place, source in enumerate(frame.records.sources) if source in kept]
+    records = frame.records.select(places)
+    records.sources = [kept.index(source) for source in records.sources]
+    oversized = {new: frame.oversized[old] for new, old in enumerate(places) if old in frame.oversized}
+    sources = [frame.sources[index] for index in kept]
+    return msgspec.structs.replace(frame, sources=sources, records=records, oversized=oversized)

@@ -21,6 +21,9 @@ class Variant:
     def changes_nothing(self) -> bool:
         return self.pipeline is None and not self.flags
 
+    def model(self, otherwise: EngineSettings) -> str:
+        return str(self.flags.get("model", (self.pipeline or otherwise).model))
+
     def settings(self, otherwise: EngineSettings, **forced: Any) -> EngineSettings:
         """Flags override the configuration, and the outcome is checked as a configuration is."""
         base = otherwise if self.pipeline is None else engine_settings(self.pipeline)
