@@ -14,6 +14,7 @@ from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.costs import costs_for
+from thalweg.workers.replay.feeding.column_events import column_events, columns_suffice
 from thalweg.workers.replay.feeding.provider import Provider
 from thalweg.workers.replay.feeding.row_events import row_events
 from thalweg.workers.replay.feeding.topics import Numbering, send_events
@@ -50,6 +51,8 @@ def replay_table(
     out: Path | None,
     story: Story | None = None,
 ) -> dict[str, Any]:
+    # What was bought is counted from the predictions.
+    engine.context.wants_predictions = out is not None or engine.settings.family == "ufodt"
     counters = engine.counters
     rows_before, repeats_before, lost_before = counters.rows, counters.rows_repeated, counters.rows_overflowed
     with Results(reporter, out, story) as results:
@@ -67,11 +70,30 @@ def replay_table(
     return results.summary(counters.rows - rows_before, len(table.feature_types))
 
 
+def _feed(table: Table, engine: Engine, label_delay: int, results: Results) -> Iterator[None]:
+    """Yield after each batch."""
+    prefix, first_row = Numbering.after(engine)
+    provider = results.provider = Provider(engine) if engine.settings.family == "ufodt" else None
+    if columns_suffice(table, engine):
+        events = column_events(table, engine, results.add_bad_row, label_delay, prefix, first_row)
+    else:
+        withheld = provider.cells if provider else None
+        events = row_events(
+            table, engine.settings, results.add_bad_row, label_delay, prefix, first_row, withheld
+        )
+    while batch := list(islice(events, min(_BATCH_EVENTS, results.step))):
+        with uninterrupted():
+            for outputs in send_events(engine, batch):
+                results.add_outputs(outputs)
+            if provider is not None:
+                provider.finish_batch(batch)
+        yield
+
+
 def _settings(
     variant: Variant, otherwise: EngineSettings, table: Table, reporter: Reporter
 ) -> EngineSettings:
-    base = variant.pipeline or otherwise
-    model = variant.flags.get("model", base.model)
+    base, model = variant.pipeline or otherwise, variant.model(otherwise)
     if model.startswith("omega"):
         raise UsageError("a bandit decides on requests, which a table does not have: try `thalweg simulate`")
     # Keys are independent, so one shard serves for all. Row numbers never repeat, so none need be kept.
@@ -88,23 +110,15 @@ def _settings(
 
 
 def _continue(engine: Engine, variant: Variant, table: Table, reporter: Reporter) -> Engine:
-    settings = _settings(variant, engine.settings, table, reporter)
-    if differences := Identity.of(engine.settings).differences(Identity.of(settings)):
-        raise UsageError(f"the state was saved with {differences}: keep that, or leave out --load-state")
+    saved, model = engine.settings, variant.model(engine.settings)
+    if model != saved.model:  # First, since the saved settings may make no sense for that model.
+        raise _another_state(f"model = {saved.model!r} (not {model!r})")
+    settings = _settings(variant, saved, table, reporter)
+    if differences := Identity.of(saved).differences(Identity.of(settings)):
+        raise _another_state(differences)
     engine.process(Framer(settings, []).settings_frame())
     return engine
 
 
-def _feed(table: Table, engine: Engine, label_delay: int, results: Results) -> Iterator[None]:
-    """Yield after each batch."""
-    prefix, first_row = Numbering.after(engine)
-    provider = results.provider = Provider(engine) if engine.settings.family == "ufodt" else None
-    withheld = provider.cells if provider else None
-    events = row_events(table, engine.settings, results.add_bad_row, label_delay, prefix, first_row, withheld)
-    while batch := list(islice(events, min(_BATCH_EVENTS, results.step))):
-        with uninterrupted():
-            for outputs in send_events(engine, batch):
-                results.add_outputs(outputs)
-            if provider is not None:
-                provider.finish_batch(batch)
-        yield
+def _another_state(differences: str) -> UsageError:
+    return UsageError(f"the state was saved with {differences}: keep that, or leave out --load-state")

@@ -35,17 +35,16 @@ class EventSender:
         self._run = 1 + secrets.randbits(62)
 
     def send(self, event: RowEvent) -> None:
+        role, key, value = "features" if event.label is None else "labels", event.key, event.value
         if self._reshaper is not None:
-            role = "features" if event.label is None else "labels"
             if self._reshaper.id_in_kafka_key(role):
-                event = event._replace(key=msgspec.json.decode(event.value)["id"].encode())
-            event = event._replace(value=self._reshaper.outward(role, event.value))
+                key = msgspec.json.decode(value)["id"].encode()
+            value = self._reshaper.outward(role, value)
         header = send_order.header(self._run, self.rows + self.labels)
+        self._publisher.send_now(getattr(self._topics, role), value, key, headers=header)
         if event.label is not None:
-            self._publisher.send_now(self._topics.labels, event.value, event.key, headers=header)
             self.labels += 1
             return
-        self._publisher.send_now(self._topics.features, event.value, event.key, headers=header)
         self.rows += 1
         if self.rows % _CHECK_EVERY_ROWS == 0:
             self._publisher.check()

@@ -68,7 +68,7 @@ class Provider:
             return event
         whole = msgspec.json.decode(event.value)
         whole["features"] |= self.cells[event.row]
-        return event._replace(value=msgspec.json.encode(whole))
+        return msgspec.structs.replace(event, value=msgspec.json.encode(whole))
 
 
 def _price_of_everything(costs: Costs) -> int:

@@ -1,13 +1,14 @@
 """Turns a table's rows into feature and label events. `produce`, `replay` and `demo` share it."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.file import suggest
 from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.events import FeatureEvent, LabelEvent
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.label_delay import delay_labels
 from thalweg.workers.tables import BadRow, Table
@@ -15,11 +16,12 @@ from thalweg.workers.tables import BadRow, Table
 _encode = msgspec.json.Encoder().encode
 
 
-class RowEvent(NamedTuple):
+class RowEvent(msgspec.Struct, gc=False):
     row: int
     label: str | None  # None in a feature event
     key: bytes | None
     value: bytes
+    ready: FeatureEvent | LabelEvent | None = None  # what `value` stands for, which may then be empty
 
 
 def row_events(

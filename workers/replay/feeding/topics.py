@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+import msgspec
+
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, Source
 from thalweg.workers.engine.core.outputs import Outputs
@@ -27,14 +29,21 @@ class Numbering(NamedTuple):
 
 
 def send_events(engine: Engine, events: Sequence[RowEvent]) -> Iterator[Outputs]:
-    """With no events, it only collects what the engine has to put out."""
-    framer = Framer(engine.settings, [FEATURES, LABELS])
-    if not events:
-        yield engine.process(framer.idle_frame(now=0))
-        return
-    rows, labels, keys, values = map(list, zip(*events, strict=True))
-    sources = [int(label is not None) for label in labels]
-    for _, frame in framer.frames(
-        Records(sources, rows, [-1] * len(rows), [0] * len(rows), keys, values), now=0
-    ):
-        yield engine.process(frame)
+    """Either all of the events are ready-made, or none."""
+    records = Records(
+        sources=[0 if event.label is None else 1 for event in events],
+        offsets=[event.row for event in events],
+        timestamps=[-1] * len(events),
+        clocks=[0] * len(events),
+        keys=[event.key for event in events],
+        values=[event.value for event in events],
+    )
+    ready: list[object] = [event.ready for event in events]
+    for _, frame in Framer(engine.settings, [FEATURES, LABELS]).frames(records, now=0):
+        framed, ready = ready[: len(frame.records)], ready[len(frame.records) :]
+        if framed[0] is None:
+            yield engine.process(frame)
+            continue
+        for place in frame.oversized:  # Its dead letter is to carry the value as it was cut.
+            framed[place] = msgspec.Raw(frame.records.values[place] or b"")
+        yield engine.process(frame, framed)
