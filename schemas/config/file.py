@@ -1,6 +1,5 @@
 """Reads a TOML configuration, and explains what is wrong with one."""
 
-import codecs
 import difflib
 import os
 import re
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import webencodings
 from msgspec import inspect
 
 from thalweg.schemas.config.pipelines import Config
@@ -61,12 +61,11 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise ConfigError(f"cannot read the configuration: {error.strerror}") from None
     if len(data) > _MAX_BYTES:
         raise ConfigError(f"a configuration has at most {_MAX_BYTES:,} bytes; is this the right file?")
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if utf16 else "utf-8-sig"))
+        text = re.sub(r"\r\n?", "\n", webencodings.decode(data, "utf-8", "strict")[0])
         return tomllib.loads(text)
     except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + 1
         raise ConfigError(f"line {line} is not UTF-8 text: save the file as UTF-8") from None
     except (ValueError, RecursionError) as error:
         place = re.search(r"at line (\d+)", str(error))

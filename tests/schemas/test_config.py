@@ -71,6 +71,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ("[kafka]\nbrokers = 'host:99999'\n[pipelines.p]", "give host:port"),
         ("[pipelines.p]\nmodel = efdt", "not valid TOML: .* line 2"),
         (TEXT.encode("cp1252"), "line 5 is not UTF-8"),
+        (b"\xef\xbb\xbf\n\n\xe9", "line 3 is not UTF-8"),
     ],
 )
 def test_a_mistake_is_named(load, text, message):
