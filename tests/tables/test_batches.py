@@ -59,6 +59,17 @@ def test_plain_lines_are_read_in_blocks_and_their_numbers_exactly(compare):
     assert compare("at,x,city,y\r\n" + "".join(lines)) < 1100
 
 
+def test_blocks_go_on_after_bad_rows_in_a_spreadsheets_export(compare):
+    lines = [f"{n % 90},5;{'NA' if n % 9 else '1.234'};k{n % 3};;" for n in range(12_000)]
+    lines[3000], lines[5000], lines[7000], lines[9000] = "1;2", "x;2;k;;", "1;2;k;9;", '1;"2;k;;'
+    assert compare("\n".join(["a;b;y;;", *lines[:9000]])) < 1500
+    compare("\n".join(["a;b;y;;", *lines]))
+
+
+def test_windows_1252_may_first_show_in_a_block(compare):
+    assert compare(("x,n,y\n" + "Bern,1,a\n" * 20_000 + "Köln,2,b\n" * 500).encode("cp1252")) < 1100
+
+
 ODD = [
     "",
     " ",
@@ -92,6 +103,7 @@ ODD += [
     'a"b',
 ]
 ODD += ['"a""b"', '"a"b', ' "a"', '"two\nlines"', "\ufeff1", "\xa0", "１"]
+ODD += ["nan", "+nan", "NAN", "1e999", "0x1", "1.234", '" Total"', " a", '"NA"', "1\t"]
 lines = st.lists(st.sampled_from(ODD) | st.sampled_from(["1", "2.5"]), min_size=2, max_size=4)
 
 
@@ -101,18 +113,20 @@ lines = st.lists(st.sampled_from(ODD) | st.sampled_from(["1", "2.5"]), min_size=
         lines | st.sampled_from([["a", "b", "y"], ["1", "k", "p"], ["Total", "1", "1"]]), max_size=12
     ),
     first=st.sampled_from([["1", "k", "p"], ["k", "1", "2"], ["k", "k", "p"]]),
-    separator=st.sampled_from(",;"),
+    separator=st.sampled_from(",;\t|"),
+    beyond=st.sampled_from([[], [""]]),
+    block=st.sampled_from([25, 200]),
     options=st.fixed_dictionaries(
         {}, optional={"decimal": st.sampled_from(".,"), "missing": st.just(("-200",))}
     ),
 )
-def test_odd_lines_come_out_as_they_do_singly(compare, rows, first, separator, options):
-    text = "\n".join(map(separator.join, [["a", "b", "y"], *[first] * 14, *rows]))
+def test_odd_lines_come_out_as_they_do_singly(compare, rows, first, separator, beyond, block, options):
+    text = "\n".join(separator.join(row + beyond) for row in [["a", "b", "y"], *[first] * 14, *rows])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("thalweg.workers.tables.layout.sample.SAMPLE_ROWS", 2)
         patch.setattr("thalweg.workers.tables.formats.delimited._MAX_LAYOUT_LINES", 10)
         patch.setattr("thalweg.workers.tables.batches._CAREFUL_ROWS", 1)
-        patch.setattr("thalweg.workers.tables.text.lines._BLOCK_CHARACTERS", 25)
+        patch.setattr("thalweg.workers.tables.text.lines._BLOCK_CHARACTERS", block)
         compare(text, header=True, separator=separator, **options)
 
 

@@ -37,6 +37,18 @@ def test_windows_1252_may_first_show_late(read):
     assert "Line 5002 is not UTF-8" in table.warnings
 
 
+def test_a_file_joined_from_utf8_and_windows_1252(read):
+    content = TEXT.encode() + "„Fuß“,3,a\n".encode("cp1252") + "Genève,4,b\n".encode()
+    assert read(content).column("città") == ["Zürich", "Köln €", "„Fuß“", "Genève"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("shift", range(4))
+def test_detection_may_stop_in_the_middle_of_a_character(read, encoding, shift):
+    name = "€" + "x" * shift
+    assert set(read((f"{name},y\n" + "😀😀,a\n" * 9000).encode(encoding)).column(name)) == {"😀😀"}
+
+
 def test_accents_stored_apart_are_joined(read):
     assert read(unicodedata.normalize("NFD", TEXT)).column("città")[0] == "Zürich"
 

@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
 if TYPE_CHECKING:
     from thalweg.models.core.vocabulary import FeatureType
-    from thalweg.workers.tables.blocks import BlockReader
 
 DateOrder = Literal["dmy", "mdy"]
 
@@ -63,6 +62,29 @@ class BadRow(NamedTuple):
 Record = tuple[int, list[str], str, str | None]
 
 
+# One column of consecutive rows: an array of numbers and None, or an array of positions in a list of cells.
+BlockColumn = tuple[Any, list[str] | None]
+
+
+class BlockRequest(NamedTuple):
+    columns: list[tuple[int, bool]]  # each one's index, and whether it may be given as numbers
+    decimal: str | None
+
+
+class BlockReader(Protocol):
+    """Gives many rows at once, without a Python object for each cell."""
+
+    @property
+    def line(self) -> int:
+        """The last line that has been taken, in a block or for a record."""
+
+    def peek(self, request: BlockRequest, rows: int) -> list[BlockColumn]:
+        """Show at most so many of the next rows, or no columns if the next must be read as a record."""
+
+    def skip(self, rows: int, /) -> None:
+        """Take the first rows of those that were shown last."""
+
+
 @dataclass(frozen=True)
 class Grid:
     """A format's whole output: named columns of untyped cells.
@@ -83,7 +105,7 @@ class Grid:
     # For a format whose bytes are not read in the order of its rows.
     fraction_read: Callable[[], float] | None = None
     # Makes a quicker way to the records of `rest`, where there is one.
-    block_reader: Callable[[], "BlockReader"] | None = None
+    block_reader: Callable[[], BlockReader] | None = None
 
 
 def quote(text: str) -> str:

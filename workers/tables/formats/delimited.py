@@ -3,15 +3,11 @@
 import re
 from dataclasses import replace
 from itertools import chain, islice
-from typing import TYPE_CHECKING
 
-from thalweg.workers.tables.layout.grid import TOTALS, lay_out
+from thalweg.workers.tables.layout.grid import lay_out
 from thalweg.workers.tables.layout.records import SEPARATORS, detect_separator, named_separator, split_records
-from thalweg.workers.tables.terms import Grid, TableOptions
+from thalweg.workers.tables.terms import BlockReader, Grid, TableOptions
 from thalweg.workers.tables.text.lines import Lines
-
-if TYPE_CHECKING:
-    from thalweg.workers.tables.blocks import BlockReader
 
 _MAX_LAYOUT_LINES = 200
 _MAX_LAYOUT_CHARACTERS = 100_000
@@ -27,13 +23,12 @@ def read_delimited(lines: Lines, options: TableOptions, warnings: list[str]) -> 
     separator = separator or detect_separator(head)
     grid = lay_out(split_records(chain(head, lines), separator), len(head) + 1, options, warnings)
 
-    def scanner() -> "BlockReader":
-        from thalweg.workers.tables.formats.scanner import Scanner
+    def plain_lines() -> BlockReader:
+        from thalweg.workers.tables.formats.plain_lines import PlainLines
 
-        # These may begin a row of totals, or the header once more.
-        return Scanner(lines, separator, len(grid.names), [*TOTALS, *(grid.header or ())[:1]])
+        return PlainLines(lines, separator, grid)
 
-    return replace(grid, separator=separator, block_reader=scanner if separator in SEPARATORS else None)
+    return replace(grid, separator=separator, block_reader=plain_lines if separator in SEPARATORS else None)
 
 
 def _take_head(lines: Lines) -> list[tuple[int, str]]:

@@ -4,17 +4,15 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Self
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet
 from pyarrow import types
 
-from thalweg.workers.tables.blocks import Block, BlockRequest
+from thalweg.workers.tables.formats.arrow import as_cells, as_numbers, as_words, holds_numbers
 from thalweg.workers.tables.layout.header import distinct_names
 from thalweg.workers.tables.layout.sample import require_rows, take_sample
-from thalweg.workers.tables.terms import Grid, Record, TableError, quote
+from thalweg.workers.tables.terms import BlockColumn, BlockRequest, Grid, Record, TableError, quote
 from thalweg.workers.tables.text.source import Source
-from thalweg.workers.tables.values.stored import as_cell
 
 _BATCH_CELLS = 250_000
 _ROWS_SPELLED_AT_ONCE = 128
@@ -29,7 +27,7 @@ def read_parquet(source: Source, warnings: list[str]) -> Grid:
     names = distinct_names([field.name for field in fields], warnings)
     grid = Grid(names, sample, rows, fraction_read=rows.fraction_read, block_reader=lambda: rows)
     for index, field in enumerate(fields):
-        if _holds_numbers(field.type) or types.is_decimal(field.type):
+        if holds_numbers(field.type) or types.is_decimal(field.type):
             grid.types[index] = "numeric"
         elif not (types.is_temporal(field.type) or types.is_null(field.type)):
             grid.types[index] = "categorical"
@@ -76,36 +74,23 @@ class _Rows:
                 raise StopIteration
             with _explaining_failures():
                 columns = self._ahead.slice(0, _ROWS_SPELLED_AT_ONCE).columns
-                self._spelled = list(zip(*map(_cells, columns), strict=True))[::-1]
+                self._spelled = list(zip(*map(as_cells, columns), strict=True))[::-1]
         cells = list(self._spelled[-1])
         self.skip(1)
         return self.line, cells, "\t".join(cells), None
 
-    def peek(self, request: BlockRequest, rows: int) -> Block | None:
+    def peek(self, request: BlockRequest, rows: int) -> list[BlockColumn]:
         if not self._read_ahead():
-            return None
-        batch = self._ahead.slice(0, rows)
+            return []
+        columns = [(self._ahead[index][:rows], numeric) for index, numeric in request.columns]
         # Arrow cannot number the distinct values of a type such as UUID.
-        if any(isinstance(batch.column(index).type, pa.BaseExtensionType) for index in request.columns):
-            return None
-        values = np.zeros((len(request.columns), len(batch)))
-        none = np.zeros(0, np.int32)
-        places, word_numbers = [none], [none]
-        words: list[str] = []
-        word_slots: list[int] = []
+        if any(isinstance(column.type, pa.BaseExtensionType) for column, _ in columns):
+            return []
         with _explaining_failures():
-            for slot, (index, numeric) in enumerate(zip(request.columns, request.numeric, strict=True)):
-                column = batch.column(index)
-                if numeric and _holds_numbers(column.type):
-                    values[slot] = _numbers(column)
-                    continue
-                plain = column.dictionary_decode() if types.is_dictionary(column.type) else column
-                coded = plain.dictionary_encode(null_encoding="encode")
-                places.append(np.arange(slot, values.size, len(values), dtype=np.int32))
-                word_numbers.append(_numbers(coded.indices).astype(np.int32) + len(words))
-                words += _cells(coded.dictionary)
-                word_slots += [slot] * len(coded.dictionary)
-        return Block(values.T.copy(), np.concatenate(places), np.concatenate(word_numbers), words, word_slots)
+            return [
+                (as_numbers(column), None) if numeric and holds_numbers(column.type) else as_words(column)
+                for column, numeric in columns
+            ]
 
     def skip(self, rows: int) -> None:
         self.line += rows
@@ -119,28 +104,6 @@ class _Rows:
                     return False
                 self._ahead = batch.select(self._names)
         return True
-
-
-def _holds_numbers(kind: Any) -> bool:
-    return bool(types.is_integer(kind) or types.is_floating(kind))
-
-
-def _numbers(column: Any) -> Any:
-    """Nulls become NaN. Arrow's own `to_numpy` would import pandas."""
-    column = column.cast(pa.float64(), safe=False)
-    numbers = np.frombuffer(column.buffers()[1], np.float64, len(column), 8 * column.offset)
-    if not column.null_count:
-        return numbers
-    bits = np.unpackbits(np.frombuffer(column.buffers()[0], np.uint8), bitorder="little")
-    return np.where(bits[column.offset : column.offset + len(column)], numbers, np.nan)
-
-
-def _cells(column: Any) -> list[str]:
-    if types.is_duration(column.type):
-        column = column.cast(pa.int64())
-    elif types.is_temporal(column.type):
-        column = column.cast(pa.string())
-    return list(map(as_cell, column.to_pylist()))
 
 
 @contextmanager

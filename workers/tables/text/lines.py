@@ -1,25 +1,20 @@
 """From bytes to lines of text, whatever the encoding and the line ends."""
 
-import codecs
 import io
 import re
 import unicodedata
+from collections import deque
+from itertools import count, islice
 from typing import Self
+
+import chardet
 
 from thalweg.workers.tables.terms import TableError
 from thalweg.workers.tables.text.source import Source
 
 _MAX_LINE_LENGTH = 1 << 22
-_BLOCK_CHARACTERS = 1 << 19
-
-# UTF-32 comes first, because its little-endian mark starts with UTF-16's.
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-_LINE = re.compile(rb".*\n")
+_BLOCK_CHARACTERS = 1 << 20
+_UNICODE = ("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
 _UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
@@ -33,7 +28,7 @@ class Lines:
         self.number = 0
         self._source = source
         self._warnings = warnings
-        chosen = encoding or _detect_encoding(source.head)
+        chosen = encoding or _unicode_form(source.head)
         try:
             self.start = source.head.decode(chosen, "replace").lstrip("\ufeff")
             self._text = io.TextIOWrapper(source.stream, chosen, errors="surrogateescape")
@@ -43,40 +38,37 @@ class Lines:
             ) from None
         self._guessed = encoding is None and chosen == "utf-8"
         self._fell_back = False
-        self._ahead = memoryview(b"")
+        self._ahead: deque[str] = deque()
 
     def __iter__(self) -> Self:
         return self
 
     def __next__(self) -> tuple[int, str]:
-        if ahead := _LINE.match(self._ahead):
-            self.skip(1, ahead.end())
-            return self.number, ahead[0].decode()
-        try:
-            line = self._text.readline(_MAX_LINE_LENGTH)
-        except Exception:
-            with self._source.explaining_failures(lambda: self.number):
-                raise
+        line = self._ahead.popleft() if self._ahead else self._cleaned(self._read(0), self.number + 1)
         if not line:
             raise StopIteration
         self.number += 1
-        return self.number, self._cleaned(line, self.number)
+        return self.number, line
 
-    def peek(self) -> memoryview:
-        """Show some of the next lines, whole and in UTF-8. At the end of the text there are none."""
+    def peek(self, most: int) -> list[str]:
+        """Show some of the next lines. At the end of the text there are none."""
         if not self._ahead:
-            with self._source.explaining_failures(lambda: self.number):
-                text = self._text.read(_BLOCK_CHARACTERS) + self._text.readline(_MAX_LINE_LENGTH)
-            if len(text) >= _MAX_LINE_LENGTH or not text.isascii():
-                lines = enumerate(text.split("\n"), self.number + 1)
-                text = "\n".join([self._cleaned(line, number) for number, line in lines])
-            self._ahead = memoryview((text if text[-1:] in ("", "\n") else text + "\n").encode())
-        return self._ahead
+            lines = io.StringIO(self._read(_BLOCK_CHARACTERS))
+            self._ahead.extend(map(self._cleaned, lines, count(self.number + 1)))
+        return list(islice(self._ahead, most))
 
-    def skip(self, lines: int, size: int) -> None:
-        """Take the first lines that `peek` showed, which have `size` bytes."""
+    def skip(self, lines: int) -> None:
+        """Take the first lines that `peek` showed."""
         self.number += lines
-        self._ahead = self._ahead[size:]
+        self._ahead = deque(islice(self._ahead, lines, None))
+
+    def _read(self, characters: int) -> str:
+        """Read so many characters, and on to the end of the line."""
+        try:
+            return self._text.read(characters) + self._text.readline(_MAX_LINE_LENGTH)
+        except Exception:
+            with self._source.explaining_failures(self.number):
+                raise
 
     def _cleaned(self, line: str, number: int) -> str:
         if len(line) >= _MAX_LINE_LENGTH:
@@ -89,6 +81,7 @@ class Lines:
         return unicodedata.normalize("NFC", line.lstrip("\ufeff"))
 
     def _as_windows_1252(self, line: str, number: int) -> str:
+        """No detector can tell this from the start of a stream, since the first such byte may come last."""
         if not self._guessed:
             raise TableError(f"line {number} is not {self._text.encoding}. Set --encoding.")
         if not self._fell_back:
@@ -100,11 +93,5 @@ class Lines:
         return line.encode(errors="surrogateescape").decode("cp1252", "replace")
 
 
-def _detect_encoding(head: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS.items():
-        if head.startswith(mark):
-            return encoding
-    # In UTF-16, every other byte of ASCII text is zero.
-    if head[1::2].count(0) > len(head) / 4:
-        return "utf-16-le"
-    return "utf-16-be" if head[::2].count(0) > len(head) / 4 else "utf-8"
+def _unicode_form(head: bytes) -> str:
+    return chardet.detect(head, include_encodings=_UNICODE, no_match_encoding="utf-8")["encoding"] or "utf-8"

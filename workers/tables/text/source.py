@@ -7,7 +7,7 @@ import shutil
 import sys
 import tempfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -56,12 +56,12 @@ class Source(ExitStack):
         return copy
 
     @contextmanager
-    def explaining_failures(self, line: Callable[[], int] = int) -> Iterator[None]:
-        """`line` gives the number of the last line that was read."""
+    def explaining_failures(self, line: int = 0) -> Iterator[None]:
+        """`line` is the number of the last line that was read."""
         try:
             yield
         except (EOFError, zlib.error, OSError, UnicodeError) as error:
-            place = f"after line {line()}" if line() else "near its start"
+            place = f"after line {line}" if line else "near its start"
             if isinstance(error, UnicodeError):
                 raise TableError(f"the text cannot be decoded {place}. Set --encoding.") from None
             if getattr(error, "errno", None) or self._packing is None:

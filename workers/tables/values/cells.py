@@ -7,10 +7,10 @@ from typing import TypeVar
 
 from thalweg.workers.tables.terms import STORED_POINT, TableError, quote
 
-_MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"))
+MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"))
 # These can be real categories, so they mean missing only among numbers, and in any letter case.
 _MISSING_NUMBERS = frozenset(
-    (*map(str.lower, _MISSING), "none", "nil", "missing", "n.a.", "-nan", "-", "--", "–", "—", ".")
+    (*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "-nan", "-", "--", "–", "—", ".")
 )
 # A currency or percent sign beside a number is dropped: "12%" is 12.
 SYMBOLS = "$€£¥%"
@@ -89,7 +89,7 @@ class Notation:
             raise TableError(f"--decimal {decimal!r} cannot be used. Give '.' or ','.")
         self.decimal = decimal
         self._declared = declared = {text.strip() for text in missing}
-        self._missing = _MISSING | declared
+        self._missing = MISSING | declared
         # So that --missing -200 also covers "-200.0" and "-200,0".
         parsed = [_parse(text, mark) for text in declared for mark in (decimal, None)]
         self.missing_numbers = {number for number in parsed if number is not None}
