@@ -1,16 +1,16 @@
 """A file as a stream of typed rows."""
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from thalweg.schemas.config.pipelines import EngineSettings
 from thalweg.workers.tables.columns.advice import advise
 from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
-from thalweg.workers.tables.formats.by_content import naming_the_file, read_grid
+from thalweg.workers.tables.formats.by_content import naming_the_file, open_grid
 from thalweg.workers.tables.rows import RowReader
 from thalweg.workers.tables.terms import BadRow, Row, TableOptions
-from thalweg.workers.tables.text.source import Source
 
 if TYPE_CHECKING:
     from thalweg.models.core.vocabulary import FeatureType
@@ -27,27 +27,36 @@ class Table:
     """
 
     def __init__(
-        self, path: Path, source: Source, options: TableOptions, pipeline: EngineSettings | None
+        self,
+        path: Path,
+        options: TableOptions = TableOptions(),  # noqa: B008 (it is frozen)
+        pipeline: EngineSettings | None = None,
     ) -> None:
+        """Open a file, a pipe or "-" for standard input, and settle its layout and types from the first rows.
+
+        Columns that are no features under the `fields` of `pipeline` are left out.
+        """
         self.warnings: list[str] = []
-        self._grid = read_grid(source, options, self.warnings)
-        self.roles = roles = assign_roles(self._grid, options, self.warnings)
-        if pipeline is not None:
-            apply_fields(roles, pipeline)
+        with ExitStack() as opened:
+            self._grid = opened.enter_context(open_grid(path, options, self.warnings))
+            self.roles = roles = assign_roles(self._grid, options, self.warnings)
+            if pipeline is not None:
+                apply_fields(roles, pipeline)
+            self._opened = opened.pop_all()
         self.warnings.extend(advise(roles.features, roles.target, options))
         self.feature_types: dict[str, FeatureType] = {
             column.name: "numeric" if column.numeric else "categorical" for column in roles.features
         }
         self.target = None if roles.target is None else roles.target.name
         self._path = path
-        self._source = source
         self._reader = RowReader(self._grid, roles)
         self._finished = False
 
     @property
     def fraction_read(self) -> float:
         """From 0 to 1, for a progress bar. A pipe stays at 0 until it ends."""
-        return 1.0 if self._finished else (self._grid.fraction_read or self._source.fraction_read)()
+        assert self._grid.fraction_read is not None
+        return 1.0 if self._finished else self._grid.fraction_read()
 
     def __iter__(self) -> Iterator[Row | BadRow]:
         return self._to_the_end(self._reader)
@@ -62,7 +71,7 @@ class Table:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._source.close()
+        self._opened.close()
 
     def _to_the_end(self, items: Iterator[Item]) -> Iterator[Item]:
         with naming_the_file(self._path):
@@ -70,19 +79,4 @@ class Table:
         self._finished = True
 
 
-def open_table(
-    path: Path,
-    options: TableOptions = TableOptions(),  # noqa: B008 (it is frozen)
-    pipeline: EngineSettings | None = None,
-) -> Table:
-    """Open a file, a pipe or "-" for standard input, and settle its layout and types from the first rows.
-
-    Columns that are no features under the `fields` of `pipeline` are left out.
-    """
-    with naming_the_file(path):
-        source = Source(path)
-        try:
-            return Table(path, source, options, pipeline)
-        except BaseException:
-            source.close()
-            raise
+open_table = Table

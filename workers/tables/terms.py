@@ -1,6 +1,7 @@
 """What the readers take and give, whatever the file's format."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
 
@@ -15,6 +16,17 @@ STORED_POINT = "\u2396"
 
 class TableError(ValueError):
     """The whole file cannot be read. The message gives cause, place and remedy."""
+
+
+@contextmanager
+def explaining(message: str, *kinds: type[Exception]) -> Iterator[None]:
+    """Turn a library's errors into a `TableError`. The library's own words fill the `{}` in the message."""
+    try:
+        yield
+    except TableError:
+        raise
+    except kinds as error:
+        raise TableError(message.format(quote(str(error)))) from None
 
 
 @dataclass(frozen=True)

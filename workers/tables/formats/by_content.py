@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from thalweg.workers.tables.formats.delimited import read_delimited
@@ -38,7 +39,8 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 def open_grid(path: Path, options: TableOptions, warnings: list[str]) -> Iterator[Grid]:
     """Open a table of any format as untyped cells. A `TableError` within gets the file's name."""
     with naming_the_file(path), Source(path) as source:
-        yield read_grid(source, options, warnings)
+        grid = _read_grid(source, options, warnings)
+        yield replace(grid, fraction_read=grid.fraction_read or source.fraction_read)
 
 
 @contextmanager
@@ -49,7 +51,7 @@ def naming_the_file(path: Path) -> Iterator[None]:
         raise TableError(f"{'standard input' if path == STANDARD_INPUT else path}: {error}") from None
 
 
-def read_grid(source: Source, options: TableOptions, warnings: list[str]) -> Grid:
+def _read_grid(source: Source, options: TableOptions, warnings: list[str]) -> Grid:
     """Each reader is imported when needed, since their libraries are slow to load."""
     if source.head.startswith(b"PK\x03\x04"):
         from thalweg.workers.tables.formats.workbook import read_workbook

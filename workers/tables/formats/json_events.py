@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator, Set
-from contextlib import closing, contextmanager
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -12,13 +12,14 @@ from thalweg.workers.tables.formats.json_objects import MAX_COLUMNS, JsonLine
 from thalweg.workers.tables.layout.header import distinct_names
 from thalweg.workers.tables.layout.sample import take_sample
 from thalweg.workers.tables.names import fold
-from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
+from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, explaining, quote
 from thalweg.workers.tables.text.source import Source
 from thalweg.workers.tables.values.stored import as_cell
 
 _LABEL_FIELDS = frozenset(("id", "label"))
 _KAFKA_KEY = "kafka_key"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_NO_ROOM = ("joining the events on disk failed ({}). Make room, or set TMPDIR.", sqlite3.OperationalError)
 _SCHEMA = """
     CREATE TABLE rows (timestamp, line, name UNIQUE, cells, text, problem);
     CREATE TABLE labels (name PRIMARY KEY, label, line) WITHOUT ROWID;
@@ -46,7 +47,7 @@ def _is_feature_event(fields: dict[str, Any]) -> bool:
 def read_events(
     source: Source, entries: Iterable[JsonLine], options: TableOptions, warnings: list[str]
 ) -> Grid:
-    with _explaining_failures():
+    with explaining(*_NO_ROOM):
         # With no name, SQLite makes a temporary file.
         events = _Events(source.enter_context(closing(sqlite3.connect(""))), options.key)
         for entry in entries:
@@ -120,7 +121,7 @@ class _Events:
             "SELECT rows.line, cells, text, problem, label FROM rows LEFT JOIN labels USING (name) "
             "ORDER BY timestamp, rows.line"
         )
-        with _explaining_failures():
+        with explaining(*_NO_ROOM):
             for line, packed, text, problem, label in self._store.execute(query):
                 features, envelope = msgspec.msgpack.decode(packed)
                 envelope.setdefault("label", label or "")
@@ -168,11 +169,3 @@ class _Events:
             fields = [*entry.fields.items(), *entry.fields.get("features", {}).items()]
             key = next((value for name, value in fields if fold(name) == self._key), entry.kafka_key)
         return repr((as_cell(key), as_cell(entry.fields["id"])))
-
-
-@contextmanager
-def _explaining_failures() -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.OperationalError as error:
-        raise TableError(f"joining the events on disk failed ({error}). Make room, or set TMPDIR.") from None

@@ -1,7 +1,5 @@
 """Parquet files. A row's "line" is its position, from 1."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import pyarrow as pa
@@ -11,15 +9,24 @@ from pyarrow import types
 from thalweg.workers.tables.formats.arrow import as_cells, as_numbers, as_words, holds_numbers
 from thalweg.workers.tables.layout.header import distinct_names
 from thalweg.workers.tables.layout.sample import require_rows, take_sample
-from thalweg.workers.tables.terms import BlockColumn, BlockRequest, Grid, Record, TableError, quote
+from thalweg.workers.tables.terms import (
+    BlockColumn,
+    BlockRequest,
+    Grid,
+    Record,
+    TableError,
+    explaining,
+    quote,
+)
 from thalweg.workers.tables.text.source import Source
 
 _BATCH_CELLS = 250_000
 _ROWS_SPELLED_AT_ONCE = 128
+_DAMAGE = ("the Parquet data is damaged ({}). Copy the file again.", pa.ArrowException, OSError, ValueError)
 
 
 def read_parquet(source: Source, warnings: list[str]) -> Grid:
-    with _explaining_failures():
+    with explaining(*_DAMAGE):
         file = pyarrow.parquet.ParquetFile(source.seekable(), buffer_size=1 << 16, pre_buffer=False)
         fields = _usable_fields(file.schema_arrow, warnings)
     rows = _Rows(file, [field.name for field in fields])
@@ -72,7 +79,7 @@ class _Rows:
         if not self._spelled:
             if not self._read_ahead():
                 raise StopIteration
-            with _explaining_failures():
+            with explaining(*_DAMAGE):
                 columns = self._ahead.slice(0, _ROWS_SPELLED_AT_ONCE).columns
                 self._spelled = list(zip(*map(as_cells, columns), strict=True))[::-1]
         cells = list(self._spelled[-1])
@@ -86,7 +93,7 @@ class _Rows:
         # Arrow cannot number the distinct values of a type such as UUID.
         if any(isinstance(column.type, pa.BaseExtensionType) for column, _ in columns):
             return []
-        with _explaining_failures():
+        with explaining(*_DAMAGE):
             return [
                 (as_numbers(column), None) if numeric and holds_numbers(column.type) else as_words(column)
                 for column, numeric in columns
@@ -98,19 +105,9 @@ class _Rows:
         del self._spelled[max(0, len(self._spelled) - rows) :]
 
     def _read_ahead(self) -> bool:
-        with _explaining_failures():
+        with explaining(*_DAMAGE):
             while not len(self._ahead):
                 if not self._names or (batch := next(self._batches, None)) is None:
                     return False
                 self._ahead = batch.select(self._names)
         return True
-
-
-@contextmanager
-def _explaining_failures() -> Iterator[None]:
-    try:
-        yield
-    except TableError:
-        raise
-    except (pa.ArrowException, OSError, ValueError) as error:
-        raise TableError(f"the Parquet data is damaged ({quote(str(error))}). Copy the file again.") from None

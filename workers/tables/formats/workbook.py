@@ -12,10 +12,11 @@ import openpyxl
 
 from thalweg.workers.tables.layout.grid import lay_out
 from thalweg.workers.tables.layout.sample import SAMPLE_ROWS
-from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
+from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, explaining, quote
 from thalweg.workers.tables.text.source import Source
 from thalweg.workers.tables.values.stored import as_cell
 
+_DAMAGED = "the workbook is damaged ({}). Save it again as xlsx."
 _HEAD_ROWS = 200
 # All but the sheets, and so the workbook's distinct texts, is held in memory.
 _MAX_HELD_BYTES = 200_000_000
@@ -95,11 +96,6 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[str]]]:
 
 @contextmanager
 def _explaining_failures() -> Iterator[None]:
-    try:
-        # The library warns of styles and extensions that it would lose in saving.
-        with python_warnings.catch_warnings(action="ignore"):
-            yield
-    except TableError:
-        raise
-    except Exception as error:  # It has no error type of its own for a damaged file.
-        raise TableError(f"the workbook is damaged ({quote(str(error))}). Save it again as xlsx.") from None
+    # The library has no error type of its own, and warns of styles that it would lose in saving.
+    with explaining(_DAMAGED, Exception), python_warnings.catch_warnings(action="ignore"):
+        yield
