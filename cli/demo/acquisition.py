@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from thalweg.cli.demo.cluster import DemoWorker, OutputReader, Say, demo_worker
+from thalweg.cli.demo.cluster import DemoClient, Say, demo_worker
 from thalweg.cli.terminal import percent
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.events import FeatureEvent, LabelEvent, Prediction
 from thalweg.schemas.money import MILLIONTHS, read_money, write_money
-from thalweg.workers.kafka.clients.publisher import Publisher
 
 
 class _Check(NamedTuple):
@@ -43,19 +42,18 @@ _REPORT_EVERY_CASES = 500
 class _Shop:
     """Starts cases, answers their queries, and scores the predictions."""
 
-    def __init__(self, worker: DemoWorker, say: Say) -> None:
+    def __init__(self, client: DemoClient, say: Say) -> None:
         self.decided: set[str] = set()
         self.hits = self.cost = self.alarms = 0
         self.bought: Counter[str] = Counter()
         self._is_fraud: list[bool] = []
         self._unlabelled: deque[str] = deque()
         self._recent: list[tuple[bool, Prediction]] = []
-        self._topics = worker.config.topics(worker.pipeline)
-        self._publisher = Publisher(worker.config.kafka)
         self._random = random.Random(0)
+        self._client = client
         self._say = say
 
-    def run(self, reader: OutputReader) -> None:
+    def run(self) -> None:
         due = time.monotonic()
         while len(self.decided) < _CASES:
             room = _MOST_OPEN if self.decided else 1  # The worker may still be joining its group.
@@ -63,7 +61,7 @@ class _Shop:
             while due < time.monotonic() and len(self._is_fraud) < min(len(self.decided) + room, _CASES):
                 self._start_case()
                 due += 1 / _CASES_PER_SECOND
-            for use, value in reader.read(0.01):
+            for use, value in self._client.read(0.01):
                 if use == "queries":
                     self._answer(msgspec.json.decode(value, type=Query))
                 elif use == "predictions":
@@ -71,8 +69,7 @@ class _Shop:
                 elif msgspec.json.decode(value)["kind"] == "performance":
                     self.alarms += 1
                     self._say("The error rate rose, so the model forgets and explores again.")
-            self._publisher.check()
-        self._publisher.flush_now()
+        self._client.flush()
 
     def _start_case(self) -> None:
         number, fraud = len(self._is_fraud), self._random.random() < _FRAUD_RATE
@@ -80,13 +77,13 @@ class _Shop:
             self._say("From here on, fraud passes the device check, and shows in the phone check instead.")
         self._is_fraud.append(fraud)
         amount = round(self._random.lognormvariate(3.5 + 0.3 * fraud, 1), 2)
-        self._send(self._topics.features, FeatureEvent(id=number, features={"amount": amount}))
+        self._client.send("features", FeatureEvent(id=number, features={"amount": amount}))
 
     def _answer(self, query: Query) -> None:
         number, check = int(query.id), _CHECKS[query.feature]
         shift = (check.before if number < _CHANGE_AT else check.after) * self._is_fraud[number]
         score = round(self._random.gauss(shift, 1), 3)
-        self._send(self._topics.answers, Answer(id=query.id, feature=query.feature, value=score))
+        self._client.send("answers", Answer(id=query.id, feature=query.feature, value=score))
 
     def _score(self, prediction: Prediction) -> None:
         if prediction.id in self.decided:
@@ -98,7 +95,7 @@ class _Shop:
         self._unlabelled.append(prediction.id)
         if len(self._unlabelled) > _LABEL_DELAY:
             oldest = self._unlabelled.popleft()
-            self._send(self._topics.labels, LabelEvent(id=oldest, label=self._label(oldest)))
+            self._client.send("labels", LabelEvent(id=oldest, label=self._label(oldest)))
         self._recent.append((hit, prediction))
         if len(self._recent) == _REPORT_EVERY_CASES:
             self._report()
@@ -114,9 +111,6 @@ class _Shop:
     def _label(self, case_id: str) -> str:
         return "fraud" if self._is_fraud[int(case_id)] else "genuine"
 
-    def _send(self, topic: str, event: msgspec.Struct) -> None:
-        self._publisher.send_now(topic, msgspec.json.encode(event), None, partition=0)
-
 
 def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     prices = "".join(f"costs.{name} = {check.price}\n" for name, check in _CHECKS.items())
@@ -125,9 +119,9 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     say(f"Simulated payments, and fraud checks whose simulated prices add up to {write_money(everything)}.")
     with demo_worker(brokers, settings, say) as worker:
         say(f"The worker asks for one check at a time. Labels come {_LABEL_DELAY} cases late.")
-        with closing(OutputReader(worker, "queries", "predictions", "drift")) as reader:
-            shop = _Shop(worker, say)
-            shop.run(reader)
+        with closing(DemoClient(worker, "queries", "predictions", "drift")) as client:
+            shop = _Shop(client, say)
+            shop.run()
     cost, full_cost = write_money(shop.cost), write_money(everything * _CASES)
     say(
         f"Done: accuracy {percent(shop.hits / _CASES)} for {cost}. Buying every check would cost {full_cost}."

@@ -8,10 +8,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoWorker, OutputReader, Say, demo_worker
+from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoClient, Say, demo_worker
 from thalweg.schemas.budget import BudgetCommand, Decision, Outcome, Request
 from thalweg.schemas.money import MILLIONTHS, read_money, write_money
-from thalweg.workers.kafka.clients.publisher import Publisher
 
 
 class _Advertisement(NamedTuple):
@@ -40,7 +39,7 @@ _REPORT_EVERY_GRANTS = 2000
 class _Advertiser:
     """Asks for decisions, plays their outcomes, and keeps books of its own, in millionths."""
 
-    def __init__(self, worker: DemoWorker, reader: OutputReader, say: Say) -> None:
+    def __init__(self, client: DemoClient, say: Say) -> None:
         self.budget, self.spent, self.clicks = _BUDGET * MILLIONTHS, 0, 0
         self.most_over = -self.budget  # of what was spent and reserved, over the budget
         self.pulls: Counter[str] = Counter()
@@ -48,10 +47,8 @@ class _Advertiser:
         self._recent_pulls: Counter[str] = Counter()
         self._delayed: deque[Decision] = deque()
         self._requests = self._reserved = 0
-        self._topics = worker.config.topics(worker.pipeline)
-        self._publisher = Publisher(worker.config.kafka)
         self._random = random.Random(0)
-        self._reader = reader
+        self._client = client
         self._say = say
 
     def spend_everything(self) -> None:
@@ -61,22 +58,18 @@ class _Advertiser:
             room = MAX_IN_FLIGHT if self.answered else 1  # The worker may still be joining its group.
             due = max(due, time.monotonic() - 0.1)
             while due < time.monotonic() and self._requests - len(self.answered) < room:
-                self._send(self._topics.requests, Request(id=self._requests))
+                self._client.send("requests", Request(id=self._requests))
                 self._requests += 1
                 due += 1 / _REQUESTS_PER_SECOND
-            for _, value in self._reader.read(0.02):
+            for _, value in self._client.read(0.02):
                 self._take(msgspec.json.decode(value, type=Decision))
-            self._publisher.check()
-        self._publisher.flush_now()
+        self._client.flush()
 
     def top_up(self) -> None:
         newcomer = BudgetCommand(command="add-arm", arm=_NEWCOMER, max_cost=_ADS[_NEWCOMER].max_cost)
-        self._send(self._topics.control, newcomer)
-        self._send(self._topics.control, BudgetCommand(command="top-up", amount=_TOP_UP))
+        self._client.send("control", newcomer)
+        self._client.send("control", BudgetCommand(command="top-up", amount=_TOP_UP))
         self.budget += _TOP_UP * MILLIONTHS
-
-    def _send(self, topic: str, event: msgspec.Struct) -> None:
-        self._publisher.send_now(topic, msgspec.json.encode(event), None, partition=0)
 
     def _take(self, decision: Decision) -> None:
         if decision.id in self.answered:
@@ -93,7 +86,7 @@ class _Advertiser:
         if len(self._delayed) > _OUTCOME_DELAY and (oldest := self._delayed.popleft()).arm is not None:
             ad = _ADS[oldest.arm]
             clicked, cost = self._random.random() < ad.click_rate, self._random.uniform(0.2, 1) * ad.max_cost
-            self._send(self._topics.outcomes, Outcome(id=oldest.id, reward=clicked, cost=cost))
+            self._client.send("outcomes", Outcome(id=oldest.id, reward=clicked, cost=cost))
             self._reserved -= read_money(oldest.reserved)
             self.spent += read_money(cost)
             self.clicks += clicked
@@ -112,8 +105,8 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     say(f"A budget of {_BUDGET:,} for {len(first)} advertisements, whose clicks and prices are simulated.")
     with demo_worker(brokers, f'model = "omega-star-ucb"\nbudget = {_BUDGET}\n{arms}', say) as worker:
         say(f"Outcomes come {_OUTCOME_DELAY} decisions late.")
-        with closing(OutputReader(worker, "decisions")) as reader:
-            advertiser = _Advertiser(worker, reader, say)
+        with closing(DemoClient(worker, "decisions")) as client:
+            advertiser = _Advertiser(client, say)
             advertiser.spend_everything()
             say(f"The budget is spent. Topping it up by {_TOP_UP}, and adding a better arm, {_NEWCOMER}.")
             advertiser.top_up()

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from thalweg.schemas.config.file import load_config, with_brokers
@@ -17,7 +18,7 @@ from thalweg.schemas.config.pipelines import Config, input_uses, output_uses
 from thalweg.workers.engine.preparation import prepare_kernels
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.cluster import Cluster
-from thalweg.workers.kafka.clients.publisher import client_settings
+from thalweg.workers.kafka.clients.publisher import Publisher, client_settings
 
 # The embedded cluster drops old records in silence once a partition holds about 5 MB.
 MAX_IN_FLIGHT = 2000
@@ -61,13 +62,14 @@ class DemoWorker:
             self._process.wait()
 
 
-class OutputReader:
-    """Reads some of the worker's topics from their beginning, as any client would."""
+class DemoClient:
+    """Sends events to the worker, and reads some of its topics from their beginning, as any client would."""
 
     def __init__(self, worker: DemoWorker, *uses: str) -> None:
         config = worker.config
         self._worker = worker
-        self._uses = {getattr(config.topics(worker.pipeline), use): use for use in uses}
+        self._topics, self._publisher = config.topics(worker.pipeline), Publisher(config.kafka)
+        self._uses = {getattr(self._topics, use): use for use in uses}
         self._heard_at = time.monotonic()
         settings = {
             "group.id": f"{worker.pipeline}-reader",
@@ -84,10 +86,17 @@ class OutputReader:
             ]
         )
 
+    def send(self, use: str, event: msgspec.Struct) -> None:
+        self._publisher.send_now(getattr(self._topics, use), msgspec.json.encode(event), None, partition=0)
+
+    def flush(self) -> None:
+        self._publisher.flush_now()
+
     def read(self, seconds: float) -> list[tuple[str, bytes]]:
         """Return values with their topic's use, or raise if the worker has stopped or fallen silent."""
         messages = [message for message in self._consumer.consume(1000, seconds) if message.error() is None]
         self._worker.check()
+        self._publisher.check()
         if messages:
             self._heard_at = time.monotonic()
         elif time.monotonic() > self._heard_at + _SILENCE_SECONDS:

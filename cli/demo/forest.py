@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, OutputReader, Say, demo_worker
-from thalweg.cli.terminal import Rejections, describe_baselines, describe_drift, percent, progress
+from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoClient, Say, demo_worker
+from thalweg.cli.terminal import describe_baselines, describe_drift, percent, progress, warn
 from thalweg.schemas.events import DriftEvent, Prediction
 from thalweg.workers.kafka.remote.producing import EventSender
 from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
@@ -24,14 +24,14 @@ _REPORT_EVERY_ROWS = 2000
 class _Scoreboard:
     """Compares the predictions that come back with the labels sent."""
 
-    def __init__(self, reader: OutputReader, events: list[RowEvent], say: Say) -> None:
+    def __init__(self, client: DemoClient, events: list[RowEvent], say: Say) -> None:
         self.hits = 0
         self.answered: set[str] = set()
         self.drifts: dict[str, DriftEvent] = {}
         self._truth = {str(event.row): event.label for event in events if event.label is not None}
         self._hits_reported = 0
         self._unreported: list[DriftEvent] = []
-        self._reader = reader
+        self._client = client
         self._say = say
 
     @property
@@ -39,7 +39,7 @@ class _Scoreboard:
         return self.hits / len(self.answered) if self.answered else None
 
     def read(self, seconds: float) -> None:
-        for use, value in self._reader.read(seconds):
+        for use, value in self._client.read(seconds):
             if use == "drift":
                 self._note_drift(msgspec.json.decode(value, type=DriftEvent))
             else:
@@ -74,10 +74,10 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     say("Forest cover types from Covertype (Blackard, Dean and Anderson; CC BY 4.0).")
     with demo_worker(brokers, "", say) as worker, open_table(_DATA) as table:
         settings = worker.config.pipelines[worker.pipeline]
-        events = list(row_events(table, settings, Rejections().add_bad_row, _LABEL_DELAY))
+        events = list(row_events(table, settings, lambda row: warn(row.problem), _LABEL_DELAY))
         say(f"Labels come {_LABEL_DELAY} rows late.")
-        with closing(OutputReader(worker, "predictions", "drift")) as reader:
-            board = _Scoreboard(reader, events, say)
+        with closing(DemoClient(worker, "predictions", "drift")) as client:
+            board = _Scoreboard(client, events, say)
             rows = _stream(events, EventSender(worker.config, worker.pipeline), board)
     majority, no_change = _baselines(events)
     say(f"Done: {len(board.answered):,} predictions for {rows:,} rows, and {len(board.drifts)} drift events.")
