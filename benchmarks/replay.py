@@ -74,7 +74,7 @@ def main() -> None:
         print(f"\n{'':44}{'total s':>8}{'models':>8}{'outside':>9}{'rows/CPU-s':>12}{'peak MB':>9}")
         show_replay("Covertype, gzipped CSV", 3, COVERTYPE)
         show_replay("NYC flights, with four columns of text", 1, DATA / "nyc_flights_2013.csv.gz")
-        show_replay("The same as events, with --out", 1, DATA / "nyc_flights_2013.csv.gz", "--out", folder)
+        show_replay("The same with --out", 1, DATA / "nyc_flights_2013.csv.gz", "--out", folder)
 
 
 if __name__ == "__main__":

@@ -33,9 +33,9 @@ def time_the_models() -> None:
 
 
 with loading():
-    from thalweg.workers.tables.formats import scanner
+    from thalweg.cli.commands import replay_request
 
-last_to_load = scanner.compile_kernels
-scanner.compile_kernels = lambda: (last_to_load(), time_the_models())
+prepare_kernels = replay_request.prepare_kernels
+replay_request.prepare_kernels = lambda settings: (prepare_kernels(settings), time_the_models())
 atexit.register(lambda: print(seconds))
 main()
