@@ -10,7 +10,6 @@ from typing import Any
 import msgspec
 
 from thalweg.workers.replay.reporter import Reporter
-from thalweg.workers.tables import BadRow
 
 INTERRUPTED_STATUS = 128 + signal.SIGINT
 _REJECTIONS_SHOWN = 10
@@ -87,30 +86,19 @@ def progress(title: str) -> Iterator[Callable[[float, str], None]]:
 
 @contextmanager
 def reporting(title: str) -> Iterator[Reporter]:
-    started, rejections = time.perf_counter(), Rejections()
+    """It shows progress by rows, and the first few rows that could not be used."""
+    started, rejected = time.perf_counter(), 0
+
+    def reject(place: str, problem: str) -> None:
+        nonlocal rejected
+        rejected += 1
+        if rejected <= _REJECTIONS_SHOWN:
+            warn(f"rejected {place}: {problem}")
 
     def show_rows(fraction: float, rows: int) -> None:
         show(fraction, f"{rows:,} rows, {rows / (time.perf_counter() - started):,.0f} a second")
 
     with progress(title) as show:
-        yield Reporter(warn, rejections.add, show_rows)
-    rejections.summarise()
-
-
-class Rejections:
-    """Counts the rows that could not be used, and shows the first few."""
-
-    def __init__(self) -> None:
-        self.count = 0
-
-    def add_bad_row(self, row: BadRow) -> None:
-        self.add(f"line {row.line}", row.problem)
-
-    def add(self, place: str, problem: str) -> None:
-        self.count += 1
-        if self.count <= _REJECTIONS_SHOWN:
-            warn(f"rejected {place}: {problem}")
-
-    def summarise(self) -> None:
-        if self.count > _REJECTIONS_SHOWN:
-            warn(f"{self.count:,} rows were rejected in all; `thalweg replay --out DIR` lists every one")
+        yield Reporter(warn, reject, show_rows)
+    if rejected > _REJECTIONS_SHOWN:
+        warn(f"{rejected:,} rows were rejected in all; `thalweg replay --out DIR` lists every one")

@@ -83,7 +83,7 @@ def retire_arm(
 
 
 def _steer(config_file: Path, pipeline: str | None, timeout: float, as_json: bool, **fields: Any) -> None:
-    from thalweg.cli.budget import steer
+    from thalweg.workers.kafka.remote.budget import steer
 
     result = steer(*options.load_pipeline(config_file, pipeline), fields, timeout)
     if as_json:

@@ -9,11 +9,11 @@ from typing import ClassVar
 from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from tests.faults.stream import Stream
-from thalweg.cli.budget import describe
 from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.publisher import LOSSLESS, client_settings
+from thalweg.workers.kafka.remote.budget import describe
 
 SITES = [f"s{n}" for n in range(16)]
 SMALL, LARGE, TOP_UP = 40, 1_000_000, 15

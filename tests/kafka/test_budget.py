@@ -13,10 +13,10 @@ from typer.testing import CliRunner
 
 from tests.support.data import ROOT
 from tests.support.processes import thalweg_json, wait_until
-from thalweg.cli import budget
 from thalweg.cli.commands import budget as budget_commands
 from thalweg.schemas import load_config
 from thalweg.workers.errors import UsageError
+from thalweg.workers.kafka.remote import budget
 
 INPUTS = ("requests", "outcomes", "control")
 
