@@ -24,14 +24,14 @@ def test_ctrl_c_gives_the_results_so_far_and_whole_files(tmp_path):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     with subprocess.Popen([THALWEG, "replay", "-", *flags], text=True, env=environment(), **pipes) as process:
         # More than the pipe and the reader hold, so that the write ends only when rows have been replayed.
-        process.stdin.write(rows(40_000))
+        process.stdin.write(rows(200_000))
         process.stdin.flush()
         process.send_signal(signal.SIGINT)
         assert process.wait() == 130
         result, errors = json.loads(process.stdout.read()), process.stderr.read()
     assert result["interrupted"]
     predictions = list(map(json.loads, (tmp_path / "predictions.jsonl").read_text().splitlines()))
-    assert 0 < len(predictions) == result["rows"] < 40_000
+    assert 0 < len(predictions) == result["rows"] < 200_000
     assert errors.endswith("no state was saved\n")
     assert not list(tmp_path.glob("state*"))
 
