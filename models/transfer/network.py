@@ -9,7 +9,6 @@ from torch import Tensor
 
 from thalweg.models.embeddings.layers import Affine, Layer, Relu
 from thalweg.models.embeddings.products import Floats
-from thalweg.models.transfer.adam import Adam
 
 _INITIAL_DEVIATION = 0.01
 _ADAM_STEP = 0.1
@@ -121,7 +120,8 @@ def train(
     With `validation`, return the network that did best on it at any check, and the checks.
     """
     learning = replace(network, hidden=network.hidden.clone().requires_grad_())
-    adam = Adam([learning.hidden])
+    descent = torch.optim.SGD if schedule.batch is None else torch.optim.Adam
+    optimiser = descent([learning.hidden], schedule.step, fused=True)
     probe = Labelled(*(part[:: 1 + len(part) // _CHECKED_ROWS] for part in data))
     checks: list[Check] = []
     for step in range(1, schedule.steps + 1):
@@ -133,10 +133,9 @@ def train(
         loss = (shortfall if schedule.batch is None else shortfall.relu()).square().sum()
         if hints is not None and hints.strength:
             loss = loss + hints.strength * (activations - hints.activations[picked]).square().sum()
-        if schedule.batch is None:
-            learning.hidden.data -= schedule.step * torch.autograd.grad(loss / 2, learning.hidden)[0]
-        else:
-            adam.descend(loss / 2, [schedule.step * (1 - (step - 1) / schedule.steps)])
+        if schedule.batch is not None:
+            optimiser.param_groups[0]["lr"] = schedule.step * (1 - (step - 1) / schedule.steps)
+        descend(optimiser, loss / 2)
         if step == schedule.steps or (validation and step % -(-schedule.steps // _CHECKS) == 0):
             current = replace(network, hidden=learning.hidden.detach().clone())
             if validation is not None:
@@ -144,6 +143,12 @@ def train(
             if not checks or min(checks, key=lambda check: check.validation_error).step == step:
                 network = current
     return network, checks
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor) -> None:
+    optimiser.zero_grad()
+    torch.autograd.backward(loss)
+    optimiser.step()
 
 
 def _shaken(rows: Tensor, noise: float, random: np.random.Generator) -> Tensor:

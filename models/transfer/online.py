@@ -12,8 +12,7 @@ from torch import Tensor
 
 from thalweg.models.embeddings.layers import Affine, Cosine, Layer
 from thalweg.models.embeddings.products import Classes, Floats
-from thalweg.models.transfer.adam import Adam
-from thalweg.models.transfer.network import as_array, as_tensor
+from thalweg.models.transfer.network import as_array, as_tensor, descend
 
 _STEPS = 150
 _STRETCHES = 8
@@ -39,7 +38,8 @@ def fit_online(
             np.log(_FIRST_SHARPNESS),
         )
     )
-    adam = Adam([frequencies, phases, log_gains, log_rate, log_sharpness])
+    adam = torch.optim.Adam([frequencies, phases], _WEIGHT_STEP, fused=True)
+    adam.add_param_group({"params": [log_gains, log_rate, log_sharpness], "lr": _SCALE_STEP})
     for _ in range(_STEPS):
         picked = random.integers(len(rows) - length + 1, size=(_STRETCHES, 1)) + np.arange(length)
         features = torch.cos(inputs[picked] * log_gains.exp() @ frequencies + phases)
@@ -48,7 +48,7 @@ def fit_online(
         # The first quarter of a stretch only warms the learner up.
         scored = slice(length // 4, None)
         loss = torch.nn.functional.cross_entropy(logits[:, scored].mT, classes[picked[:, scored]])
-        adam.descend(loss, [_WEIGHT_STEP] * 2 + [_SCALE_STEP] * 3)
+        descend(adam, loss)
     return [Affine(as_array(log_gains.exp()[:, None] * frequencies), as_array(phases)), Cosine()]
 
 

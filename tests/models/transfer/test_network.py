@@ -8,7 +8,6 @@ from thalweg.models.embeddings.layers import Affine
 from thalweg.models.embeddings.preprocessing import fit_inputs, fit_sphere
 from thalweg.models.embeddings.readout import signed_targets
 from thalweg.models.transfer import online
-from thalweg.models.transfer.adam import Adam
 from thalweg.models.transfer.network import Labelled, Network, Schedule, as_array, train
 
 
@@ -42,16 +41,6 @@ def test_training_keeps_the_network_that_validated_best():
         == min(check.validation_error for check in checks)
         < checks[-1].validation_error
     )
-
-
-def test_adam_takes_the_published_steps():
-    weights = torch.tensor([1.0, -2.0], requires_grad=True)
-    adam, expected, mean, square = Adam([weights]), np.array([1.0, -2.0]), 0, 0
-    for step in range(1, 20):
-        adam.descend((weights**4).sum(), [0.1])
-        mean, square = 0.9 * mean + 0.4 * expected**3, 0.999 * square + 0.016 * expected**6
-        expected -= 0.1 * mean / (1 - 0.9**step) / np.sqrt(square / (1 - 0.999**step))
-    assert as_array(weights) == pytest.approx(expected, abs=1e-5)
 
 
 def test_the_triangular_solve_is_the_delta_rule():
