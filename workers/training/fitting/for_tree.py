@@ -1,10 +1,10 @@
 """Chooses an embedding by what workers will do with it: feed a default tree, which predicts, then learns."""
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from thalweg.models.embeddings.layers import Layer, run_layers
 from thalweg.models.embeddings.preprocessing import Scaling
@@ -12,6 +12,7 @@ from thalweg.models.embeddings.products import Classes, Floats
 from thalweg.models.embeddings.readout import fit_readout, followed_by, signed_targets
 from thalweg.models.trees.learner import TreeLearner, TreeSettings
 from thalweg.schemas.training import Method, Recipe
+from thalweg.workers.replay.label_delay import delay_labels
 from thalweg.workers.training.fitting.result import Candidate, Outcome, Score
 from thalweg.workers.training.fitting.search import search
 from thalweg.workers.training.rows.examples import Examples, Split
@@ -32,7 +33,9 @@ class FedTree:
         self.layers, self.keeps_raw = list(layers), keeps_raw
         self._delay = label_delay
         self._tree = TreeLearner(TreeSettings())
-        self._unlearned: tuple[Floats, Classes] | None = None
+        self._seen = 0
+        self._waiting: deque[tuple[int, int]] = deque()
+        self._latest: tuple[Floats, Classes] | None = None  # the rows whose labels are waiting
 
     def test_then_train(self, examples: Examples) -> Score:
         raw = examples.nominal if self.keeps_raw else []
@@ -52,24 +55,19 @@ class FedTree:
     def _answer(self, rows: Floats, labels: Classes) -> Floats:
         if not self._delay:
             return self._tree.run(rows, labels, answer_all=True).probabilities
-        count, (older_rows, older_labels) = len(rows), self._unlearned or (rows[:0], labels[:0])
-        rows, labels = np.concatenate([older_rows, rows]), np.concatenate([older_labels, labels])
-        self._unlearned = rows[-self._delay :].copy(), labels[-self._delay :]
-        order, classes = _delayed_steps(labels, len(rows) - count, self._delay)
-        return self._tree.run(rows[order], classes).probabilities
+        numbers = range(self._seen, self._seen + len(rows))
+        self._seen = numbers.stop
+        # Step n predicts row n, and step ~n learns it.
+        steps = np.fromiter(delay_labels(((n, n, ~n) for n in numbers), self._delay, self._waiting), np.int64)
+        if self._latest is not None:
+            rows, labels = np.concatenate([self._latest[0], rows]), np.concatenate([self._latest[1], labels])
+        self._latest = rows[-self._delay :].copy(), labels[-self._delay :]
+        from_end = np.maximum(steps, ~steps) - self._seen
+        return self._tree.run(rows[from_end], np.where(steps < 0, labels[from_end], -1)).probabilities
 
     def _columns(self, rows: Floats) -> Floats:
         embedded = [run_layers(self.layers, rows)] if self.layers else []
         return np.hstack([*embedded, rows] if self.keeps_raw else embedded)
-
-
-def _delayed_steps(labels: Classes, first: int, delay: int) -> tuple[NDArray[np.int64], Classes]:
-    """The row and class of each step: predict (-1) a row from `first` on, then learn the one `delay` back."""
-    order = np.arange(first, len(labels)).repeat(2)
-    order[1::2] -= delay
-    classes = np.full(len(order), -1, np.int32)
-    classes[1::2] = labels[np.maximum(order[1::2], 0)]
-    return order[order >= 0], classes[order >= 0]
 
 
 @dataclass
