@@ -26,14 +26,14 @@ lint: .venv/.dev
 kafka: .venv/.runtime
 	$(BIN)/python -m tests.support.apache_kafka --port $(PORT)
 
-# One at a time: make bench BENCH=latency
+# One at a time: make bench BENCH=latency. With its flags: make bench BENCH=end_to_end FLAGS="--only thalweg release"
 bench: $(BENCH:%=bench-%)
 
 bench-trees bench-drift: bench-%: .venv/.dev .venv-peers/.installed
-	$(BIN)/python -m benchmarks.$* --capymoa-python "$(CURDIR)"/.venv-peers/bin/python
+	$(BIN)/python -m benchmarks.$* --capymoa-python "$(CURDIR)"/.venv-peers/bin/python $(FLAGS)
 
 bench-%: .venv/.dev .venv-peers/.installed
-	$(BIN)/python -m benchmarks.$*
+	$(BIN)/python -m benchmarks.$* $(FLAGS)
 
 soak: .venv/.dev
 	$(BIN)/python -m tests.faults.soak --seed $(SEED)

@@ -18,6 +18,7 @@ from tests.support.data import DATA
 from tests.support.deployment import Deployment
 from tests.support.processes import Worker
 from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.kafka.driver import record_batches
 
 PEERS = Path(__file__).with_name("peers")
 ELECTRICITY_ROWS = 45_312
@@ -74,6 +75,7 @@ class Bench(ExitStack):
 def bench(**broker_options: Any) -> Iterator[Bench]:
     electricity()
     prepare_kernels()
+    record_batches.compile_kernels()
     with (
         tempfile.TemporaryDirectory() as folder,
         ApacheKafka(folder, **broker_options) as kafka,

@@ -1,4 +1,4 @@
-"""Rows per CPU-second of a whole worker process on Apache Kafka, beside the workers one would write by hand.
+"""Rows per CPU-second of a whole worker process on Apache Kafka, beside its release and hand-written ones.
 
 Each contender works off the same backlog: Electricity, repeated under fresh ids, as one JSON record per
 feature event and per label. Each also runs once on a backlog of a few rows, and that cost, its start and
@@ -10,20 +10,22 @@ import os
 import statistics
 import subprocess
 import sys
-from functools import partial
+from functools import cache, partial
 
 from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, PEERS, Bench, bench, cpu_seconds_at_exit, finish
 from tests.support.data import ROOT
 from tests.support.deployment import Deployment
+from tests.support.release import COMMIT, install_release
 
+PEERS_PYTHON = str(ROOT / ".venv-peers/bin/python")
 QUIET = os.environ | {"PYTHONWARNINGS": "ignore"}
 
 
-def run_thalweg(setting: Bench, backlog: Deployment, rows: int) -> float:
+def run_thalweg(program: list[str] | None, setting: Bench, backlog: Deployment, rows: int) -> float:
     inputs = {use: backlog.topic(use) for use in ("features", "labels")}
     own = setting.deployment(topics=inputs)
     own.renamed = inputs
-    return finish(own, own.start_worker(), rows)[0]
+    return finish(own, own.start_worker(program=program), rows)[0]
 
 
 def run_peer(python: str, script: str, setting: Bench, backlog: Deployment, rows: int) -> float:
@@ -36,11 +38,17 @@ def run_peer(python: str, script: str, setting: Bench, backlog: Deployment, rows
     return seconds
 
 
+def run_release(setting: Bench, backlog: Deployment, rows: int) -> float:
+    return run_thalweg(release_in(setting.folder), setting, backlog, rows)
+
+
+release_in = cache(install_release)
 CONTENDERS = {
-    "Thalweg": run_thalweg,
-    "Bare confluent-kafka loop": partial(run_peer, sys.executable, "bare_loop.py"),
-    "Quix Streams and River": partial(run_peer, str(ROOT / ".venv-peers/bin/python"), "quix_river.py"),
-    "Faust and River": partial(run_peer, sys.executable, "faust_river.py"),
+    "thalweg": ("Thalweg", partial(run_thalweg, None)),
+    "release": (f"Release {COMMIT}", run_release),
+    "bare": ("Bare confluent-kafka loop", partial(run_peer, sys.executable, "bare_loop.py")),
+    "quix": ("Quix Streams and River", partial(run_peer, PEERS_PYTHON, "quix_river.py")),
+    "faust": ("Faust and River", partial(run_peer, sys.executable, "faust_river.py")),
 }
 
 
@@ -50,27 +58,29 @@ def main() -> None:
     parser.add_argument(
         "--rounds", type=int, default=3, help="one is enough for a contender that takes minutes"
     )
+    parser.add_argument(
+        "--only", nargs="+", choices=CONTENDERS, default=CONTENDERS, help="the ratios are to the first"
+    )
     arguments = parser.parse_args()
+    contenders = dict(CONTENDERS[name] for name in arguments.only)
     rows = arguments.repeats * ELECTRICITY_ROWS
-    runs = {title: [] for title in CONTENDERS}
+    runs = {title: [] for title in contenders}
     with bench() as setting:
         small, large = setting.backlog(FEW_ROWS), setting.backlog(rows)
         for _ in range(arguments.rounds):
-            for title, contender in CONTENDERS.items():
+            for title, contender in contenders.items():
                 if not any(total > 100 for _, total in runs[title]):
                     runs[title].append((contender(setting, small, FEW_ROWS), contender(setting, large, rows)))
     print(f"End to end, {rows:,} rows of Electricity; medians, then each round")
     print(f"{'':26}{'start (s)':>10}{'total (s)':>10}{'µs a row':>10}{'rows/CPU-s':>12}{'cost ratio':>12}")
-    costs = {}
+    costs = []
     for title, pairs in runs.items():
         start, total = map(statistics.median, zip(*pairs, strict=True))
-        cost = costs[title] = (total - start) / (rows - FEW_ROWS)
-        figures = (
-            f"{start:10.1f}{total:10.1f}{cost * 1e6:10.1f}{1 / cost:12,.0f}{cost / costs['Thalweg']:12.3f}"
-        )
-        print(
-            f"{title:26}{figures}  " + ", ".join(f"{(total - start) / rows * 1e6:.1f}" for _, total in pairs)
-        )
+        cost = (total - start) / (rows - FEW_ROWS)
+        costs.append(cost)
+        figures = f"{start:10.1f}{total:10.1f}{cost * 1e6:10.1f}{1 / cost:12,.0f}{cost / costs[0]:12.3f}"
+        rounds = ", ".join(f"{(total - start) / (rows - FEW_ROWS) * 1e6:.1f}" for _, total in pairs)
+        print(f"{title:26}{figures}  {rounds}")
 
 
 if __name__ == "__main__":
