@@ -7,8 +7,6 @@ from collections import deque
 from itertools import count, islice
 from typing import Self
 
-import chardet
-
 from thalweg.workers.tables.terms import TableError
 from thalweg.workers.tables.text.source import Source
 
@@ -94,4 +92,6 @@ class Lines:
 
 
 def _unicode_form(head: bytes) -> str:
+    import chardet  # here, so that a command without a table starts sooner
+
     return chardet.detect(head, include_encodings=_UNICODE, no_match_encoding="utf-8")["encoding"] or "utf-8"
