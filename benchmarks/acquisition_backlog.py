@@ -10,7 +10,7 @@ from sklearn.datasets import load_breast_cancer
 
 from benchmarks.cluster import Bench
 from tests.support.deployment import Deployment
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, Source
 from thalweg.workers.engine.engine import Engine

@@ -17,7 +17,7 @@ from tests.support.apache_kafka import ApacheKafka
 from tests.support.data import DATA
 from tests.support.deployment import Deployment
 from tests.support.processes import Worker
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.kafka.driver import record_batches
 
 PEERS = Path(__file__).with_name("peers")

@@ -11,9 +11,8 @@ from typing import Any
 import msgspec
 
 from thalweg.cli.terminal import progress, say, warn
-from thalweg.schemas.config.file import suggest
 from thalweg.schemas.config.pipelines import Config
-from thalweg.schemas.section import milliseconds
+from thalweg.schemas.section import milliseconds, suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.topics import input_roles
 from thalweg.workers.kafka.remote.dead_letters import DeadLetters, Filed, Filter, place_of

@@ -8,8 +8,9 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from thalweg.schemas.config.file import load_config, suggest
+from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 from thalweg.workers.tables.terms import DateOrder

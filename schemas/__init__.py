@@ -6,6 +6,7 @@ from thalweg.schemas.config.file import ConfigError, load_config
 from thalweg.schemas.config.kafka import KafkaConfig, SaslConfig, TlsConfig
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, TopicNames
 from thalweg.schemas.config.registry import RegistryConfig
+from thalweg.schemas.config.settings import ChallengerConfig
 from thalweg.schemas.events import (
     ArtifactChunk,
     ControlEvent,
@@ -28,6 +29,7 @@ __all__ = [
     "ArmConfig",
     "ArtifactChunk",
     "BudgetCommand",
+    "ChallengerConfig",
     "Config",
     "ConfigError",
     "ControlEvent",

@@ -58,6 +58,7 @@ class AcquisitionConfig(Section, frozen=True, kw_only=True):
     forget_on_drift: bool = False
     exploration: _Share = 0.05
     n_hypotheses: Annotated[int, Meta(ge=1, le=1000)] = 50
+    n_thresholds: Annotated[int, Meta(ge=1, le=_MAX_THRESHOLDS)] = 9
     threshold_search: Literal["exhaustive", "exp3"] = "exhaustive"
     thresholds: dict[str, list[float]] = {}
     priors: dict[str, dict[str, dict[str, _PriorCount] | list[_PriorCount]]] = {}

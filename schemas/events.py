@@ -42,7 +42,7 @@ class ArtifactChunk(msgspec.Struct, kw_only=True):
 
 
 class ControlEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
-    """A command to a pipeline's models. `name` is that of a checkpoint or an artifact."""
+    """A command to a pipeline's models. `name` is that of a checkpoint, a challenger or an artifact."""
 
     command: Literal[
         "freeze",
@@ -83,6 +83,7 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     artifact: str | None = None  # the trained embedding or student that answered
     read: list[str] | None = None  # the features that were bought for it, in order
     cost: str | None = None
+    challenger: str | None = None  # on the challengers' topic, the one that answered
 
 
 class Position(msgspec.Struct, kw_only=True):

@@ -1,6 +1,8 @@
 """What the sections of the configuration are built from."""
 
+import difflib
 import re
+from collections.abc import Iterable
 from typing import Annotated
 
 import msgspec
@@ -32,3 +34,10 @@ def require_plain_text(*names: object) -> None:
     for name in names:
         if isinstance(name, str) and (not name or name != name.strip() or "\xa0" in name):
             raise ValueError(f"{name!r} is empty, or has a stray or no-break space: retype it")
+
+
+def suggest(wrong: str, valid: Iterable[str]) -> str:
+    """Name the nearest valid choice, or else all of them."""
+    choices = list(valid)
+    nearest = difflib.get_close_matches(wrong.strip().lower(), choices, n=1)
+    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"

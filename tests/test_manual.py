@@ -13,7 +13,7 @@ import pytest
 from tests.support.data import ROOT
 from tests.support.processes import environment
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def follow(page, folder, **variables):

@@ -28,7 +28,8 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Show money, arms, counters and recent commands, as of the latest snapshot."""
-    from thalweg.cli.budget import describe, print_description
+    from thalweg.cli.reports.budget_summary import print_description
+    from thalweg.workers.kafka.remote.budget import describe
 
     (print_json if as_json else print_description)(
         describe(*options.load_pipeline(config_file, pipeline), key)

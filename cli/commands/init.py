@@ -8,7 +8,7 @@ from pathlib import Path
 
 from thalweg.cli import options
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.replay.variant import key_field_for
 from thalweg.workers.tables import Table, TableOptions, open_table
 from thalweg.workers.tables.columns.column import Column

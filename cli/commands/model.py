@@ -8,7 +8,8 @@ from typer import Argument, Option
 
 from thalweg.cli import options
 from thalweg.cli.output_file import check_destination, replacing
-from thalweg.cli.terminal import print_json, print_utf8, say
+from thalweg.cli.terminal import print_json, print_utf8, say, warn
+from thalweg.schemas.config.kinds import SPEND
 from thalweg.workers.errors import UsageError
 
 app = typer.Typer(
@@ -28,12 +29,15 @@ def show(
     key: Key = None,
     as_json: options.Json = False,
 ) -> None:
-    """Show scores, counters, checkpoints and recent commands, as of the latest snapshot."""
-    from thalweg.cli import budget, model
+    """Show scores, challengers, counters, checkpoints and recent commands, as of the latest snapshot."""
+    from thalweg.cli.reports import budget_summary, model_summary
+    from thalweg.workers.kafka.remote import budget, models
 
     config, name = options.load_pipeline(config_file, pipeline)
-    view = budget if config.pipelines[name].family == "bandit" else model
-    (print_json if as_json else view.print_description)(view.describe(config, name, key))
+    source, view = (
+        (budget, budget_summary) if config.pipelines[name].kind is SPEND else (models, model_summary)
+    )
+    (print_json if as_json else view.print_description)(source.describe(config, name, key))
 
 
 @app.command(epilog="Example: thalweg model export -c thalweg.toml --format graphviz | dot -Tsvg > tree.svg")
@@ -48,7 +52,7 @@ def export(
     as_json: Annotated[bool, Option("--json", help="The same as --format json.")] = False,
 ) -> None:
     """Write a model's tree, as of the latest snapshot."""
-    from thalweg.cli.model import export_tree
+    from thalweg.workers.kafka.remote.models import export_tree
 
     if out is not None:
         check_destination(out, "--out")
@@ -114,22 +118,22 @@ def shadow(
     if file is None:
         _steer(config_file, pipeline, "drop-shadow", None, timeout, as_json)
         return
-    from thalweg.cli.steering import start_shadow
+    from thalweg.workers.kafka.remote.steering import start_shadow
 
     _print_outcome(start_shadow(*options.load_pipeline(config_file, pipeline), file, timeout), as_json)
 
 
-@app.command(epilog="Example: thalweg model promote -c thalweg.toml")
+@app.command(epilog="Example: thalweg model promote small -c thalweg.toml")
 def promote(
     config_file: options.ConfigFile,
     name: Annotated[
-        str | None, Argument(metavar="[NAME]", help="Refuse unless this artifact is the one in shadow.")
+        str | None, Argument(metavar="[NAME]", help="A challenger. Default: the artifact in shadow.")
     ] = None,
     pipeline: options.Pipeline = None,
     timeout: options.Timeout = 60,
     as_json: options.Json = False,
 ) -> None:
-    """Let the model in shadow serve. `rollback` undoes it."""
+    """Let a challenger, or the artifact in shadow, serve. `rollback` undoes it."""
     _steer(config_file, pipeline, "promote", name, timeout, as_json)
 
 
@@ -150,12 +154,14 @@ def rollback(
 def _steer(
     config_file: Path, pipeline: str | None, command: str, name: str | None, timeout: float, as_json: bool
 ) -> None:
-    from thalweg.cli.steering import steer
+    from thalweg.workers.kafka.remote.steering import steer
 
     _print_outcome(steer(*options.load_pipeline(config_file, pipeline), command, name, timeout), as_json)
 
 
 def _print_outcome(result: dict[str, Any], as_json: bool) -> None:
+    for warning in result.get("warnings", ()):
+        warn(warning)
     if as_json:
         print_json(result)
     else:

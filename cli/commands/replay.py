@@ -1,5 +1,6 @@
 """The flags of `thalweg replay`."""
 
+import tomllib
 from pathlib import Path
 from typing import Annotated
 
@@ -10,7 +11,8 @@ from thalweg.cli import options
 from thalweg.cli.start import announcing_compilation, loading
 from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, warn
 from thalweg.schemas.acquisition import ClassPrior, Policy
-from thalweg.schemas.config.pipelines import DriftKind, LeafKind, ModelKind
+from thalweg.schemas.config.settings import DriftKind, LeafKind, TaskName
+from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 
 EPILOG = "Example: thalweg replay flights.csv.gz --target late --label-delay 500 --report flights.html"
@@ -27,8 +29,14 @@ def replay(
     ] = None,
     pipeline: options.Pipeline = None,
     model: Annotated[
-        ModelKind | None, Option(help="A tree, or ufodt to buy features. Default: plastic-a.")
+        str | None,
+        Option(metavar="NAME", help="plastic-a (the default), plastic, efdt, hoeffding, ufodt or none."),
     ] = None,
+    params: Annotated[
+        list[str] | None,
+        Option("--param", metavar="NAME=VALUE", help="A parameter of the model. Repeat for more."),
+    ] = None,
+    task: Annotated[TaskName | None, Option(help="What the labels are.")] = None,
     leaves: Annotated[LeafKind | None, Option(help="How a leaf predicts. Default: adaptive.")] = None,
     drift: Annotated[DriftKind | None, Option(help="The drift detector's encoder. Default: pca.")] = None,
     costs: Annotated[
@@ -67,6 +75,8 @@ def replay(
 
     flags: dict[str, object] = {
         "model": model,
+        "params": dict(map(_read_parameter, params)) if params else None,
+        "task": task,
         "leaves": leaves,
         "drift": drift,
         "seed": seed,
@@ -89,3 +99,16 @@ def replay(
         raise typer.Exit(INTERRUPTED_STATUS)
     if verify and not result["verification"]["passed"]:
         raise typer.Exit(1)
+
+
+def _read_parameter(given: str) -> tuple[str, object]:
+    """The value is spelled as in a configuration, but text needs no quotes."""
+    name, _, value = (part.strip() for part in given.partition("="))
+    if not name or not value:
+        raise UsageError(f"--param {given!r} needs a name and a value, as in --param max_depth=4")
+    try:
+        return name, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
+            "value"
+        ]
+    except (ValueError, RecursionError):
+        return name, value

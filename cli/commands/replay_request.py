@@ -12,7 +12,7 @@ from thalweg.models.core.state import MAGIC, StateError
 from thalweg.schemas.config.file import load_config
 from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine, EngineCrashError
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import UsageError, WorkerError
 from thalweg.workers.replay.from_recording import RecordingReplay, read_header
 from thalweg.workers.replay.from_table import replay_table, start_engine
@@ -97,7 +97,7 @@ class Request:
         if self.save_state and header.shards > 1:
             raise UsageError(f"--save-state saves one shard, and the recording has {header.shards}")
         if self.verify and self.flags:
-            flag = next(iter(self.flags)).replace("_", "-")
+            flag = next(iter(self.flags)).replace("_", "-").replace("params", "param")
             raise UsageError(f"--verify replays what was recorded, so --{flag} cannot apply")
         variants = [_AS_RECORDED] if self.verify else self._variants(header.pipeline)
         results = {}

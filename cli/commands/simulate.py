@@ -9,8 +9,8 @@ from typer import Argument, Option
 from thalweg.cli import options
 from thalweg.cli.output_file import HTML_MAGIC, check_destination, replacing
 from thalweg.cli.terminal import print_json, progress, say, warn
-from thalweg.schemas.config.file import suggest
 from thalweg.schemas.money import MILLIONTHS, MoneyError, read_exact_money
+from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.arms import read_arms
 from thalweg.workers.tables import TableOptions

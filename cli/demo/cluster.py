@@ -14,8 +14,9 @@ import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 
 from thalweg.schemas.config.file import load_config, with_brokers
-from thalweg.schemas.config.pipelines import Config, input_uses, output_uses
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.settings import input_uses, output_uses
+from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.publisher import Publisher, client_settings

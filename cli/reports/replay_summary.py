@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from thalweg.cli.reports.slots_summary import print_slots
 from thalweg.cli.terminal import describe_baselines, describe_drift, percent, say
 
 _DRIFTS_SHOWN = 10
@@ -28,6 +29,7 @@ def _print_scores(result: dict[str, Any]) -> None:
         balanced = percent(result["balanced_accuracy"])
         say(f"Accuracy {percent(result['accuracy'])} (balanced {balanced}, kappa {_kappa(result)})")
         say(describe_baselines(result["majority_accuracy"], result["no_change_accuracy"]))
+    print_slots(result)
     if "cost" in result:
         _print_purchases(result)
     drifts = result["drifts"]

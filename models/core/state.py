@@ -4,7 +4,7 @@ Layout: the magic bytes, a CRC-32 of the rest, then a MessagePack envelope. Noth
 """
 
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import msgspec
@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 Metadata = TypeVar("Metadata")
+# By format number, what turns the plain metadata of that format into the next one's.
+Migrations = Mapping[int, Callable[[Any], Any]]
 
 MAGIC = b"THWG"
 _HEADER_SIZE = len(MAGIC) + 4
@@ -77,7 +79,7 @@ def pack_state(
 
 
 def unpack_state(
-    data: bytes, kind: str, version: int, metadata_type: type[Metadata]
+    data: bytes, kind: str, version: int, metadata_type: type[Metadata], migrations: Migrations | None = None
 ) -> tuple[Metadata, SavedArrays]:
     """Open what `pack_state` wrote, or raise a `StateError` that says why not."""
     if data[: len(MAGIC)] != MAGIC:
@@ -89,12 +91,25 @@ def unpack_state(
         envelope = msgspec.msgpack.decode(body, type=_Envelope)
         if envelope.kind != kind:
             raise StateError(f"this is a saved {envelope.kind}, not a saved {kind}")
-        if envelope.format != version:
-            raise StateError(
-                f"the saved {kind} has format {envelope.format}, and this version of Thalweg reads "
-                f"format {version}: use the version that wrote it, or a later one"
+        if envelope.format == version:
+            metadata = msgspec.msgpack.decode(envelope.metadata, type=metadata_type)
+        else:
+            plain = migrate(
+                msgspec.msgpack.decode(envelope.metadata), kind, envelope.format, version, migrations
             )
-        metadata = msgspec.msgpack.decode(envelope.metadata, type=metadata_type)
+            metadata = msgspec.convert(plain, metadata_type)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise StateError(f"the saved {kind} is damaged: {error}") from None
     return metadata, SavedArrays(kind, envelope.arrays)
+
+
+def migrate(plain: Any, kind: str, found: int, version: int, migrations: Migrations | None) -> Any:
+    """Bring plain data from the format `found` up to `version`."""
+    if found != version and found not in (migrations or ()):
+        raise StateError(
+            f"the saved {kind} has format {found}, and this version of Thalweg reads "
+            f"format {version}: use the version that wrote it, or a later one"
+        )
+    for number in range(found, version):
+        plain = (migrations or {})[number](plain)
+    return plain

@@ -18,7 +18,7 @@ from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, InputError
 from thalweg.models.trees import export
 from thalweg.models.trees.export import Explanation
 from thalweg.models.trees.learner import Predictions, TreeLearner, checked_weights
-from thalweg.models.trees.settings import Kind, Leaves, TreeSettings
+from thalweg.models.trees.settings import Kind, Leaves, TreeSettings, defaults_of
 
 _FORMAT = 1
 _PREDICT = np.array([-1], np.int32)
@@ -48,12 +48,11 @@ class TreeClassifier:
     """A row is a dictionary or a sequence; a table is a data frame, an array or a list of rows."""
 
     _kind: ClassVar[Kind]
-    _unused: ClassVar[tuple[str, ...]] = ()
 
     def __init__(
         self, *, feature_types: Mapping[Any, FeatureType] | None = None, **parameters: Unpack[Parameters]
     ) -> None:
-        known = [name for name in (*Parameters.__annotations__, "feature_types") if name not in self._unused]
+        known = [*defaults_of(self._kind), "feature_types"]
         for name in parameters:
             if name not in known:
                 nearest = difflib.get_close_matches(name, known, 1) or known

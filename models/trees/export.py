@@ -5,8 +5,9 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from thalweg.models.core.learner import Columns, Operator
 from thalweg.models.core.vocabulary import FeatureSpace
-from thalweg.models.trees.learner import Operator, Step, TreeLearner, as_step
+from thalweg.models.trees.learner import Step, TreeLearner, as_step
 from thalweg.models.trees.saving import preorder
 from thalweg.models.trees.structure.layout import MAIN, NONE
 
@@ -47,7 +48,7 @@ class Node(NamedTuple):
     class_weights: dict[str, float]
 
 
-def name_step(step: Step, features: FeatureSpace) -> Condition:
+def name_step(step: Step, features: FeatureSpace | Columns) -> Condition:
     category = features.category(step.column, step.value)
     value = step.value if category is None else category
     return Condition(features.names[step.column], step.operator, value, step.missing)
@@ -64,7 +65,7 @@ def weights_at(learner: TreeLearner, path: Sequence[Step]) -> list[float]:
     return weights
 
 
-def describe(learner: TreeLearner, features: FeatureSpace, labels: Sequence[str]) -> list[Node]:
+def describe(learner: TreeLearner, features: FeatureSpace | Columns, labels: Sequence[str]) -> list[Node]:
     """The main tree's nodes, each before its children."""
     model = learner.model
     described: list[Node] = []

@@ -11,7 +11,6 @@ class HoeffdingTree(TreeClassifier):
     """
 
     _kind = "hoeffding"
-    _unused = ("reevaluation_period", "reach")
 
 
 class Efdt(TreeClassifier):
@@ -22,7 +21,6 @@ class Efdt(TreeClassifier):
     """
 
     _kind = "efdt"
-    _unused = ("reach",)
 
 
 class Plastic(TreeClassifier):

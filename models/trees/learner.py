@@ -1,12 +1,13 @@
 """A tree over arrays of column values and class numbers: what the engine and the Python classes drive."""
 
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self, cast
 
 import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from thalweg.models.core.learner import Operator
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.trees.learning.growth import change_due_node
 from thalweg.models.trees.learning.stream import BAD_CLASS, run_rows
@@ -16,9 +17,7 @@ from thalweg.models.trees.storage import abandon_row, empty_model, widened, with
 from thalweg.models.trees.structure import layout
 from thalweg.models.trees.structure.memory_cap import bytes_in_use, shrink
 
-__all__ = ["Operator", "Predictions", "Step", "TreeLearner", "TreeSettings", "compile_kernels"]
-
-Operator = Literal["<=", ">", "==", "!="]
+__all__ = ["Predictions", "Step", "TreeLearner", "TreeSettings", "compile_kernels"]
 
 _UNWEIGHTED = np.zeros(0)
 _NO_STEPS = np.zeros((0, 0), layout.STEP)

@@ -1,13 +1,14 @@
 """What can be chosen about a tree."""
 
 from numbers import Integral, Real
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import msgspec
 
 Kind = Literal["plastic-a", "plastic", "efdt", "hoeffding"]
 Leaves = Literal["adaptive", "majority"]
 
+_UNUSED = {"hoeffding": ("reevaluation_period", "reach"), "efdt": ("reach",)}
 _WHOLE_NUMBERS = {
     "max_bytes": (10_000, 2**40),
     "grace_period": (1, 2**40),
@@ -52,6 +53,14 @@ class TreeSettings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fie
     def _require(self, name: str, valid: bool, expected: str) -> None:
         if not valid:
             raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r}")
+
+
+def defaults_of(kind: Kind) -> dict[str, Any]:
+    """The parameters that this kind of tree takes."""
+    left_out = ("kind", *_UNUSED.get(kind, ()))
+    return {
+        name: value for name, value in msgspec.structs.asdict(TreeSettings()).items() if name not in left_out
+    }
 
 
 def _is_number(value: object) -> bool:

@@ -1,10 +1,8 @@
 """Reads a TOML configuration, and explains what is wrong with one."""
 
-import difflib
 import os
 import re
 import tomllib
-from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +12,7 @@ from msgspec import inspect
 
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.secrets import with_files_in
+from thalweg.schemas.section import suggest
 
 _MAX_BYTES = 1_000_000
 _MAY_HOLD_SECRET = re.compile(r"pass|secret|token|auth|@", re.IGNORECASE)
@@ -44,13 +43,6 @@ def with_brokers(config: Config, brokers: str, origin: str) -> Config:
         return msgspec.structs.replace(config, kafka=msgspec.structs.replace(config.kafka, brokers=brokers))
     except ValueError as error:
         raise ConfigError(f"{origin}: {error}") from None
-
-
-def suggest(wrong: str, valid: Iterable[str]) -> str:
-    """Name the nearest valid choice, or else all of them."""
-    choices = list(valid)
-    nearest = difflib.get_close_matches(wrong.strip().lower(), choices, n=1)
-    return f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
 
 
 def _read_toml(path: Path) -> dict[str, Any]:
@@ -95,7 +87,7 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
                 f"settings under [{place}] need a section with a name, such as [{place}.flights]"
             )
         return {name: _convert(entry, expected.value_type, prefix + name) for name, entry in value.items()}
-    fields = {field.name: field.type for field in expected.fields}
+    fields = {field.name: field.type for field in expected.fields if field.name != "model_is_named"}
     for name in value:
         if name not in fields:
             raise ConfigError(f"unknown key {prefix + name!r}: {suggest(name, fields)}")
@@ -107,4 +99,6 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
         where = prefix + key.rstrip("`") if key else place
         if key.endswith(("_wait`", "_timeout`", "_interval`", "_retention`")):
             problem = 'give a duration with its unit, in quotes, such as "90s" or "6h"'
-        raise ConfigError(f"{where}: {problem}" if where else problem) from None
+        # A rule that concerns one key says so at the start of its message.
+        joint = "." if problem.startswith(("model cannot", "params.", "challengers.")) else ": "
+        raise ConfigError(f"{where}{joint}{problem}" if where else problem) from None

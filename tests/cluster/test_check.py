@@ -8,7 +8,7 @@ from tests.support.apache_kafka import free_port
 from tests.support.forked import Command
 from tests.support.processes import wait_until
 from thalweg.schemas import load_config
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.journal import Frame, Identity, encode_frame
 from thalweg.workers.kafka.admin.cluster import Cluster
 

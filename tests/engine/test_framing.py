@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.feed import FEATURES, LABELS, SOURCES
 from thalweg.models import StateError
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, decode_frame, encode_frame
 from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES

@@ -82,7 +82,7 @@ def test_flipped_labels_are_a_performance_drift_and_no_input_drift():
 
 def test_settings_that_are_fixed_cannot_be_changed_by_a_frame():
     feed = Feed()
-    feed.configure(model="hoeffding", label_wait="1s")
+    feed.configure(model="none", label_wait="1s")
     assert (feed.engine.settings.label_wait, feed.counters.settings_refused) == ("6h", 1)
 
 

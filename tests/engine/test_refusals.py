@@ -1,5 +1,6 @@
 import json
 import math
+from itertools import count
 
 import msgspec
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.support.feed import BAD_VALUES, FEATURES, LABELS, Feed
+from thalweg.models import InputError
 from thalweg.workers.engine.engine import Engine, EngineCrashError
 from thalweg.workers.engine.learning.key_model import KeyModel
 from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
@@ -159,3 +161,29 @@ def test_every_feature_record_is_answered_refused_or_counted(records, key_field)
     sent = sum(source == FEATURES for source, _, _ in records)
     assert len(feed.predictions) + refused + feed.counters.rows_repeated == sent
     assert json.loads(msgspec.json.encode([feed.predictions, feed.dead_letters]))
+
+
+@pytest.mark.parametrize("failing_step", range(4))
+def test_a_refusal_while_the_clock_moves_leaves_each_record_one_outcome(monkeypatch, failing_step):
+    feed, steps = Feed(), count()
+    advance = feed.engine.program.advance
+
+    def advance_or_refuse(now):
+        if next(steps) == failing_step:
+            raise InputError("injected", "a wait went wrong")
+        advance(now)
+
+    monkeypatch.setattr(feed.engine.program, "advance", advance_or_refuse)
+    records = []
+    for value in (
+        {"id": "a", "features": {}},
+        {"id": "b", "features": {}},
+        b"{bad",
+        {"id": "c", "features": {}},
+    ):
+        feed.now += 1000
+        records.append(feed.record(FEATURES, value))
+    feed.apply(records)
+    assert [item.id for item in feed.predictions] == ["a", "b", "c"]
+    assert [(letter.offset, letter.reason) for letter in feed.dead_letters] == [(2, "invalid_json")]
+    assert feed.warnings == ["a wait could not be ended: a wait went wrong"]

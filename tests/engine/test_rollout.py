@@ -48,8 +48,8 @@ def test_a_shadow_changes_no_answer_until_it_is_promoted_and_a_rollback_undoes_t
     before = teach(feed, 700)
     teach(plain, 700)
     assert feed.predictions == plain.predictions
-    trial = feed.engine.program.shared.trial
-    assert (trial.labels, trial.serving_hits) == (700, round(700 * before))
+    (trial,) = feed.engine.program.shared.slots.trials.values()
+    assert (trial.losses.labels, trial.losses.serving) == (700, round(700 * (1 - before)))
 
     feed.command("promote")
     assert teach(feed, 500) > max(0.9, before + 0.1)
@@ -99,7 +99,7 @@ def test_an_equal_model_passes_the_trial_rarely_however_often_it_is_looked_at():
     for _ in range(1000):
         trial = Trial(1, 0)
         for _ in range(200):
-            trial.shadow_hits += generator.choice([-3, 3])
+            trial.losses.challenger -= generator.choice([-3, 3])
             trial.end_block()
             if trial.is_significant:
                 passed += 1
@@ -150,11 +150,12 @@ def test_half_an_upload_does_nothing_and_expires_and_a_repeat_keeps_the_trial():
     assert any(name.startswith("uploads/") for name in feed.engine.save())
     feed.wait(3600)
     assert not any(name.startswith("uploads/") for name in feed.engine.save())
-    assert (feed.engine.program.shared.shadow, feed.engine.commands) == (None, [])
+    assert (feed.engine.program.shared.slots.shadow, feed.engine.commands) == (None, [])
     for _ in range(2):
         upload(feed, artifact)
         teach(feed, 30)
-    assert (feed.engine.program.shared.trial.labels, feed.dead_letters) == (60, [])
+    (trial,) = feed.engine.program.shared.slots.trials.values()
+    assert (trial.losses.labels, feed.dead_letters) == (60, [])
 
 
 def test_a_checkpoint_keeps_the_artifact_that_served():
@@ -212,13 +213,8 @@ def test_neither_batches_nor_restarts_move_a_promotion():
     records = [maker.record(source, value) for _, source, value in sorted(timeline, key=lambda item: item[0])]
 
     def run(sizes, restarts):
-        feed, stored, start = Feed(training=TrainingConfig(), **settings), {}, 0
-        while start < len(records):
-            feed.apply(records[start : (start := start + next(sizes))])
-            if restarts:
-                parts = feed.engine.save()
-                stored = {name: stored[name] if data is None else data for name, data in parts.items()}
-                feed.engine = Engine.restore(stored)
+        feed = Feed(training=TrainingConfig(), **settings)
+        feed.apply_in_pieces(records, sizes, restarts)
         return feed.predictions, feed.examples, feed.drifts, feed.dead_letters, feed.engine.counts()
 
     whole = run(iter([len(records)]), restarts=False)

@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.feed import CONTROL, FEATURES, Feed, threshold_rows
 from thalweg.models import StateError
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine import warm_start
 from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
@@ -73,7 +73,7 @@ def test_a_command_that_cannot_be_obeyed_is_a_dead_letter():
     feed.send(CONTROL, {"command": "explode"})
     causes = ["exists", "limit is 10", "no checkpoint 'c0'", "needs the name", "$.name", "explode"]
     assert all(cause in letter.message for cause, letter in zip(causes, feed.dead_letters, strict=True))
-    assert len(feed.engine.model_set.checkpoints) == 9
+    assert len(feed.engine.labelled_program.model_set.checkpoints) == 9
 
 
 def test_a_warm_start_brings_models_but_no_scores_and_survives_a_crash(monkeypatch):
@@ -97,5 +97,5 @@ def test_a_warm_start_brings_models_but_no_scores_and_survives_a_crash(monkeypat
 
 
 def test_a_warm_start_must_be_of_the_same_kind():
-    with pytest.raises(StateError, match=r"saved with model = 'plastic-a' \(not 'efdt'\)"):
+    with pytest.raises(StateError, match="saved with the model plastic-a, not efdt"):
         warm_start_frames(pack_parts(Feed().engine.save(True)), EngineSettings(model="efdt"))

@@ -14,7 +14,7 @@ from tests.faults.spending_stream import SpendingStream
 from tests.faults.stream import LabelledStream
 from tests.support.apache_kafka import ApacheKafka
 from tests.support.kafka_cluster import KafkaCluster
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.engine.kinds import prepare_kernels
 
 
 def main():

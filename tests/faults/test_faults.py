@@ -46,7 +46,7 @@ def test_a_kill_halfway_through_saving_a_large_model_restores_the_last_complete_
     deployment.wait_until_done()
     worker.stop()
     complete = ShardSnapshots(deployment.table(), 0).offsets()[0]
-    assert len(deployment.saved_engine().models[None].tree.to_bytes()) > 10_000_000
+    assert len(deployment.saved_engine().models[None].serving.to_bytes()) > 10_000_000
 
     send(range(300, 310))
     deployment.start_worker(wait=False, program=program("SIGKILL", "half of the chunks", 0)).wait_for_log(

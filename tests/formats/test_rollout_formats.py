@@ -26,28 +26,32 @@ def feed(samples):
     return feed
 
 
+def artifacts(feed):
+    return {item["role"]: item for item in feed.engine.program.slots([])["artifacts"]}
+
+
 def test_the_artifact_serves_a_record_of_the_saved_schema_and_can_be_rolled_back(feed):
-    serving = feed.engine.program.shared.serving
+    serving = artifacts(feed)["serving"]
     feed.send(FEATURES, avro(SCHEMA, {"id": "first", "features": IN_THE_RING}))
     feed.command("rollback")
     feed.features("second", IN_THE_RING)
-    assert (serving.kind, feed.predictions[0].label) == ("embedding", "in")
+    assert (serving["kind"], feed.predictions[0].label) == ("embedding", "in")
     assert [(item.artifact, item.model_version) for item in feed.predictions] == [
-        (serving.name, 2),
+        (serving["name"], 2),
         (None, 3),
     ]
 
 
 def test_the_trial_goes_on_and_the_shadow_can_be_promoted(feed):
-    shared = feed.engine.program.shared
     feed.label("waiting", "in")
-    assert (shared.shadow.kind, shared.trial.labels) == ("student", 121)
+    shadow = artifacts(feed)["shadow"]
+    assert (shadow["kind"], shadow["labels"]) == ("student", 121)
     feed.command("promote")
     feed.features("next", IN_THE_RING)
-    assert (shared.serving.kind, feed.predictions[0].label) == ("student", "in")
+    assert (artifacts(feed)["serving"]["kind"], feed.predictions[0].label) == ("student", "in")
 
 
 def test_the_upload_can_be_finished(feed, samples):
     artifact = Artifact.from_bytes((samples / "unfinished.artifact").read_bytes())
     upload(feed, artifact, lambda events: events[2:])
-    assert (feed.engine.program.shared.shadow.name, feed.dead_letters) == (artifact.name, [])
+    assert (artifacts(feed)["shadow"]["name"], feed.dead_letters) == (artifact.name, [])

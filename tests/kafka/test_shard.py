@@ -10,7 +10,7 @@ import pytest
 from tests.support.feed import FEATURES, SOURCES, Feed, threshold_rows
 from thalweg.models.trees.learner import TreeLearner
 from thalweg.schemas import Config, PipelineConfig
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, encode_frame
 from thalweg.workers.errors import WorkerError

@@ -29,6 +29,9 @@ embedding = "fourier"
 dimension = 8
 on_drift = false
 
+[pipelines.NAME.challengers.small]
+params = { max_depth = 2 }
+
 [pipelines.NAME-watch]
 model = "none"
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import msgspec
 
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer, shard_of
 from thalweg.workers.engine.core.journal import Records, Source, decode_frame, encode_frame
 from thalweg.workers.engine.engine import Engine

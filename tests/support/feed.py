@@ -3,7 +3,7 @@
 import json
 import random
 
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, Source, decode_frame, encode_frame
 from thalweg.workers.engine.engine import Engine
@@ -17,7 +17,8 @@ class Feed:
         self.engine = Engine(EngineSettings(**settings), quarantine)
         self.now = 1_000_000
         self.predictions, self.drifts, self.dead_letters, self.warnings = [], [], [], []
-        self.examples = []
+        self.examples, self.challenger_predictions = [], []
+        self._stored = {}
         self._offsets = [0, 0, 0]
 
     @property
@@ -36,9 +37,27 @@ class Feed:
         for _, frame in Framer(self.engine.settings, SOURCES).frames(columns, records[-1][3]):
             self.process(frame)
 
+    def apply_in_pieces(self, records, sizes, restarts=False):
+        start = 0
+        while start < len(records):
+            self.apply(records[start : (start := start + next(sizes))])
+            if restarts:
+                self.restore()
+
+    def restore(self):
+        """Go on from a snapshot, which holds only the parts that have changed."""
+        parts = self.engine.save().items()
+        self._stored = {name: self._stored[name] if data is None else data for name, data in parts}
+        self.engine = Engine.restore(self._stored)
+
+    def restart(self, **settings):
+        self.restore()
+        self.configure(**settings)
+
     def process(self, frame):
         outputs = self.engine.process(decode_frame(encode_frame(frame)))
         self.predictions += outputs.predictions
+        self.challenger_predictions += outputs.challenger_predictions
         self.drifts += outputs.drifts
         self.examples += outputs.examples
         self.dead_letters += outputs.dead_letters

@@ -4,9 +4,9 @@ import gc
 
 import thalweg.cli.commands.replay_request
 import thalweg.cli.main
-import thalweg.cli.model
+import thalweg.workers.kafka.remote.models
 import thalweg.workers.kafka.worker  # noqa: F401
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.kafka.driver import record_batches
 
 prepare_kernels()

@@ -1,12 +1,15 @@
-"""Examples from arrays, and an artifact's accuracy as a worker's own predictor has it."""
+"""Examples from arrays, and an artifact's accuracy as a worker's own learner has it."""
 
 import numpy as np
 import pandas as pd
 
 from tests.support.data import DATA
+from thalweg.models.core.learner import Columns, Operations
 from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures
-from thalweg.schemas.config.pipelines import EngineSettings
-from thalweg.workers.engine.programs.predict.predictor import Predictor
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.workers.engine.programs.predict.learners import make_learner
+from thalweg.workers.engine.programs.predict.served import NO_PLACES, NO_RECORDS
+from thalweg.workers.engine.programs.predict.slots import Design
 from thalweg.workers.training.rows.examples import Examples
 
 
@@ -23,10 +26,13 @@ def public_stream(name, n_rows=100_000):
 
 def served_hits(artifact, examples, delay=0):
     """Whether each row is predicted right before it is learned. Without an artifact, by the plain tree."""
-    predictor = Predictor(artifact, FeatureSpace().restore(examples.features), EngineSettings(), None)
-    predictor.reshape(len(examples.classes))
+    learner = make_learner(Design("plastic-a", {}), artifact, EngineSettings(), None)
+    learner.reshape(Columns.of(FeatureSpace().restore(examples.features)), len(examples.classes))
     steps, labels = [], examples.labels.tolist()
     for row in range(len(labels)):
         steps += [(row, -1), (row - delay, labels[row - delay])] if row >= delay else [(row, -1)]
     rows, classes = np.array(steps, np.int32).T
-    return predictor.run(examples.rows[rows], classes).classes == examples.labels
+    operations = Operations(
+        examples.rows[rows], np.where(classes < 0, np.nan, classes), NO_RECORDS, NO_PLACES
+    )
+    return learner.run(operations, explain=False).targets == examples.labels

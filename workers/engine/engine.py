@@ -6,7 +6,8 @@ from typing import Any, Self
 import msgspec
 
 from thalweg.models.core.vocabulary import InputError, as_text
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.parameters import check_models
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import DeadLetter
 from thalweg.schemas.wire.codec import EventError
 from thalweg.workers.engine import saving
@@ -18,10 +19,10 @@ from thalweg.workers.engine.core.partitions import InputPartition, InputPartitio
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler
 from thalweg.workers.engine.core.rows import Command, Counters
+from thalweg.workers.engine.core.stored_settings import load_settings, store_settings
 from thalweg.workers.engine.kinds import PROGRAMS
 from thalweg.workers.engine.learning.key_model import KeyModel
 from thalweg.workers.engine.learning.labelled import LabelledProgram
-from thalweg.workers.engine.learning.model_set import ModelSet
 from thalweg.workers.engine.learning.scores import Scores
 
 _COMMANDS_KEPT = 20
@@ -41,13 +42,13 @@ class Engine:
     def __init__(
         self, settings: EngineSettings, quarantine: Collection[str] = (), seen: Iterable[InputPartition] = ()
     ) -> None:
-        self._start(settings, Counters(), list(seen), quarantine)
+        self._start(inheriting_model(settings, settings), Counters(), list(seen), quarantine)
 
     @classmethod
     def restore(cls, parts: Mapping[str, bytes], quarantine: Collection[str] = ()) -> Self:
         engine = cls.__new__(cls)
         with saving.reading(parts) as saved:
-            engine._start(saved.settings, saved.counters, saved.partitions, quarantine)
+            engine._start(load_settings(saved.settings), saved.counters, saved.partitions, quarantine)
             engine.commands = saved.commands
             engine.schemas.restore(parts)
             engine.program.restore(saved, parts)
@@ -82,19 +83,19 @@ class Engine:
         return self.program.pending
 
     @property
-    def model_set(self) -> ModelSet[KeyModel]:
+    def labelled_program(self) -> LabelledProgram[KeyModel]:
         """A pipeline that spends a budget has none."""
         assert isinstance(self.program, LabelledProgram)
-        return self.program.model_set
+        return self.program
 
     @property
     def models(self) -> Mapping[str | None, KeyModel]:
-        return self.model_set.by_key if isinstance(self.program, LabelledProgram) else {}
+        return self.program.models if isinstance(self.program, LabelledProgram) else {}
 
     def scores(self) -> Scores:
         total = Scores()
         for model in self.models.values():
-            total.add(model.scores())
+            total.add(model.task.scores())
         return total
 
     def counts(self) -> dict[str, int]:
@@ -108,7 +109,8 @@ class Engine:
         parts = {} if parts is None else parts
         self.schemas.save(parts, everything)
         fields = self.program.save(parts, everything)
-        root = saving.SavedEngine(self.settings, self.counters, self.partitions.all, self.commands, **fields)
+        settings = store_settings(self.settings)
+        root = saving.SavedEngine(settings, self.counters, self.partitions.all, self.commands, **fields)
         return saving.add_root(parts, root)
 
     def process(self, frame: Frame, events: Sequence[Any] | None = None) -> Outputs:
@@ -121,7 +123,7 @@ class Engine:
         if frame.schema is not None:
             self.schemas.add(frame.schema)
         if frame.warm_start is not None:
-            self.model_set.receive_warm_start(frame.warm_start)
+            self.labelled_program.model_set.receive_warm_start(frame.warm_start)
         try:
             if frame.records:
                 self._apply_records(frame, events)
@@ -137,15 +139,20 @@ class Engine:
         self.counters.performance_drifts += sum(event.kind == "performance" for event in outputs.drifts)
         return outputs
 
-    def _configure(self, settings: EngineSettings) -> None:
+    def _configure(self, given: EngineSettings) -> None:
         old = self.settings
+        settings = inheriting_model(given, old)
         # To Python 0 equals False, but they are different labels.
         if settings == old and as_text(settings.default_label) == as_text(old.default_label):
             return
-        if differences := Identity.of(old).differences(Identity.of(settings)):
+        try:
+            if differences := Identity.of(old).differences(Identity.of(given)):
+                raise ValueError(f"the pipeline was created with {differences}")
+            if settings.model != given.model:  # Its parameters were checked against the default model.
+                check_models(settings)
+        except ValueError as error:
             self.counters.settings_refused += 1
-            warning = f"ignored new settings: the pipeline was created with {differences}"
-            self.context.outputs.warnings.append(warning)
+            self.context.outputs.warnings.append(f"ignored new settings: {error}")
             return
         self.context.settings = settings
         self._reader = InputReader(settings, self.schemas)
@@ -233,10 +240,12 @@ class Engine:
         if event.command != "upload":  # An artifact's chunks would crowd out the rest.
             self.commands = [*self.commands[1 - _COMMANDS_KEPT :], command]
         try:
-            self.program.obey(event)
+            command.warning = self.program.obey(event)
         except InputError as refusal:
             command.error = str(refusal)
             raise
+        if command.warning is not None:
+            self.context.outputs.warnings.append(command.warning)
 
     def _dead_letter(self, frame: Frame, place: int, value: bytes | None, refusal: Refusal) -> None:
         records = frame.records
@@ -262,6 +271,12 @@ class Engine:
             truncated=place in frame.oversized,
         )
         self.context.outputs.dead_letters.append(letter)
+
+
+def inheriting_model(given: EngineSettings, stored: EngineSettings) -> EngineSettings:
+    """Settings that name no model keep the one that is there."""
+    model = stored.model if not given.model_is_named and given.kind is stored.kind else given.model
+    return msgspec.structs.replace(given, model=model, model_is_named=True)
 
 
 def _name_record(frame: Frame, place: int) -> str:

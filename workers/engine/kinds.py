@@ -1,16 +1,29 @@
-"""The program for each family of models."""
+"""The program for each kind of pipeline, and what readies the process to run them."""
 
-from collections.abc import Callable
+from threadpoolctl import threadpool_limits
 
-from thalweg.schemas.config.pipelines import Family
-from thalweg.workers.engine.core.program import Context, Program
+from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND, WATCH
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.workers.engine.core.program import Program
 from thalweg.workers.engine.programs.acquire.program import AcquisitionProgram
-from thalweg.workers.engine.programs.predict.program import TreeProgram
+from thalweg.workers.engine.programs.predict.program import PredictProgram, WatchProgram
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.engine.waiting import id_chains
 
-PROGRAMS: dict[Family, Callable[[Context], Program]] = {
-    "tree": TreeProgram,
-    "none": TreeProgram,
-    "ufodt": AcquisitionProgram,
-    "bandit": BudgetProgram,
+PROGRAMS: dict[str, type[Program]] = {
+    PREDICT.family: PredictProgram,
+    WATCH.family: WatchProgram,
+    ACQUIRE.family: AcquisitionProgram,
+    SPEND.family: BudgetProgram,
 }
+
+
+def prepare_kernels(*pipelines: EngineSettings) -> None:
+    """Compile or load the kernels of these pipelines, or of every kind, and pin BLAS to one thread.
+
+    With more threads, results could vary.
+    """
+    id_chains.compile_kernels()
+    for family in dict.fromkeys(settings.family for settings in pipelines) or PROGRAMS:
+        PROGRAMS[family].compile_kernels()
+    threadpool_limits(1)

@@ -13,7 +13,7 @@ from prometheus_client import CollectorRegistry, ProcessCollector
 
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.app import build_app

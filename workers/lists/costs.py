@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import Path
 
 from thalweg.schemas.acquisition import MAX_PRICED_FEATURES, Costs, SharedCost, read_price
-from thalweg.schemas.config.file import suggest
+from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.named_rows import named_rows
 from thalweg.workers.tables import open_grid

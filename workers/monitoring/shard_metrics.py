@@ -11,12 +11,14 @@ from thalweg.workers.engine.core.journal import Frame
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.monitoring.board import Histogram, Sample
-from thalweg.workers.monitoring.engine_samples import engine_samples
 
 _LATENCIES_PER_FRAME = 64
 _WINDOW_LABELS = 1000
 _TOP_FEATURES = 3
 _PREDICTORS = ("model", "majority", "no_change")
+_ENGINE_EVENTS = ("ids_forgotten", "categories_overflowed", "records_redelivered", "settings_refused")
+# Prometheus sees no rise in a series that begins at 1, so the usual reasons begin at 0.
+_USUAL_REASONS = ("empty", "invalid_json", "invalid_event", "invalid_utf8", "wrong_type", "too_large")
 
 
 class ShardMetrics:
@@ -47,11 +49,11 @@ class ShardMetrics:
     def note_snapshot(self, engine: Engine, size: int, seconds: float | None) -> None:
         """`seconds` is None for the snapshot that was loaded."""
         self._clock = engine.now
-        samples = [*engine_samples(engine), Sample("snapshot_bytes", size)]
+        samples = [*_engine_samples(engine), Sample("snapshot_bytes", size)]
         samples.append(Sample("snapshot_timestamp_seconds", time.time()))
         if seconds is not None:
             samples.append(Sample("snapshot_duration_seconds", seconds))
-        if engine.settings.family in ("tree", "ufodt"):
+        if "labels" in engine.settings.kind.inputs:
             samples += self._score_samples(engine)
         self._of_snapshot = samples
 
@@ -78,6 +80,16 @@ class ShardMetrics:
             yield Sample("hits_total", hits, (predictor,))
             if labels:
                 yield Sample("accuracy_ratio", in_window / labels, (predictor,))
+
+
+def _engine_samples(engine: Engine) -> Iterator[Sample]:
+    yield Sample("pending", engine.pending)
+    for reason, count in (dict.fromkeys(_USUAL_REASONS, 0) | engine.counters.dead_letters).items():
+        yield Sample("dead_letters_total", count, (reason,))
+    for event in _ENGINE_EVENTS:
+        yield Sample("engine_events_total", getattr(engine.counters, event), (event,))
+    for name, labels, value in engine.program.metrics():
+        yield Sample(name, value, labels)
 
 
 def _drift_samples(event: DriftEvent, clock: int) -> Iterator[Sample]:

@@ -8,13 +8,15 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.state import StateError
-from thalweg.schemas.config.pipelines import EngineSettings, input_uses
+from thalweg.schemas.config.kinds import SPEND, kind_of
+from thalweg.schemas.config.settings import MAIN, EngineSettings, input_uses
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Frame, Identity, decode_frame
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.engine.learning.scores import Scores
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.engine.programs.predict.slots import configured_designs
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
 from thalweg.workers.replay.interrupts import uninterrupted
@@ -47,19 +49,20 @@ class _ShardReplay:
         self.offsets_before: dict[str, int] = {}
         self._variant = variant
         self._quarantine = quarantine
-        self._same_kind = True
+        self._same_model = True
 
     def process(self, frame: Frame) -> Outputs:
         engine = self.engine or self.begin(frame.settings)
         if frame.settings is not None:
-            frame.settings = self._settings(frame.settings)
-        if frame.warm_start is not None and not self._same_kind:
+            recorded, frame.settings = frame.settings, self._settings(frame.settings)
+            self._same_model = _have_one_model(recorded, frame.settings)
+        if frame.warm_start is not None and not self._same_model:
             if frame.warm_start.index == 0:
                 self._results.reporter.warn(
                     f"{self._variant.title}: the warm start is of another model, so this one starts empty"
                 )
             frame.warm_start = None
-        return engine.process(frame if self._same_kind else _only_from(input_uses(engine.settings), frame))
+        return engine.process(frame if self._same_model else _only_from(input_uses(engine.settings), frame))
 
     def begin(self, first_settings: EngineSettings | None) -> Engine:
         saved = Engine.restore(self.parts, self._quarantine) if self.parts else None
@@ -68,8 +71,8 @@ class _ShardReplay:
             raise StateError(f"shard {self.start.shard} begins with neither a snapshot nor its settings")
         settings = self._settings(recorded)
         prepare_kernels(settings)
-        self._same_kind = Identity.of(settings) == Identity.of(recorded)
-        if saved is not None and self._same_kind:
+        self._same_model = _have_one_model(recorded, settings)
+        if saved is not None and self._same_model:
             self.engine = saved
             saved.process(Framer(settings, []).settings_frame())
         else:
@@ -94,7 +97,7 @@ class _ShardReplay:
         if self._variant.changes_nothing:
             return recorded
         models = recorded.model, self._variant.model(recorded)
-        if any(model.startswith("omega") for model in models):
+        if any(kind_of(model) is SPEND for model in models):
             raise UsageError(
                 "a budget's outcomes belong to the arms that were really pulled, so a bandit replays only as "
                 "recorded: leave out -c and the settings, or try `thalweg simulate`"
@@ -184,11 +187,16 @@ class RecordingReplay:
     def _finish(self, shard: _ShardReplay | None, results: Results) -> None:
         if shard is not None and (shard.engine or shard.parts):
             self.last_engine = shard.engine or shard.begin(None)
-            results.add_engine(self.last_engine, shard.rows_before, shard.scores_before)
+            results.add_engine(self.last_engine, shard.rows_before, shard.scores_before, shard.start.shard)
             self._spans.append((shard.offsets_before, shard.offsets()))
             # Of a topic that was recreated, only the last life is the one that the offsets speak of.
             latest = {f"{item.topic}:{item.partition}": item.tag for item in self.last_engine.partitions.all}
             self._done |= {tag: self.header.done.get(name, 0) for name, tag in latest.items()}
+
+
+def _have_one_model(recorded: EngineSettings, wanted: EngineSettings) -> bool:
+    is_alike = configured_designs(recorded)[MAIN].matches(configured_designs(wanted)[MAIN])
+    return is_alike and not Identity.of(recorded).differences(Identity.of(wanted))
 
 
 def _in_steps(frame: Frame, results: Results) -> Iterator[Frame]:

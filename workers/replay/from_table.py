@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from thalweg.models.core.state import StateError
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.kinds import ACQUIRE, SPEND, kind_of
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Identity
 from thalweg.workers.engine.core.parts import unpack_parts
@@ -34,9 +35,10 @@ def start_engine(variant: Variant, table: Table, state_file: Path | None, report
         if state_file is not None:
             return _continue(Engine.restore(unpack_parts(state_file.read_bytes())), variant, table, reporter)
         defaults = EngineSettings(model="none") if table.target is None else EngineSettings()
-        engine = Engine(_settings(variant, defaults, table, reporter))
+        settings = _settings(variant, defaults, table, reporter)
+        engine = Engine(settings)
         if warm_start is not None:
-            for _, frame in warm_start_frames(Path(warm_start).read_bytes(), engine.settings):
+            for _, frame in warm_start_frames(Path(warm_start).read_bytes(), settings):
                 engine.process(frame)
     except StateError as error:
         raise UsageError(f"{state_file or warm_start}: {error}") from None
@@ -52,7 +54,7 @@ def replay_table(
     story: Story | None = None,
 ) -> dict[str, Any]:
     # What was bought is counted from the predictions.
-    engine.context.wants_predictions = out is not None or engine.settings.family == "ufodt"
+    engine.context.wants_predictions = out is not None or engine.settings.kind is ACQUIRE
     counters = engine.counters
     rows_before, repeats_before, lost_before = counters.rows, counters.rows_repeated, counters.rows_overflowed
     with Results(reporter, out, story) as results:
@@ -73,7 +75,7 @@ def replay_table(
 def _feed(table: Table, engine: Engine, label_delay: int, results: Results) -> Iterator[None]:
     """Yield after each batch."""
     prefix, first_row = Numbering.after(engine)
-    provider = results.provider = Provider(engine) if engine.settings.family == "ufodt" else None
+    provider = results.provider = Provider(engine) if engine.settings.kind is ACQUIRE else None
     if columns_suffice(table, engine):
         events = column_events(table, engine, results.add_bad_row, label_delay, prefix, first_row)
     else:
@@ -94,7 +96,7 @@ def _settings(
     variant: Variant, otherwise: EngineSettings, table: Table, reporter: Reporter
 ) -> EngineSettings:
     base, model = variant.pipeline or otherwise, variant.model(otherwise)
-    if model.startswith("omega"):
+    if kind_of(model) is SPEND:
         raise UsageError("a bandit decides on requests, which a table does not have: try `thalweg simulate`")
     # Keys are independent, so one shard serves for all. Row numbers never repeat, so none need be kept.
     remembered = (variant.pipeline or EngineSettings()).max_remembered_ids if table.roles.id else 1
@@ -111,12 +113,13 @@ def _settings(
 
 def _continue(engine: Engine, variant: Variant, table: Table, reporter: Reporter) -> Engine:
     saved, model = engine.settings, variant.model(engine.settings)
-    if model != saved.model:  # First, since the saved settings may make no sense for that model.
+    if kind_of(model) is not saved.kind:  # First, since the saved settings may make no sense for that model.
         raise _another_state(f"model = {saved.model!r} (not {model!r})")
     settings = _settings(variant, saved, table, reporter)
     if differences := Identity.of(saved).differences(Identity.of(settings)):
         raise _another_state(differences)
-    engine.process(Framer(settings, []).settings_frame())
+    for warning in engine.process(Framer(settings, []).settings_frame()).warnings:
+        reporter.warn(warning)
     return engine
 
 

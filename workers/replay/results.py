@@ -10,7 +10,7 @@ from typing import Any, BinaryIO
 
 import msgspec
 
-from thalweg.schemas.config.pipelines import output_uses
+from thalweg.schemas.config.settings import output_uses
 from thalweg.schemas.events import DeadLetter, DriftEvent
 from thalweg.schemas.money import MILLIONTHS, read_money, write_money
 from thalweg.workers.engine.core.outputs import Outputs
@@ -46,6 +46,7 @@ class Results(ExitStack):
         self.scores = Scores()
         self._features: set[str] = set()
         self._models = 0
+        self._slots: dict[str, list[dict[str, Any]]] = {}
         self._cases = self._reads = self._cost = 0  # of a pipeline that buys features; money in millionths
         self._drifts: list[dict[str, Any]] = []
         self._rejected = 0
@@ -89,7 +90,9 @@ class Results(ExitStack):
         for warning in outputs.warnings:
             self.reporter.warn(warning)
 
-    def add_engine(self, engine: Engine, rows_before: int = 0, scores_before: Scores | None = None) -> None:
+    def add_engine(
+        self, engine: Engine, rows_before: int = 0, scores_before: Scores | None = None, shard: int = 0
+    ) -> None:
         """Count an engine that has finished, less what it had done before the replay."""
         scores = engine.scores()
         scores.subtract(scores_before or Scores())
@@ -98,6 +101,8 @@ class Results(ExitStack):
         self._models += len(engine.models)
         self._features.update(name for model in engine.models.values() for name in model.features.names)
         self._features.update(engine.settings.costs)
+        for role, entries in engine.program.slots(list(engine.models.values())).items():
+            self._slots.setdefault(role, []).extend({"shard": shard, **entry} for entry in entries)
         if self._spending is not None and isinstance(engine.program, BudgetProgram):
             self._spending.finish(engine.program)
         if self._story is not None:
@@ -114,6 +119,7 @@ class Results(ExitStack):
             "rows_per_second": rows_now / (time.perf_counter() - self._started),
             **self._purchases(features),
             "models": self._models,
+            **self._slots,
             "drifts": self._drifts,
             "interrupted": self.interrupted,
             **({} if self._spending is None else {"spending": self._spending.result()}),

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from thalweg.models.trees.export import Node, describe
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.models.trees.export import Node
+from thalweg.schemas.config.kinds import ACQUIRE
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import DriftEvent
 from thalweg.schemas.money import MILLIONTHS
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.learning.scores import Scores
-from thalweg.workers.engine.programs.predict.model import TreeModel
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.programs.spend.totals import Totals
 from thalweg.workers.replay.spending import count_decisions
@@ -91,7 +91,7 @@ class Story:
 
     def add(self, outputs: Outputs) -> None:
         assert self._engine is not None
-        if self._engine.settings.family == "ufodt":
+        if self._engine.settings.kind is ACQUIRE:
             for prediction in outputs.predictions:
                 self.bought.update(prediction.read or ())
                 self._spent_on_features += float(prediction.cost or 0)
@@ -106,11 +106,12 @@ class Story:
         self.scores.add(scores)
         self._read(engine)
         self.settings, self._engine = engine.settings, None
-        trees = [model for model in engine.models.values() if isinstance(model, TreeModel)]
-        model = max(trees, key=lambda model: model.labels_learned, default=None)
-        if model and model.tree and model.labels_learned > (self.tree.labels_learned if self.tree else 0):
-            nodes = describe(model.tree, model.serving.tree_features(), list(model.classes))
-            self.tree = FinalTree(model.labels_learned, model.key, nodes)
+        model = max(engine.models.values(), key=lambda model: model.labels_learned, default=None)
+        if model and model.labels_learned > (self.tree.labels_learned if self.tree else 0):
+            nodes = model.tree_nodes()
+            self.tree = (
+                self.tree if nodes is None else FinalTree(model.labels_learned, model.key, list(nodes))
+            )
 
     def _read(self, engine: Engine) -> None:
         self.readings.append(Reading(*(self._offset + self._totals(engine)).tolist()))
@@ -120,15 +121,9 @@ class Story:
             totals = Totals()
             totals.add(engine.program.accounts.by_key.values())
             return Reading(_rows(engine), spent=totals.spent_ever / MILLIONTHS, reward=totals.reward)
-        models = engine.models.values()
-        return Reading(
-            _rows(engine),
-            sum(model.confusion.total() for model in models),
-            sum(model.confusion[index, index] for model in models for index in model.classes.values()),
-            sum(model.tally.majority_hits for model in models),
-            sum(model.tally.no_change_hits for model in models),
-            self._spent_on_features,
-        )
+        scores = engine.scores()
+        hits = scores.hits, scores.majority_hits, scores.no_change_hits
+        return Reading(_rows(engine), scores.labelled, *hits, self._spent_on_features)
 
     def _add_drift(self, event: DriftEvent) -> None:
         self.markers.add((event.kind, self.readings[-1].rows))

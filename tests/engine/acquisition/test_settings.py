@@ -25,7 +25,7 @@ def test_every_setting_reaches_the_model_and_survives_a_snapshot(tmp_path):
         """,
     )
     engine = Engine.restore(Engine(settings).save(everything=True))
-    catalogue = engine.model_set.new_model(None).catalogue
+    catalogue = engine.labelled_program.model_set.new_model(None).catalogue
     assert (engine.settings, catalogue.labels) == (settings, ["ill", "well"])
     assert (catalogue.learner.settings.max_cost, catalogue.learner.shapes) == (7_300_000, [(1, 2.5), 1])
     assert catalogue.learner.model.columns["group_price"].tolist() == [100_000, 5_170_000]

@@ -8,7 +8,7 @@ from operator import length_hint
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.registered import RegisteredSchema, SchemaBook
 from thalweg.workers.engine.core.inputs import InputReader
 from thalweg.workers.engine.core.journal import Frame, Identity, Records, Source

@@ -6,10 +6,8 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, InputError, as_text
-from thalweg.schemas.acquisition import Answer
-from thalweg.schemas.budget import Outcome, Request
-from thalweg.schemas.config.pipelines import EngineSettings, input_uses
-from thalweg.schemas.events import FeatureEvent, Identified, LabelEvent
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.events import Identified
 from thalweg.schemas.wire.codec import EventDecoder, EventError
 from thalweg.schemas.wire.fields import Reshaper
 from thalweg.schemas.wire.registered import MARK, SchemaBook
@@ -21,13 +19,6 @@ MAX_ID_LENGTH = 1024
 Refusal = EventError | InputError
 Shortcut = Callable[[Sequence[bytes]], list[Any]]
 
-_EVENT_TYPES: dict[str, type[msgspec.Struct]] = {
-    "features": FeatureEvent,
-    "labels": LabelEvent,
-    "answers": Answer,
-    "requests": Request,
-    "outcomes": Outcome,
-}
 _MAX_TIME_LENGTH = 64
 
 
@@ -46,9 +37,7 @@ class InputReader:
     def __init__(self, settings: EngineSettings, schemas: SchemaBook) -> None:
         key_field = self._key_field = settings.key_field
         self._decoders = {
-            role: EventDecoder(_EVENT_TYPES[role], key_field)
-            for role in input_uses(settings)
-            if role != "control"
+            role: EventDecoder(event, key_field) for role, event in settings.kind.inputs.items()
         }
         self._decode_names = EventDecoder(Identified, key_field).decode
         self._schemas = schemas

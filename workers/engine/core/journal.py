@@ -3,12 +3,15 @@
 import msgspec
 
 from thalweg.models.core.state import StateError
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.kinds import kind_of
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.registered import RegisteredSchema
+from thalweg.workers.engine.core.stored_settings import StoredSettings, load_settings, store_settings
 
-FORMAT = 1
+FORMAT = 2
 _MAGIC = b"THWJ"
 _PREFIX = _MAGIC + bytes([FORMAT])
+_READABLE = (_MAGIC + bytes([1]), _PREFIX)  # Format 1 differs only in its record of the settings.
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
@@ -27,22 +30,26 @@ class Source(msgspec.Struct, frozen=True, array_like=True):
 class Identity(msgspec.Struct, frozen=True):
     """What is fixed when a pipeline is created. Every frame carries it, so retention cannot lose it."""
 
-    model: str
-    leaves: str
+    model: str  # Only its kind of pipeline is fixed.
     key_field: str | None
     shards: int
     routing: str = "crc32"
+    task: str = "classification"
+    n_thresholds: int = 9  # UFODT's
 
     @classmethod
     def of(cls, settings: EngineSettings) -> "Identity":
-        return cls(settings.model, settings.leaves, settings.key_field, settings.shards)
+        n_thresholds = settings.acquisition.n_thresholds
+        return cls(
+            settings.model, settings.key_field, settings.shards, task=settings.task, n_thresholds=n_thresholds
+        )
 
     def differences(self, wanted: "Identity", ignore: str = "") -> str:
         """Say how `wanted` departs from this identity; empty if it does not."""
         pairs = (
             (name, getattr(self, name), getattr(wanted, name))
             for name in self.__struct_fields__
-            if name != ignore
+            if name != ignore and (name != "model" or kind_of(self.model) is not kind_of(wanted.model))
         )
         return ", ".join(f"{name} = {old!r} (not {new!r})" for name, old, new in pairs if old != new)
 
@@ -98,23 +105,32 @@ class Frame(msgspec.Struct, omit_defaults=True):
         return not (self.records or self.settings or self.warm_start or self.schema)
 
 
+class _StoredFrame(Frame):
+    settings: StoredSettings | None = None  # type: ignore[assignment]
+
+
 _encode = msgspec.msgpack.Encoder().encode
-_decode = msgspec.msgpack.Decoder(Frame).decode
+_decode = msgspec.msgpack.Decoder(_StoredFrame).decode
 
 
 def encode_frame(frame: Frame) -> bytes:
+    if frame.settings is not None:
+        frame = msgspec.structs.replace(frame, settings=store_settings(frame.settings))
     return _PREFIX + _encode(frame)
 
 
 def decode_frame(data: bytes | None) -> Frame:
     if data is None or len(data) <= len(_PREFIX) or not data.startswith(_MAGIC):
         raise StateError("this is not a journal frame: only Thalweg may write to the journal")
-    if not data.startswith(_PREFIX):
+    if not data.startswith(_READABLE):
         raise StateError(
             f"the frame has format {data[len(_MAGIC)]}, and this version of Thalweg reads format {FORMAT}: "
             "use the version that wrote it, or a later one"
         )
     try:
-        return _decode(memoryview(data)[len(_PREFIX) :])
+        stored = _decode(memoryview(data)[len(_PREFIX) :])
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise StateError(f"the frame is damaged: {error}") from None
+    frame = Frame(*msgspec.structs.astuple(stored))
+    frame.settings = None if stored.settings is None else load_settings(stored.settings)
+    return frame

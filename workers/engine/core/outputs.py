@@ -9,10 +9,22 @@ from thalweg.schemas.budget import Alert, Decision
 from thalweg.schemas.events import DeadLetter, DriftEvent, Prediction
 from thalweg.schemas.training import Example
 
+_USES = (
+    "predictions",
+    "challenger_predictions",
+    "queries",
+    "decisions",
+    "alerts",
+    "examples",
+    "drift",
+    "dead_letters",
+)
+
 
 @dataclass
 class Outputs:
     predictions: list[Prediction] = field(default_factory=list)
+    challenger_predictions: list[Prediction] = field(default_factory=list)
     queries: list[Query] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
@@ -24,6 +36,6 @@ class Outputs:
 
     def by_use(self) -> Iterator[tuple[str, list[Any]]]:
         """Yield the events that there are, each list with its field of `TopicNames`."""
-        for use in ("predictions", "queries", "decisions", "alerts", "examples", "drift", "dead_letters"):
+        for use in _USES:
             if events := self.drifts if use == "drift" else getattr(self, use):
                 yield use, events

@@ -1,11 +1,11 @@
 """What the engine and the logic of one kind of pipeline expect of each other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.inputs import Input, Shortcut
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.core.partitions import InputPartitions
@@ -13,6 +13,11 @@ from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.rows import Counters, Origin
 
 Handler = Callable[[Input], None]
+Metrics = Iterator[tuple[str, tuple[str, ...], float]]  # a name in the catalogue, its own labels, and a value
+
+
+def by_label(name: str, values: Mapping[str, float]) -> Metrics:
+    return ((name, (label,), value) for label, value in values.items())
 
 
 @dataclass
@@ -36,6 +41,13 @@ class Context:
 
 class Program(ABC):
     """It refuses a record or a command with an `InputError` or `EventError`, having changed nothing."""
+
+    def __init__(self, context: Context) -> None:
+        self.context = context
+
+    @classmethod
+    @abstractmethod
+    def compile_kernels(cls) -> None: ...
 
     @property
     @abstractmethod
@@ -67,7 +79,8 @@ class Program(ABC):
         """Decode a control record into an event with a `command` and a `name`."""
 
     @abstractmethod
-    def obey(self, event: Any) -> None: ...
+    def obey(self, event: Any) -> str | None:
+        """Return a warning for whoever sent the command, if there is one."""
 
     def reporting_shard(self, value: bytes | None) -> int:
         """Every shard gets each command. Only this one writes its dead letter."""
@@ -80,6 +93,17 @@ class Program(ABC):
     def counts(self) -> dict[str, int]:
         """Return the counters that it keeps besides those of the context."""
         return {}
+
+    @abstractmethod
+    def metrics(self) -> Metrics: ...
+
+    def slots(self, models: list[Any]) -> dict[str, list[dict[str, Any]]]:
+        """Describe what serves these of its models, the challengers and the artifacts, if it has such."""
+        return {}
+
+    def model_differences(self, settings: EngineSettings) -> str:
+        """Say how the model that serves departs from theirs, if their model could not take over its state."""
+        return ""
 
     @abstractmethod
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:

@@ -1,6 +1,10 @@
 """What the engine remembers about a feature event, and what it counts."""
 
+from typing import Any
+
 import msgspec
+
+NO_ANSWER = -1
 
 
 class Origin(msgspec.Struct, array_like=True, gc=False):
@@ -14,16 +18,17 @@ class Origin(msgspec.Struct, array_like=True, gc=False):
 
 
 class Row(msgspec.Struct, array_like=True, gc=False):
-    """A row as the model saw it, with the answers given then. Classes are indices, and -1 is no answer."""
+    """A row as the model saw it, with what was served for it. Answers are the task's targets."""
 
     origin: Origin
     key: str | None
     arrived: int
     values: bytes
-    predicted: int = -1
-    majority: int = -1
-    previous: int = -1
-    shadow: tuple[int, str | None] | None = None  # a trial's number, and its shadow model's label
+    answer: Any = NO_ANSWER
+    majority: Any = NO_ANSWER  # These two are the baselines' answers.
+    previous: Any = NO_ANSWER
+    rivals: tuple[Any, ...] | None = None  # a trial's number, its challenger's label, and so on
+    records: dict[int, bytes] | None = None  # by slot, what its learner wants back with the label
 
 
 class Command(msgspec.Struct):
@@ -35,6 +40,7 @@ class Command(msgspec.Struct):
     command: str
     name: str | None
     error: str | None = None
+    warning: str | None = None
 
 
 class Counters(msgspec.Struct):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.drift.detector import Alarm, DetectorSettings, InputDetector
 from thalweg.models.drift.errors import ErrorAlarm, ErrorDetector
-from thalweg.schemas.config.pipelines import DriftKind, EngineSettings
+from thalweg.schemas.config.settings import DriftKind, EngineSettings
 from thalweg.schemas.events import DriftedFeature, DriftEvent
 from thalweg.workers.engine.core.partitions import InputPartitions
 from thalweg.workers.engine.core.rows import Origin

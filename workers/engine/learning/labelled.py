@@ -4,15 +4,18 @@ from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any, Generic
 
-from thalweg.models.core.vocabulary import InputError
+import msgspec
+
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import ControlEvent
 from thalweg.schemas.wire.codec import EventDecoder
-from thalweg.workers.engine.core.inputs import Input, label_text
+from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.core.parts import Parts
-from thalweg.workers.engine.core.program import Context, Handler, Program
+from thalweg.workers.engine.core.program import Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Row
-from thalweg.workers.engine.learning.key_model import SavedModel, Shared
+from thalweg.workers.engine.learning.key_model import TASKS, Shared
 from thalweg.workers.engine.learning.model_set import Model, ModelSet
+from thalweg.workers.engine.learning.saved_models import SavedModel
 from thalweg.workers.engine.waiting.join import Join
 
 _decode_control = EventDecoder(ControlEvent).decode
@@ -22,7 +25,7 @@ class LabelledProgram(Program, Generic[Model]):
     def __init__(
         self, shared: Shared, make_model: Callable[[str | None, Any, SavedModel | None], Model]
     ) -> None:
-        self.context: Context = shared.context
+        super().__init__(shared.context)
         self.model_set = ModelSet(shared, make_model)
         self.models = self.model_set.by_key
         self.join = Join(self.context.settings, self.context.counters, self._learn)
@@ -53,12 +56,35 @@ class LabelledProgram(Program, Generic[Model]):
     def read_command(self, value: bytes | None) -> ControlEvent:
         return _decode_control(value)
 
-    def obey(self, event: ControlEvent) -> None:
+    def obey(self, event: ControlEvent) -> str | None:
         self.model_set.obey(event, self.now)
+        return None
 
     def flush(self) -> None:
         self.context.outputs.label_delays += self.join.flush()
         self.model_set.publish()
+
+    def metrics(self) -> Metrics:
+        counters = self.context.counters
+        yield "rows_total", (), counters.rows
+        yield "keys", (), len(self.models)
+        yield "model_version", (), self.model_set.version
+        yield "frozen", (), self.model_set.frozen
+        counts = msgspec.structs.asdict(counters).items()
+        yield from by_label(
+            "join_cases_total", {name: n for name, n in counts if name.startswith(("labels_", "rows_"))}
+        )
+        yield "drift_events_total", ("input",), counters.drifts - counters.performance_drifts
+        yield "drift_events_total", ("performance",), counters.performance_drifts
+
+    def figures(self, models: list[Model]) -> dict[str, int]:
+        """What `thalweg model show` sums over the shards, for these of the models."""
+        learned = sum(model.labels_learned for model in models)
+        return {"models": len(models), "labels_learned": learned, "pending": self.join.pending}
+
+    def starting_points(self, settings: EngineSettings) -> list[SavedModel]:
+        """The models, for a new pipeline with these settings to start from."""
+        return [model.starting_point() for model in self.models.values()]
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         return {"join": self.join.save(parts, everything), "models": self.model_set.save(parts, everything)}
@@ -70,16 +96,12 @@ class LabelledProgram(Program, Generic[Model]):
         self.model_set.restore(saved.models, parts)
 
     def checked_label(self, model: Model | None, given: object) -> str:
-        label, limit = label_text(given), self.context.settings.max_classes
-        if model is not None and label not in model.classes and len(model.classes) >= limit:
-            raise InputError(
-                "too_many_classes", f"label {label!r} would pass the limit of {limit} (max_classes)"
-            )
-        return label
+        settings = self.context.settings
+        return (TASKS[settings.task](None) if model is None else model.task).read(given, settings)
 
     def _on_label(self, record: Input) -> None:
         model, label = self.models.get(record.key), record.event.label
-        if model is None or label not in model.classes:
+        if model is None or label not in model.task.targets:
             label = self.checked_label(model, label)
         self.join.add_label(record.name, label)
 

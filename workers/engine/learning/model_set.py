@@ -12,7 +12,8 @@ from thalweg.schemas.events import ControlEvent
 from thalweg.workers.engine.core.inputs import require_room_for_key
 from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
-from thalweg.workers.engine.learning.key_model import KeyModel, Learned, SavedModel, Shared
+from thalweg.workers.engine.learning.key_model import KeyModel, Shared
+from thalweg.workers.engine.learning.saved_models import Learned, SavedModel, pack_models, unpack_models
 
 Model = TypeVar("Model", bound=KeyModel)
 
@@ -34,10 +35,6 @@ class SavedModelSet(msgspec.Struct):
     checkpoints: dict[str, Checkpoint]
     groups: int
     incoming_chunks: int
-
-
-def pack_models(models: list[SavedModel]) -> bytes:
-    return pack_state("model group", _FORMAT, models)
 
 
 class ModelSet(Generic[Model]):
@@ -75,10 +72,14 @@ class ModelSet(Generic[Model]):
         self.flush()
         shared = self._shared
         shared.context.outputs.predictions += _in_order(shared.predictions)
+        shared.context.outputs.challenger_predictions += _in_order(shared.challenger_predictions)
         shared.context.outputs.drifts += _in_order(shared.drifts)
 
     def reconfigure(self) -> None:
         self._shared.version += 1
+        self.configure_models()
+
+    def configure_models(self) -> None:
         for model in self.by_key.values():
             model.configure()
             model.changed = True
@@ -89,7 +90,11 @@ class ModelSet(Generic[Model]):
         if event.command in ("freeze", "resume"):
             self._shared.frozen = event.command == "freeze"
         elif event.command not in ("checkpoint", "rollback", "delete-checkpoint"):
-            raise InputError("invalid_command", "only a pipeline with a tree takes trained artifacts")
+            job = self._shared.context.settings.kind.job
+            raise InputError(
+                "invalid_command",
+                f"this pipeline {job}, and has no challengers or trained artifacts",
+            )
         elif event.name is None:
             raise InputError("invalid_command", f"{event.command} needs the name of a checkpoint")
         elif event.command == "checkpoint":
@@ -150,9 +155,9 @@ class ModelSet(Generic[Model]):
         self._incoming = [parts[f"incoming/{index}"] for index in range(saved.incoming_chunks)]
 
     def _add_saved(self, data: bytes) -> None:
-        for model in unpack_state(data, "model group", _FORMAT, list[SavedModel])[0]:
-            if model.key not in self.by_key:
-                self.by_key[model.key] = self._make_model(model.key, self._shared, model)
+        for model in unpack_models(data):
+            if (key := model.learned.key) not in self.by_key:
+                self.by_key[key] = self._make_model(key, self._shared, model)
 
     def _require_room(self, name: str) -> None:
         if name in self.checkpoints:

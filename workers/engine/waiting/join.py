@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.vocabulary import as_text
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.rows import Counters, Row

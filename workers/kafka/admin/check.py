@@ -3,8 +3,9 @@
 import difflib
 from collections.abc import Iterator
 
-from thalweg.schemas.config.pipelines import Config, input_uses
+from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.registry import RegistryConfig
+from thalweg.schemas.config.settings import input_uses
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.errors import RemediableError, SetupError, WorkerError
 from thalweg.workers.kafka.admin import access, topic_rules

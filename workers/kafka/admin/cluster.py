@@ -6,7 +6,7 @@ from typing import NamedTuple
 from confluent_kafka import KafkaException, TopicCollection
 
 from thalweg.models.core.state import StateError
-from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.pipelines import Config, PipelineConfig, engine_settings
 from thalweg.workers.engine.core.journal import Identity, decode_frame
 from thalweg.workers.errors import RemediableError, SetupError, WorkerError
 from thalweg.workers.kafka.admin import access, topic_rules
@@ -62,7 +62,7 @@ class Cluster:
             except StateError as error:
                 problem = f"the last record of topic {journal}: {error}"
                 raise RemediableError(problem, "Otherwise give the pipeline a new name") from None
-            require_identity(pipeline, created, Identity.of(self._config.pipelines[pipeline]))
+            require_identity(pipeline, created, self._config.pipelines[pipeline])
 
     def require_started(self, pipeline: str) -> None:
         """Make sure that a worker has run this pipeline, as it is configured here."""
@@ -119,8 +119,8 @@ class Cluster:
         return survey
 
 
-def require_identity(pipeline: str, created: Identity, configured: Identity) -> None:
-    if differences := created.differences(configured):
+def require_identity(pipeline: str, created: Identity, configured: PipelineConfig) -> None:
+    if differences := created.differences(Identity.of(engine_settings(configured))):
         raise RemediableError(
             f"pipeline {pipeline} was created with {differences}, and that cannot change",
             "Restore the setting, or give the pipeline a new name",

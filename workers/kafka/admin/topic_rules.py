@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator
 
-from thalweg.schemas.config.pipelines import PipelineConfig, input_uses
+from thalweg.schemas.config.pipelines import PipelineConfig
+from thalweg.schemas.config.settings import input_uses
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.kafka.admin.findings import Finding
 from thalweg.workers.kafka.admin.inspection import Found

@@ -1,8 +1,10 @@
 """The topics that a pipeline needs: how they are created, and the rights that are needed on them."""
 
+from operator import attrgetter
 from typing import NamedTuple
 
-from thalweg.schemas.config.pipelines import Config, PipelineConfig, input_uses, output_uses
+from thalweg.schemas.config.pipelines import Config, PipelineConfig
+from thalweg.schemas.config.settings import input_uses, output_uses
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
 
@@ -60,13 +62,8 @@ def trainer_group(config: Config) -> str:
 
 def wait_for(settings: PipelineConfig, use: str) -> tuple[str, str] | None:
     """Return the name and value of the wait that concerns a topic's records, if there is one."""
-    if settings.family == "none" or use == "control" or use not in (*input_uses(settings), "journal"):
-        return None
-    if settings.family == "bandit":
-        return "outcome_wait", settings.spending.outcome_wait
-    if use == "answers":
-        return "answer_wait", settings.acquisition.answer_wait
-    return "label_wait", settings.label_wait
+    place = settings.kind.waits.get(use)
+    return None if place is None else (place.rpartition(".")[2], attrgetter(place)(settings))
 
 
 def _wanted(config: Config, pipeline: str, use: str, rights: frozenset[str]) -> Wanted:

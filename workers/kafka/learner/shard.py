@@ -65,7 +65,7 @@ class Shard:
         self._latest: Snapshot | None = recovered[0] if recovered else None
         self.engine: Engine | None = recovered[1] if recovered else None
         if self.engine is not None:
-            require_identity(pipeline.name, Identity.of(self.engine.settings), Identity.of(pipeline.config))
+            require_identity(pipeline.name, Identity.of(self.engine.settings), pipeline.config)
         self.next_offset = self._durable_offset
         self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
         self._snapshot_at = self._busy_at = time.monotonic()
@@ -161,7 +161,7 @@ class Shard:
     def _first_engine(self, frame: Frame) -> Engine:
         if frame.settings is None:
             raise StateError("the journal does not begin with the pipeline's settings")
-        require_identity(self._pipeline.name, frame.identity, Identity.of(self._pipeline.config))
+        require_identity(self._pipeline.name, frame.identity, self._pipeline.config)
         self.engine = Engine(frame.settings, self._pipeline.config.quarantine)
         return self.engine
 

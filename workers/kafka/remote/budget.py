@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from thalweg.schemas.budget import BudgetCommand
+from thalweg.schemas.config.kinds import SPEND
 from thalweg.schemas.config.pipelines import Config, PipelineConfig
 from thalweg.schemas.money import MILLIONTHS, write_money
 from thalweg.workers.engine.core.framing import shard_of
@@ -89,7 +90,7 @@ def steer(config: Config, pipeline: str, fields: dict[str, Any], seconds: float)
 
 def _bandit_settings(config: Config, pipeline: str, key: str | None) -> PipelineConfig:
     settings = config.pipelines[pipeline]
-    if settings.family != "bandit":
+    if settings.kind is not SPEND:
         raise UsageError(
             f'pipeline {pipeline} has model = "{settings.model}", and no budget: see `thalweg model`'
         )

@@ -64,8 +64,14 @@ class StoredPipeline:
 
     def published_digests(self) -> Iterator[bytes]:
         digests = Digests()
+        topics = output_topics(self._config, self._name)
+        # The journal may reach back to a challenger that published, and has since left the configuration.
+        if (
+            of_challengers := self._topics.challenger_predictions
+        ) in self._cluster.connection.metadata.topics:
+            topics = list(dict.fromkeys([*topics, of_challengers]))
         with TopicReader(self._config.kafka) as reader:
-            for topic, facts in self._cluster.describe(output_topics(self._config, self._name)).items():
+            for topic, facts in self._cluster.describe(topics).items():
                 for partition in range(facts.partitions):
                     for message in reader.read(topic, partition):
                         digests.add_record(message.value())

@@ -183,7 +183,7 @@ def read_warm_start(pipeline: PipelineConfig) -> list[tuple[int, Frame]]:
     if pipeline.warm_start is None:
         return []
     try:
-        return warm_start_frames(Path(pipeline.warm_start).read_bytes(), pipeline)
+        return warm_start_frames(Path(pipeline.warm_start).read_bytes(), engine_settings(pipeline))
     except (OSError, StateError) as error:
         cause = error.strerror if isinstance(error, OSError) else error
         raise SetupError(f"warm_start {pipeline.warm_start}: {cause}") from None

@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.vocabulary import as_text
-from thalweg.schemas.config.file import suggest
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import FeatureEvent, LabelEvent
+from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.label_delay import delay_labels
 from thalweg.workers.tables import BadRow, Table

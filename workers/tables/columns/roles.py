@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.fields import Reshaper
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.names import find_column, list_names

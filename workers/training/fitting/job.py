@@ -13,7 +13,7 @@ from thalweg.models.embeddings.feature_maps import sample_positions
 from thalweg.models.embeddings.layers import Inputs, Layer, run_layers
 from thalweg.models.embeddings.preprocessing import fit_sphere
 from thalweg.models.embeddings.readout import signed_targets
-from thalweg.schemas.config.file import suggest
+from thalweg.schemas.section import suggest
 from thalweg.schemas.training import Method, Recipe
 from thalweg.workers.training.fitting.doubts import find_doubts
 from thalweg.workers.training.fitting.for_tree import FedTree, train_embedding

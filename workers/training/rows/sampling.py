@@ -12,12 +12,13 @@ import numpy as np
 
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import FeatureSpace, InputError
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.kinds import PREDICT
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.training import TrainingConfig
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.preparation import prepare_kernels
+from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
 from thalweg.workers.replay.reporter import Reporter
@@ -129,6 +130,6 @@ def _start(parts: dict[str, bytes], first: EngineSettings | None, quarantine: li
 
 
 def _with_examples(settings: EngineSettings) -> EngineSettings:
-    if settings.family != "tree":
+    if settings.kind is not PREDICT:
         raise UsageError(f'the recording is of model = "{settings.model}", and training needs that of a tree')
     return msgspec.structs.replace(settings, training=TrainingConfig())

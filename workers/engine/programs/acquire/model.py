@@ -23,8 +23,10 @@ from thalweg.schemas.acquisition import read_price
 from thalweg.schemas.events import DriftEvent
 from thalweg.schemas.money import read_exact_money
 from thalweg.workers.engine.core.rows import Origin, Row
+from thalweg.workers.engine.learning.classification import Classification
 from thalweg.workers.engine.learning.drift_watch import DriftWatch
-from thalweg.workers.engine.learning.key_model import Batch, KeyModel, SavedModel, Shared
+from thalweg.workers.engine.learning.key_model import Batch, KeyModel, Shared
+from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 
 _KIND = "acquisition model"
 _FORMAT = 1
@@ -53,6 +55,7 @@ class AcquisitionShared(Shared):
             discount=given.discount,
             exploration=given.exploration,
             n_hypotheses=given.n_hypotheses,
+            n_thresholds=given.n_thresholds,
             threshold_search=given.threshold_search,
             seed=pipeline.seed,
         )
@@ -78,10 +81,12 @@ class AcquisitionModel(KeyModel):
     """
 
     _shared: AcquisitionShared
+    task: Classification
 
     def __init__(self, key: str | None, shared: AcquisitionShared, saved: SavedModel | None) -> None:
         super().__init__(key, shared, saved)
-        mine = _unpack(saved.learner) if saved and saved.learner else None
+        mine = _unpack(saved.learned.learner) if saved and saved.learned.learner else None
+        self._labels_learned = saved.learned.labels if saved else 0
         terms = mine.terms if mine and mine.terms else shared.terms
         self.catalogue = Catalogue(
             shared.settings, terms, self._note_crowding, mine.catalogue if mine else None
@@ -110,7 +115,7 @@ class AcquisitionModel(KeyModel):
 
     def learn(self, row: Row, label: str) -> None:
         super().learn(row, label)
-        index = self.classes.get(label)
+        index = self.task.targets.get(label)
         if index is None:
             return
         frozen, errors = self._shared.frozen, self.watch.errors
@@ -123,14 +128,14 @@ class AcquisitionModel(KeyModel):
                 self.catalogue.learner.forget(LABELS_KEPT_AFTER_DRIFT)
             self._alarmed = False
 
-    def add_class(self, label: str) -> int | None:
-        if len(self.classes) >= self._shared.context.settings.max_classes:
-            return None
-        try:
-            self.catalogue.add_class(label)
-        except InputError:
-            return None
-        return super().add_class(label)
+    @property
+    def labels_learned(self) -> int:
+        return self._labels_learned
+
+    def learned(self) -> Learned:
+        terms = None if self.catalogue.terms == self._shared.terms else self.catalogue.terms
+        saved = _Saved(self.catalogue.save(), terms, self._alarmed)
+        return Learned(self.key, self._labels_learned, pack_state(_KIND, _FORMAT, saved))
 
     def flush(self) -> None:
         super().flush()
@@ -148,10 +153,8 @@ class AcquisitionModel(KeyModel):
         catalogue.max_features = settings.max_features
         catalogue.configure(shared.settings, terms)
         catalogue.learner.freeze(shared.frozen)
-        for label in catalogue.labels[len(self.classes) :]:  # those that priors name
-            self.classes[label] = len(self.classes)
-            self.tally.labels.append(label)
-            self.tally.counts.append(0)
+        for label in catalogue.labels[len(self.task.labels) :]:  # those that priors name
+            self.task.add_class(label)
         if self.features.nominal != list(map(self._is_nominal, self.features.names)):
             self.features, self.watch = FeatureSpace(), DriftWatch(self.key, shared.context.partitions)
         self._free_names = set(self.features.names)
@@ -172,15 +175,23 @@ class AcquisitionModel(KeyModel):
     def _is_nominal(self, name: str) -> bool:
         return self.catalogue.type_of(name) == "categorical"
 
+    def _admit(self, label: str) -> float | None:
+        if len(self.task.labels) >= self._shared.context.settings.max_classes:
+            return None
+        try:
+            self.catalogue.add_class(label)
+        except InputError:
+            return None
+        return super()._admit(label)
+
     def _reshape(self) -> None:
-        super()._reshape()
         self.row_bytes = 8 * len(self.catalogue.names)
+        if self.watch.inputs is not None:
+            self.watch.inputs.reshape(self.features.nominal)
 
     def _run(self, batch: Batch) -> None:
         """Its rows have been decided and learned already."""
-
-    def _see_inputs(self, batch: Batch) -> Iterator[tuple[int, DriftEvent]]:
-        return iter(())
+        self._labels_learned += 0 if self._shared.frozen else len(batch.labelled)
 
     def _add_drifts(
         self, found: Iterator[tuple[int, DriftEvent]], steps: list[int], seen: NDArray[np.bool_]
@@ -189,11 +200,8 @@ class AcquisitionModel(KeyModel):
         super()._add_drifts(found, steps, seen)
         self._alarmed |= self._forgets and len(self._shared.drifts) > before
 
-    def _save_learner(self) -> bytes:
-        terms = None if self.catalogue.terms == self._shared.terms else self.catalogue.terms
-        return pack_state(_KIND, _FORMAT, _Saved(self.catalogue.save(), terms, self._alarmed))
-
-    def _load_learner(self, data: bytes | None) -> None:
+    def _load(self, learned: Learned | None) -> None:
+        data, self._labels_learned = (learned.learner, learned.labels) if learned else (None, 0)
         self.catalogue.replace_learner(None if data is None else _unpack(data).catalogue.learner)
 
     def _note_crowding(self, name: str) -> None:

@@ -14,20 +14,19 @@ from thalweg.models.acquisition.kernels.layout import NONE
 from thalweg.models.acquisition.learner import case_row
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
+from thalweg.models.drift import detector
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.events import ControlEvent, Prediction
-from thalweg.schemas.money import write_money
+from thalweg.schemas.money import MILLIONTHS, write_money
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.core.parts import Parts
-from thalweg.workers.engine.core.program import Context, Handler
+from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.programs.acquire.cases import Case, CaseCounters
 from thalweg.workers.engine.programs.acquire.model import AcquisitionModel, AcquisitionShared
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
-
-compile_kernels = learner.compile_kernels
 
 _PART = "cases"
 _FORMAT = 1
@@ -62,6 +61,11 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self._nothing_due_before = 0
         self._read_settings()
 
+    @classmethod
+    def compile_kernels(cls) -> None:
+        learner.compile_kernels()
+        detector.compile_kernels()
+
     @property
     def open_cases(self) -> int:
         return len(self._open.index)
@@ -72,6 +76,15 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
 
     def counts(self) -> dict[str, int]:
         return msgspec.structs.asdict(self.counters)
+
+    def metrics(self) -> Metrics:
+        yield from super().metrics()
+        yield from by_label("acquisition_events_total", self.counts())
+        yield "acquisition_open_cases", (), self.open_cases
+        yield "feature_spend_total", (), self.spent / MILLIONTHS
+
+    def figures(self, models: list[AcquisitionModel]) -> dict[str, int]:
+        return super().figures(models) | {"spent": self.spent, "open_cases": self.open_cases}
 
     def configure(self) -> None:
         self._shared.read_settings()
@@ -220,7 +233,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         )
 
     def _decide(self, name: str, case: Case, model: AcquisitionModel, decided: int) -> None:
-        origin, labels, tally = case.origin, model.catalogue.labels, model.tally
+        origin, labels = case.origin, model.catalogue.labels
         learned = model.catalogue.learner.n_learned
         prediction = Prediction(  # by position, which is quicker
             f"case-{self._tags[origin.source]}-{origin.offset}",
@@ -230,7 +243,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             dict(zip(labels, model.catalogue.learner.probabilities())),  # noqa: B905 (hot; lengths agree)
             self._shared.version,
             learned,
-            learned < tally.labels_to_warm_up,
+            learned < model.labels_to_warm_up,
         )
         prediction.read, prediction.cost = case.read, _money_text(case.cost)
         self.context.outputs.predictions.append(prediction)

@@ -1,4 +1,4 @@
-"""The pipeline that predicts each row with a tree and watches for drift, or only watches."""
+"""The pipeline that predicts each row with a learner and watches for drift, or only watches."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -6,47 +6,99 @@ from typing import Any
 
 import msgspec
 
+from thalweg.models.core.state import StateError
+from thalweg.models.drift import detector
+from thalweg.models.embeddings import artifact
+from thalweg.models.registry import LEARNERS
+from thalweg.schemas.config.settings import MAIN, EngineSettings
 from thalweg.schemas.events import ControlEvent
 from thalweg.schemas.training import Example
 from thalweg.workers.engine.core.inputs import Input, Shortcut
 from thalweg.workers.engine.core.parts import Parts
-from thalweg.workers.engine.core.program import Context, Handler
+from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.labelled import LabelledProgram
-from thalweg.workers.engine.programs.predict.model import TreeModel, TreeShared
+from thalweg.workers.engine.learning.saved_models import SavedModel
+from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
 from thalweg.workers.engine.programs.predict.rollout import Rollout
 from thalweg.workers.engine.programs.predict.row_decoder import decode_rows
+from thalweg.workers.engine.programs.predict.slots import configured_designs
+from thalweg.workers.engine.programs.predict.status import describe_slots, figures_of, slot_metrics
 
 # An example must fit in one Kafka record, as this many features always do.
 _FEW_FEATURES, _MAX_EXAMPLE_BYTES = 250, 900_000
 
 
-class TreeProgram(LabelledProgram[TreeModel]):
+class PredictProgram(LabelledProgram[PredictModel]):
+    _learns = True
+
     def __init__(self, context: Context) -> None:
-        self.shared = TreeShared(context)
-        super().__init__(self.shared, TreeModel)
+        self.shared = PredictShared(context)
+        super().__init__(self.shared, PredictModel)
         self.rollout = Rollout(self.shared, self.model_set)
-        self._learns = context.settings.model != "none"
         self._possible_repeats: set[str] = set()
         self._choose_extras()
 
+    @classmethod
+    def compile_kernels(cls) -> None:
+        """Those of every learner, since the state may hold one that the configuration no longer names."""
+        for learner in LEARNERS.values() if cls._learns else ():
+            learner.compile_kernels()
+        detector.compile_kernels()
+        artifact.compile_kernels()
+
     def configure(self) -> None:
+        self.rollout.configure(self.now)
         super().configure()
         self._choose_extras()
 
-    def obey(self, event: ControlEvent) -> None:
-        self.rollout.obey(event, self.now)
+    def obey(self, event: ControlEvent) -> str | None:
+        warning = self.rollout.obey(event, self.now)
         self._choose_extras()
+        return warning
 
     def counts(self) -> dict[str, int]:
         return {"promotions": self.rollout.promotions}
+
+    def metrics(self) -> Metrics:
+        yield from super().metrics()
+        yield from by_label("engine_events_total", self.counts())
+        yield from slot_metrics(self.shared.slots, self.models.values())
+
+    def figures(self, models: list[PredictModel]) -> dict[str, int]:
+        always = dict.fromkeys(("nodes", "restructurings", "tree_bytes") if self._learns else (), 0)
+        return super().figures(models) | always | figures_of(self.shared.slots.serving, models)
+
+    def slots(self, models: list[PredictModel]) -> dict[str, list[dict[str, Any]]]:
+        return describe_slots(self.shared, self.rollout, models)
+
+    def model_differences(self, settings: EngineSettings) -> str:
+        serving, wanted = self.shared.slots.serving.design, configured_designs(settings)[MAIN]
+        return "" if serving.matches(wanted) else f"the model {serving}, not {wanted}"
+
+    def starting_points(self, settings: EngineSettings) -> list[SavedModel]:
+        slots, designs = self.shared.slots, configured_designs(settings)
+        if slots.serving.artifact is not None:
+            raise StateError(
+                "its model is behind a trained artifact; send that with `thalweg model shadow` instead"
+            )
+        names = {
+            slot.number: name
+            for name, design in designs.items()
+            for slot in slots.challengers
+            if slot.name == name and slot.design.matches(design) and slot.artifact is None
+        }
+        models = super().starting_points(settings)
+        for learned in (model.learned for model in models):
+            learned.challengers = {name: learned.challengers[number] for number, name in names.items()}
+        return models
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         self.rollout.save(parts, everything, self.now)
         return super().save(parts, everything)
 
     def restore(self, saved: Any, parts: Mapping[str, bytes]) -> None:
-        self.rollout.restore(parts)
+        self.rollout.restore(parts, saved.models.checkpoints if saved.models else ())
         super().restore(saved, parts)
         self._choose_extras()
 
@@ -83,8 +135,8 @@ class TreeProgram(LabelledProgram[TreeModel]):
             join.close(name, row.arrived)
 
     def _choose_extras(self) -> None:
-        """Most pipelines have neither a trainer nor a shadow, and are spared a call for each label."""
-        wanted = self.context.settings.training is not None or self.shared.shadow is not None
+        """Most pipelines have neither a trainer nor a challenger, and are spared a call for each label."""
+        wanted = self.context.settings.training is not None or self.shared.slots.challengers
         self._after_learning = self._pass_on if wanted else None
 
     def _pass_on(self, row: Row, label: str) -> None:
@@ -103,5 +155,10 @@ class TreeProgram(LabelledProgram[TreeModel]):
                     offset=origin.offset,
                 )
                 self.context.outputs.examples.append(example)
-        if self.shared.shadow is not None:
-            self.rollout.count_label(self.now)
+        self.rollout.count_label(self.now)
+
+
+class WatchProgram(PredictProgram):
+    """Its rows reach the detector alone."""
+
+    _learns = False

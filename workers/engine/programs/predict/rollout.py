@@ -1,116 +1,123 @@
-"""Takes a trained artifact from its upload, through shadow, to serving, and back again."""
+"""Changes what serves: takes a challenger or an artifact through its trial to promotion, and back."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.schemas.events import ControlEvent
+from thalweg.schemas.section import suggest
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.learning.model_set import BEFORE_PROMOTION, ModelSet
-from thalweg.workers.engine.programs.predict.artifact_view import describe_misfit
-from thalweg.workers.engine.programs.predict.model import TreeModel, TreeShared
+from thalweg.workers.engine.programs.predict.misfit import describe_misfit
+from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
+from thalweg.workers.engine.programs.predict.saved_rollout import (
+    Promotion,
+    SavedRollout,
+    add_rollout,
+    read_rollout,
+)
+from thalweg.workers.engine.programs.predict.slots import Slot
 from thalweg.workers.engine.programs.predict.trial import BLOCK_LABELS, Trial
-from thalweg.workers.engine.programs.predict.uploads import SavedUpload, Uploads
-
-_FORMAT = 1
-_PART = "rollout"
-
-
-class Promotion(msgspec.Struct):
-    at: int
-    artifact: str
-    automatic: bool
-    trial: Trial
-
-
-class _SavedRollout(msgspec.Struct):
-    """Artifacts go by their names, and each has a part of its own."""
-
-    serving: str | None
-    shadow: str | None
-    by_checkpoint: dict[str, str]
-    trial: Trial
-    uploads: dict[str, SavedUpload]
-    promotions: int
-    latest_promotion: Promotion | None
+from thalweg.workers.engine.programs.predict.uploads import Uploads
 
 
 class Rollout:
-    def __init__(self, shared: TreeShared, model_set: ModelSet[TreeModel]) -> None:
+    def __init__(self, shared: PredictShared, model_set: ModelSet[PredictModel]) -> None:
         self.promotions = 0
         self.latest_promotion: Promotion | None = None
         self._shared = shared
+        self._context = shared.context
         self._model_set = model_set
+        self._models = model_set.by_key.values()
         self._uploads = Uploads()
-        self._by_checkpoint: dict[str, Artifact] = {}  # what served when the checkpoint was taken
-        self._saved_names: set[str] = set()
+        self._by_checkpoint: dict[str, Slot] = {}
+        self._saved_artifacts: set[str] = set()
 
-    def obey(self, event: ControlEvent, now: int) -> None:
+    def configure(self, now: int) -> None:
+        """Bring the slots in line with new settings. The caller then has the models follow."""
+        slots, settings = self._shared.slots, self._context.settings
+        before = slots.challenger(slots.successor)
+        has_nothing_to_lose = not slots.serving.artifact and not any(
+            model.labels_learned for model in self._models
+        )
+        slots.configure(settings, now)
+        successor = slots.challenger(slots.successor)
+        if successor is not None and has_nothing_to_lose:
+            slots.serve(successor, settings, now)
+        elif successor is not None and successor != before:
+            self._context.outputs.warnings.append(
+                f"the model has changed: {slots.serving.design} goes on serving, while {successor.design} "
+                f"learns as the challenger {successor.name!r}. That takes over once it is no worse, or with "
+                f"`thalweg model promote {successor.name}`"
+            )
+
+    def obey(self, event: ControlEvent, now: int) -> str | None:
         self._model_set.flush()
+        if event.command == "promote":
+            return self._promote(self._challenger(event.name), now, automatic=False)
         if event.command in ("upload", "shadow"):
             self._receive(event, now)
-        elif event.command in ("promote", "drop-shadow"):
-            self._require_shadow(event.name)
-            if event.command == "promote":
-                self._promote(now, automatic=False)
-            else:
-                self._set_shadow(None, now)
+        elif event.command == "drop-shadow":
+            if not self._challenger(event.name).is_shadow:
+                raise InputError("invalid_command", f"{event.name} is in the configuration: remove it there")
+            self._set_shadow(None, now)
         elif event.command == "rollback":
             self._roll_back(event, now)
         else:
             self._model_set.obey(event, now)
             if event.command == "checkpoint" and event.name:
-                self._note_checkpoint(event.name)
-            elif event.command == "delete-checkpoint" and event.name:
-                self._by_checkpoint.pop(event.name, None)
+                self._by_checkpoint[event.name] = self._shared.slots.serving
+        return None
 
     def count_label(self, now: int) -> None:
         """Blocks end at a count of labels, so a promotion has its place whatever the batches."""
-        shared, trial = self._shared, self._shared.trial
-        trial.labels_in_block += 1
-        if trial.labels_in_block == BLOCK_LABELS:
-            self._model_set.flush()
-            trial.end_block()
-            if shared.context.settings.auto_promote and trial.is_significant and not shared.frozen:
-                self._promote(now, automatic=True)
+        slots = self._shared.slots
+        for slot in slots.challengers:
+            trial = slots.trials[slot.number]
+            trial.labels_in_block += 1
+            if trial.labels_in_block == BLOCK_LABELS:
+                self._model_set.flush()
+                trial.end_block()
+                if not self._shared.frozen and self._promote_if_earned(slot, trial, now):
+                    return
+
+    def keys_not_ready(self, slot: Slot) -> int:
+        return sum(not model.is_ready(slot) for model in self._models)
 
     def save(self, parts: Parts, everything: bool, now: int) -> None:
         shared = self._shared
-        artifacts = {
-            item.name: item for item in (shared.serving, shared.shadow, *self._by_checkpoint.values()) if item
-        }
-        for name, artifact in artifacts.items():
-            is_new = everything or name not in self._saved_names
+        self._forget_unused()
+        for name, artifact in shared.artifacts.items():
+            is_new = everything or name not in self._saved_artifacts
             parts[f"artifacts/{name}"] = artifact.to_bytes() if is_new else None
         if not everything:
-            self._saved_names = set(artifacts)
-        saved = _SavedRollout(
-            shared.serving.name if shared.serving else None,
-            shared.shadow.name if shared.shadow else None,
-            {name: artifact.name for name, artifact in self._by_checkpoint.items()},
-            shared.trial,
-            self._uploads.save(parts, everything, now),
-            self.promotions,
-            self.latest_promotion,
+            self._saved_artifacts = set(shared.artifacts)
+        uploads = self._uploads.save(parts, everything, now)
+        add_rollout(
+            parts,
+            SavedRollout(shared.slots, self._by_checkpoint, uploads, self.promotions, self.latest_promotion),
         )
-        parts[_PART] = pack_state("rollout", _FORMAT, saved)
 
-    def restore(self, parts: Mapping[str, bytes]) -> None:
-        """Call it before the models are restored. A state from before artifacts has no such part."""
-        if _PART not in parts:
-            return
-        saved, _ = unpack_state(parts[_PART], "rollout", _FORMAT, _SavedRollout)
-        self._saved_names = set(filter(None, (saved.serving, saved.shadow, *saved.by_checkpoint.values())))
-        artifacts = {name: Artifact.from_bytes(parts[f"artifacts/{name}"]) for name in self._saved_names}
-        shared = self._shared
-        shared.serving, shared.shadow = artifacts.get(saved.serving or ""), artifacts.get(saved.shadow or "")
-        shared.trial = saved.trial
-        self._by_checkpoint = {name: artifacts[artifact] for name, artifact in saved.by_checkpoint.items()}
+    def restore(self, parts: Mapping[str, bytes], checkpoints: Iterable[str]) -> None:
+        """Call it before the models are restored."""
+        saved = read_rollout(parts, self._shared.slots.main, checkpoints)
+        self._shared.slots, self._by_checkpoint = saved.slots, saved.by_checkpoint
+        self._saved_artifacts = set(self._artifacts_in_use())
+        for name in self._artifacts_in_use():
+            self._shared.artifacts[name] = Artifact.from_bytes(parts[f"artifacts/{name}"])
         self._uploads.restore(saved.uploads, parts)
         self.promotions, self.latest_promotion = saved.promotions, saved.latest_promotion
+
+    def _artifacts_in_use(self) -> list[str]:
+        slots = (*self._shared.slots.all, *self._by_checkpoint.values())
+        return list(dict.fromkeys(slot.artifact for slot in slots if slot.artifact))
+
+    def _forget_unused(self) -> None:
+        self._by_checkpoint = {name: self._by_checkpoint[name] for name in self._model_set.checkpoints}
+        self._shared.artifacts = {name: self._shared.artifacts[name] for name in self._artifacts_in_use()}
 
     def _receive(self, event: ControlEvent, now: int) -> None:
         if event.name is None or (event.command == "upload") == (event.chunk is None):
@@ -122,46 +129,76 @@ class Rollout:
             artifact = Artifact.from_bytes(self._uploads.take(event.name, now))
         except StateError as error:
             raise InputError("invalid_artifact", f"{event.name} was refused: {error}") from None
-        shared = self._shared
-        if misfit := describe_misfit(artifact, self._model_set.by_key.values(), shared.context.settings):
-            shared.context.outputs.warnings.append(f"artifact {artifact.name} was refused: {misfit}")
+        if misfit := describe_misfit(artifact, self._models, self._context.settings):
+            self._context.outputs.warnings.append(f"artifact {artifact.name} was refused: {misfit}")
             raise InputError("invalid_artifact", f"artifact {artifact.name} does not fit: {misfit}")
-        if shared.serving and artifact.name == shared.serving.name:
+        if artifact.name == self._shared.slots.serving.artifact:
             raise InputError("invalid_command", f"artifact {artifact.name} is serving already")
         # A sender that crashed may repeat itself, and must not restart the trial.
-        if shared.shadow is None or artifact.name != shared.shadow.name:
-            self._set_shadow(artifact, now)
+        if self._shared.slots.challenger(artifact.name) is None:
+            self._shared.artifacts[artifact.name] = artifact
+            self._set_shadow(artifact.name, now)
 
-    def _require_shadow(self, name: str | None) -> None:
-        shadow = self._shared.shadow
-        if shadow is None:
-            raise InputError("invalid_command", "no model is in shadow: send one with `thalweg model shadow`")
-        if name not in (None, shadow.name):
-            raise InputError("invalid_command", f"the artifact in shadow is {shadow.name}, not {name}")
+    def _challenger(self, name: str | None) -> Slot:
+        """Without a name, it is the artifact in shadow."""
+        slots = self._shared.slots
+        if found := slots.shadow if name is None else slots.challenger(name):
+            return found
+        names = [slot.name for slot in slots.challengers]
+        if name == slots.serving.name:
+            problem = f"{name} is serving already"
+        elif not names:
+            problem = "no model is in shadow, and there is no challenger: see `thalweg model shadow --help`"
+        elif name is None:
+            problem = f"no model is in shadow; the challengers are: {', '.join(names)}"
+        else:
+            problem = f"there is no challenger or artifact in shadow named {name}: {suggest(name, names)}"
+        raise InputError("invalid_command", problem)
 
-    def _set_shadow(self, artifact: Artifact | None, now: int) -> None:
-        shared = self._shared
-        shared.shadow, shared.trial = artifact, Trial(shared.trial.number + 1, now)
-        for model in self._model_set.by_key.values():
-            model.restart_shadow()
+    def _set_shadow(self, artifact: str | None, now: int) -> None:
+        self._shared.slots.set_shadow(artifact, now)
+        self._model_set.configure_models()
+        self._forget_unused()
 
-    def _promote(self, now: int, automatic: bool) -> None:
-        shared = self._shared
-        assert shared.shadow is not None
+    def _promote_if_earned(self, slot: Slot, trial: Trial, now: int) -> bool:
+        if self._context.settings.auto_promote and trial.is_significant:
+            verdict = "significantly better"
+        elif slot.name == self._shared.slots.successor and trial.is_no_worse:
+            verdict = "no worse"
+        else:
+            return False
+        warnings = self._context.outputs.warnings
+        if not slot.is_shadow and not all(model.is_ready(slot) for model in self._models):
+            if not trial.held_back:
+                warnings.append(
+                    f"{slot.name} is {verdict}, but waits to learn more of {self.keys_not_ready(slot):,} "
+                    f"keys. `thalweg model promote {slot.name}` does not wait"
+                )
+            trial.held_back = True
+            return False
+        warnings.append(f"{slot.name} is {verdict} after {trial.losses.labels:,} labels, and now serves")
+        warnings += filter(None, [self._promote(slot, now, automatic=True)])
+        return True
+
+    def _promote(self, slot: Slot, now: int, automatic: bool) -> str | None:
+        """Return a warning if it has learned too little."""
+        slots, not_ready = self._shared.slots, self.keys_not_ready(slot)
         self._model_set.take_checkpoint(BEFORE_PROMOTION, now)
-        self._note_checkpoint(BEFORE_PROMOTION)
+        self._by_checkpoint[BEFORE_PROMOTION] = slots.serving
         self.promotions += 1
-        self.latest_promotion = Promotion(now, shared.shadow.name, automatic, shared.trial)
-        shared.serving = shared.shadow
-        shared.version += 1
-        for model in self._model_set.by_key.values():
-            model.promote_shadow()
-        self._set_shadow(None, now)
+        self.latest_promotion = Promotion(now, slot.number, automatic, slots.trials[slot.number])
+        slots.serve(slot, self._context.settings, now)
+        self._model_set.reconfigure()
+        keys = f" for {not_ready:,} of {len(self._models):,} keys" if self._context.settings.key_field else ""
+        warning = f"{slot.name} now serves, but has learned little or nothing{keys}"
+        return f"{warning}. `thalweg model rollback` undoes this" if not_ready else None
 
     def _roll_back(self, event: ControlEvent, now: int) -> None:
-        name, shared = event.name or BEFORE_PROMOTION, self._shared
+        name, slots = event.name or BEFORE_PROMOTION, self._shared.slots
         if name in self._model_set.checkpoints:
-            shared.serving = self._by_checkpoint.get(name)
+            slots.serve(self._by_checkpoint[name], self._context.settings, now)
+            if slots.shadow is not None:  # It has learned the labels that are to be forgotten.
+                slots.set_shadow(slots.shadow.artifact, now)
         elif event.name is None:
             raise InputError(
                 "invalid_command", "there is no promotion to undo, so rollback needs the name of a checkpoint"
@@ -169,12 +206,3 @@ class Rollout:
         self._model_set.obey(msgspec.structs.replace(event, name=name), now)
         if event.name is None:
             self._model_set.delete_checkpoint(name)
-            self._by_checkpoint.pop(name, None)
-        # The shadow has learned the same labels, and has been compared with another model.
-        self._set_shadow(shared.shadow, now)
-
-    def _note_checkpoint(self, name: str) -> None:
-        if self._shared.serving is None:
-            self._by_checkpoint.pop(name, None)
-        else:
-            self._by_checkpoint[name] = self._shared.serving

@@ -10,7 +10,7 @@ from thalweg.models.bandits.settings import BanditSettings, Ranges
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.budget import MAX_ARMS, ArmConfig, BudgetCommand
-from thalweg.schemas.config.pipelines import EngineSettings
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import read_exact_money
 from thalweg.workers.engine.core.inputs import id_text, require_room_for_key
 from thalweg.workers.engine.core.parts import Parts

@@ -9,13 +9,13 @@ from thalweg.models.bandits import policy
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.budget import MAX_REWARD, Alert, BudgetCommand, Decision, Outcome
-from thalweg.schemas.money import MoneyError, read_money, write_money
+from thalweg.schemas.money import MILLIONTHS, MoneyError, read_money, write_money
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.wire.codec import EventDecoder, EventError
 from thalweg.workers.engine.core.framing import shard_of
 from thalweg.workers.engine.core.inputs import Input, id_text
 from thalweg.workers.engine.core.parts import Parts
-from thalweg.workers.engine.core.program import Context, Handler, Program
+from thalweg.workers.engine.core.program import Context, Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Origin
 from thalweg.workers.engine.programs.spend.accounts import Accounts, SavedAccounts
 from thalweg.workers.engine.programs.spend.decisions import (
@@ -25,12 +25,12 @@ from thalweg.workers.engine.programs.spend.decisions import (
     SavedDecisions,
     SpendingCounters,
 )
-
-compile_kernels = policy.compile_kernels
+from thalweg.workers.engine.programs.spend.totals import Totals
 
 _PART = "ledger"
 _FORMAT = 1
 _NEVER = 2**63
+_MAX_ARMS_SHOWN = 200  # Each key may have arms of its own.
 _decode_command = EventDecoder(BudgetCommand).decode
 
 
@@ -44,7 +44,7 @@ class _Saved(msgspec.Struct):
 
 class BudgetProgram(Program):
     def __init__(self, context: Context) -> None:
-        self._context = context
+        super().__init__(context)
         self.accounts = Accounts(context.settings)
         self._by_key = self.accounts.by_key
         self._decisions = Decisions(self._by_key, context.counters)
@@ -52,6 +52,10 @@ class BudgetProgram(Program):
         self._renews_at = self._period = _NEVER
         self._granted_at = 0  # of the latest grant; it never falls, although a wall clock may
         self._read_settings()
+
+    @classmethod
+    def compile_kernels(cls) -> None:
+        policy.compile_kernels()
 
     @property
     def now(self) -> int:
@@ -68,8 +72,20 @@ class BudgetProgram(Program):
     def counts(self) -> dict[str, int]:
         return msgspec.structs.asdict(self._decisions.counters)
 
+    def metrics(self) -> Metrics:
+        totals = Totals().add(self._by_key.values())
+        parts = {name: getattr(totals, name) for name in ("budget", "spent", "reserved", "left")}
+        parts["over"] = totals.over_budget
+        yield "keys", (), totals.keys
+        yield from by_label("spending_events_total", self.counts())
+        yield from by_label("budget_amount", {name: amount / MILLIONTHS for name, amount in parts.items()})
+        yield "budget_spent_total", (), totals.spent_ever / MILLIONTHS
+        yield "budget_overcharged_total", (), totals.overcharged / MILLIONTHS
+        yield "budget_reward", (), totals.reward
+        yield from by_label("arm_pulls", dict(totals.pulls.most_common(_MAX_ARMS_SHOWN)))
+
     def configure(self) -> None:
-        self.accounts.configure(self._context.settings)
+        self.accounts.configure(self.context.settings)
         self._read_settings()
         self._decisions.advance(self.now)  # The wait may have become shorter.
 
@@ -91,16 +107,15 @@ class BudgetProgram(Program):
     def read_command(self, value: bytes | None) -> BudgetCommand:
         return _decode_command(value)
 
-    def obey(self, event: BudgetCommand) -> None:
+    def obey(self, event: BudgetCommand) -> str | None:
         key = command_key(event)
-        if key is not None and shard_of(key, self._context.settings.shards) != self._context.shard:
-            return
-        if warning := self.accounts.obey(event, key):
-            self._context.outputs.warnings.append(warning)
+        if key is not None and shard_of(key, self.context.settings.shards) != self.context.shard:
+            return None
+        return self.accounts.obey(event, key)
 
     def reporting_shard(self, value: bytes | None) -> int:
         try:
-            return shard_of(command_key(_decode_command(value)), self._context.settings.shards)
+            return shard_of(command_key(_decode_command(value)), self.context.settings.shards)
         except (EventError, InputError):
             return 0
 
@@ -122,7 +137,7 @@ class BudgetProgram(Program):
         self._read_settings()
 
     def _read_settings(self) -> None:
-        settings = self._context.settings
+        settings = self.context.settings
         self._decisions.configure(settings)
         self._max_pending = settings.max_pending
         self._renews_at = _NEVER
@@ -131,12 +146,12 @@ class BudgetProgram(Program):
             self._renews_at = self._period_start(self.now) + self._period
 
     def _period_start(self, now: int) -> int:
-        anchor = self._context.settings.spending.renew_from
+        anchor = self.context.settings.spending.renew_from
         return now - (now - (0 if anchor is None else round(anchor.timestamp() * 1000))) % self._period
 
     def _on_request(self, record: Input) -> None:
         name, key, request_id = record.name, record.key, record.origin.id
-        event_id = self._context.partitions.event_id("decision", record.origin)
+        event_id = self.context.partitions.event_id("decision", record.origin)
         decisions = self._decisions
         counters = decisions.counters
         if name in self._possible_repeats and decisions.is_known(name):
@@ -151,7 +166,7 @@ class BudgetProgram(Program):
             arm = account.arms[chosen]
             counters.granted += 1
             # Counted from the request, a backlog's deadlines would pass before anyone saw its decisions.
-            self._granted_at = max(self._granted_at, decisions.now, self._context.sequenced_at)
+            self._granted_at = max(self._granted_at, decisions.now, self.context.sequenced_at)
             decisions.open.add(name, Grant(key, chosen, arm.price, self._granted_at))
             decision = Decision(event_id, request_id, key, "granted", chosen, arm.price_text)
         else:
@@ -167,7 +182,7 @@ class BudgetProgram(Program):
             else:
                 counters.exhausted += 1
                 decision = Decision(event_id, request_id, key, "exhausted", None, "0")
-        self._context.outputs.decisions.append(decision)
+        self.context.outputs.decisions.append(decision)
 
     def _on_outcome(self, record: Input) -> None:
         event: Outcome = record.event
@@ -191,7 +206,7 @@ class BudgetProgram(Program):
         counters.overcharges += 1
         account.overcharged += overcharge.cost - overcharge.reserved
         alert = Alert(
-            event_id=self._context.partitions.event_id("overcharge", origin),
+            event_id=self.context.partitions.event_id("overcharge", origin),
             id=origin.id,
             key=key,
             kind="overcharge",
@@ -200,14 +215,14 @@ class BudgetProgram(Program):
             cost=write_money(overcharge.cost),
             over_budget=write_money(max(-account.left, 0)),
         )
-        self._context.outputs.alerts.append(alert)
+        self.context.outputs.alerts.append(alert)
         problem = f"decision {alert.id!r} cost {alert.cost}, but max_cost reserved only {alert.reserved}"
         self._warn(counters.overcharges, f"{problem}; the budget holds only if max_cost is true")
 
     def _warn(self, occurrences: int, text: str) -> None:
         """Log the first occurrence, the tenth, the hundredth and so on."""
         if str(occurrences).rstrip("0") == "1":
-            self._context.outputs.warnings.append(f"{text} ({occurrences:,} so far)")
+            self.context.outputs.warnings.append(f"{text} ({occurrences:,} so far)")
 
 
 def command_key(command: BudgetCommand) -> str | None:

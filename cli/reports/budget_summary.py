@@ -3,9 +3,6 @@
 from typing import Any
 
 from thalweg.cli.terminal import describe_counters, say
-from thalweg.workers.kafka.remote.budget import describe
-
-__all__ = ["describe", "print_description"]  # as `thalweg model show` expects of each kind of pipeline
 
 _LINES_SHOWN = 20
 

@@ -5,10 +5,11 @@ from typing import Any
 
 import msgspec
 
-from thalweg.cli.terminal import warn
 from thalweg.models.core.state import StateError
 from thalweg.models.embeddings.artifact import MAX_BYTES
-from thalweg.schemas.config.pipelines import Config, input_uses
+from thalweg.schemas.config.kinds import ACQUIRE, SPEND
+from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.settings import input_uses
 from thalweg.schemas.events import ControlEvent
 from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.core.rows import Command
@@ -32,7 +33,7 @@ def steer(config: Config, pipeline: str, command: str, name: str | None, seconds
 
 def start_shadow(config: Config, pipeline: str, file: Path, seconds: float) -> dict[str, Any]:
     _require_model(config, pipeline)
-    if config.pipelines[pipeline].family == "ufodt":
+    if config.pipelines[pipeline].kind is ACQUIRE:
         raise UsageError(f"pipeline {pipeline} buys its features, and takes no artifact")
     with file.open("rb") as opened:
         data = opened.read(MAX_BYTES + 1)
@@ -47,7 +48,7 @@ def start_shadow(config: Config, pipeline: str, file: Path, seconds: float) -> d
 
 def _report(config: Config, pipeline: str, first: Command) -> dict[str, Any]:
     outcomes, shards = {0: first}, config.pipelines[pipeline].shards
-    # Each shard judges an artifact by its own keys, and may have promoted it by itself.
+    # Each shard judges a model by its own keys, and may have promoted it by itself.
     if shards > 1 and first.command in _ROLLOUT_COMMANDS:
         stored = StoredPipeline(config, pipeline)
         for shard in range(1, shards):
@@ -57,15 +58,18 @@ def _report(config: Config, pipeline: str, first: Command) -> dict[str, Any]:
     refusals = {shard: outcome.error for shard, outcome in outcomes.items() if outcome.error}
     if len(refusals) == len(outcomes):
         raise UsageError(refusals[0])
-    for shard, error in refusals.items():
-        warn(f"shard {shard} refused it: {error}")
+    warnings = [f"shard {shard} refused it: {error}" for shard, error in refusals.items()]
+    for shard, outcome in outcomes.items():
+        if outcome.warning is not None:
+            warnings.append(f"shard {shard}: {outcome.warning}" if shards > 1 else outcome.warning)
     result = {"pipeline": pipeline, "command": first.command, "name": first.name, "time": iso_time(first.at)}
-    return result | ({"refused_by_shards": list(refusals)} if refusals else {})
+    extras = {"refused_by_shards": list(refusals), "warnings": warnings}
+    return result | {name: items for name, items in extras.items() if items}
 
 
 def _require_model(config: Config, pipeline: str) -> None:
     settings = config.pipelines[pipeline]
-    if settings.family == "bandit":
+    if settings.kind is SPEND:
         raise UsageError(f"pipeline {pipeline} spends a budget: steer it with `thalweg budget`")
     if "control" not in input_uses(settings):
         raise UsageError(

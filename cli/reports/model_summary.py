@@ -1,0 +1,32 @@
+"""What `thalweg model show` prints."""
+
+from typing import Any
+
+from thalweg.cli.reports.slots_summary import print_slots
+from thalweg.cli.terminal import describe_baselines, describe_counters, percent, say
+
+_PUT_IN_WORDS = ("nodes", "restructurings", "tree_bytes")
+
+
+def print_description(found: dict[str, Any]) -> None:
+    state = "frozen" if found["frozen"] else "learning"
+    say(f"{found['pipeline']}: {found['model']}, version {found['model_version']}, {state}")
+    say(f"As of {found['as_of']}")
+    nodes = f" with {found['nodes']:,} nodes" if found.get("nodes") else ""
+    say(f"Models: {found['models']:,},{nodes} after {found['labels_learned']:,} labels")
+    for name in dict.fromkeys(name for item in found.get("serving", ()) for name in item["figures"]):
+        if name not in _PUT_IN_WORDS:
+            say(f"  {name}: {found[name]:,}")
+    if "spent" in found:
+        say(f"Spent on features: {found['spent']}. Cases waiting for an answer: {found['open_cases']:,}")
+    say(f"Rows waiting for a label: {found['pending']:,}")
+    if found["labelled"]:
+        baselines = describe_baselines(found["majority_accuracy"], found["no_change_accuracy"])
+        say(f"Accuracy {percent(found['accuracy'])}. {baselines}")
+    say(describe_counters(found["counters"]))
+    for item in found["checkpoints"]:
+        say(f"Checkpoint {item['name']}: {item['time']}, after {item['labels_learned']:,} labels")
+    print_slots(found)
+    for item in found["commands"]:
+        outcome = "" if item["error"] is None else f" (refused: {item['error']})"
+        say(f"Command at {item['time']}: {item['command']} {item['name'] or ''}".rstrip() + outcome)

@@ -1,0 +1,49 @@
+"""What serves a pipeline, and how its challengers and artifacts compare with that, in words."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from thalweg.cli.terminal import percent, say
+from thalweg.schemas.config.settings import MAIN, RETIRING
+from thalweg.workers.engine.programs.predict.slots import Design
+from thalweg.workers.engine.programs.predict.trial import EVIDENCE_NEEDED
+
+
+def print_slots(found: Mapping[str, Any]) -> None:
+    """A pipeline that only runs its configured model, at its defaults, needs no line."""
+    sharded = any(item["shard"] for item in found.get("serving", ()))
+
+    def place(item: Mapping[str, Any]) -> str:
+        return f" in shard {item['shard']}" if sharded else ""
+
+    for item in found.get("serving", ()):
+        if item["name"] != MAIN or item["params"] or found["challengers"]:
+            name = "no longer in the configuration" if item["name"] == RETIRING else item["name"]
+            say(f"Serving{place(item)}: {Design(item['model'], item['params'])}, {name}")
+    for item in found.get("challengers", ()):
+        design = Design(item["model"], item["params"])
+        say(f"Challenger {item['name']}{place(item)}: {design}, after {item['labels_learned']:,} labels")
+        _print_trial("Beside the serving model", item)
+        if item["takes_over"]:
+            say(f"  It takes over once it is no worse{_recently(item)}")
+        if item["keys_not_ready"] and item["labels"]:
+            say(f"  Keys of which it has learned too little to take over: {item['keys_not_ready']:,}")
+    for item in found.get("artifacts", ()):
+        say(f"{item['role'].capitalize()}{place(item)}: artifact {item['name']} ({item['method']})")
+        _print_trial("In shadow", item)
+
+
+def _print_trial(title: str, item: Mapping[str, Any]) -> None:
+    if item.get("labels"):
+        verdict = "significantly better" if item["significant"] else "not shown to be better"
+        evidence = f"evidence {item['evidence']:.3g} of {EVIDENCE_NEEDED}"
+        say(f"  {title}: {_scores(item, '')}; {verdict} ({evidence})")
+
+
+def _recently(item: Mapping[str, Any]) -> str:
+    return f"; lately {_scores(item, 'recent_')}" if item["recent_labels"] else ""
+
+
+def _scores(item: Mapping[str, Any], prefix: str) -> str:
+    accuracy, rival = percent(item[f"{prefix}accuracy"]), percent(item[f"{prefix}rival_accuracy"])
+    return f"{accuracy} against {rival} on {item[f'{prefix}labels']:,} labels"

@@ -1,0 +1,91 @@
+"""What a pipeline needs of a model that learns from labels. `models/registry.py` lists them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.core.vocabulary import FeatureSpace
+
+Floats = NDArray[np.float64]
+Operator = Literal["<=", ">", "==", "!="]
+
+
+class Columns(NamedTuple):
+    """The features that a learner's rows hold. A nominal column holds codes, counted from 0."""
+
+    names: list[str]
+    nominal: list[bool]
+    category: Callable[[int, float], str | None]  # the text of a column's code, if it has one
+
+    @classmethod
+    def of(cls, features: FeatureSpace) -> "Columns":
+        return cls(features.names.copy(), features.nominal.copy(), features.category)
+
+
+class Operations(NamedTuple):
+    """Rows to answer and rows to learn, interleaved in the order of the stream.
+
+    A row that is answered may be learned later in the same batch. So operation `i` has its record at
+    `records[places[i]]`: the learner writes it when it answers, and reads it when it learns. NaN stands
+    for whatever it has not written, as for a row that another model answered, or a record that was shorter.
+    """
+
+    rows: Floats  # NaN and infinity are missing values
+    targets: Floats  # NaN asks for an answer; anything else is the class number to learn
+    records: Floats
+    places: NDArray[np.intp]
+
+    @property
+    def wants_answer(self) -> NDArray[np.bool_]:
+        return np.isnan(self.targets)
+
+
+class Answers(NamedTuple):
+    """One entry for each row that was answered, in order."""
+
+    targets: Floats  # the class numbers, or NaN while nothing has been learned
+    probabilities: Floats
+    paths: Sequence[Sequence[tuple[str, Operator, float | str, bool]]] | None = None  # see `PathStep`
+
+
+class Learner(ABC):
+    """Its answers depend on the order of the operations alone, and never on batches or restores.
+
+    The constructor takes the keys of `defaults`, and raises a `ValueError` that begins with the name of a
+    wrong one. Those named `seed` and `max_bytes` default to the pipeline's settings.
+    """
+
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    record_width = 0  # how many numbers to keep with a waiting row; `reshape` may raise it
+    fixed_classes: Sequence[str] | None = None  # of a trained model that learns nothing, and answers in these
+
+    @abstractmethod
+    def reshape(self, columns: Columns, n_classes: int) -> None:
+        """Columns and classes are only ever appended. It is also called after a start or a restore."""
+
+    @abstractmethod
+    def run(self, operations: Operations, explain: bool) -> Answers:
+        """It must leave the rows and the targets as they are."""
+
+    @abstractmethod
+    def to_bytes(self) -> bytes: ...
+
+    @classmethod
+    @abstractmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        """Load what `to_bytes` wrote, parameters and all, or raise a `StateError`."""
+
+    @classmethod  # noqa: B027
+    def compile_kernels(cls) -> None:
+        """Compile all that it can call, so that no row waits for the compiler."""
+
+    def figures(self) -> dict[str, int]:
+        """Sizes and counts for `thalweg model show`, which sums them over the keys."""
+        return {}
+
+    def describe(self, classes: Sequence[str]) -> Sequence[Any] | None:
+        """The nodes of its tree, as `trees.export.describe` gives them, if it has one."""
+        return None

@@ -1,0 +1,70 @@
+"""The four trees as learners for a pipeline."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from thalweg.models.core.learner import Answers, Columns, Learner, Operations
+from thalweg.models.trees import export
+from thalweg.models.trees.learner import TreeLearner, compile_kernels
+from thalweg.models.trees.settings import Kind, TreeSettings, defaults_of
+
+
+class _Tree(Learner):
+    kind: ClassVar[Kind]
+
+    def __init__(self, **parameters: Any) -> None:
+        self._tree = TreeLearner(TreeSettings(kind=self.kind, **parameters))
+
+    def reshape(self, columns: Columns, n_classes: int) -> None:
+        self._columns = columns
+        self._tree.reshape(columns.nominal, n_classes)
+
+    def run(self, operations: Operations, explain: bool) -> Answers:
+        classes = np.fmax(operations.targets, -1).astype(np.int32)  # The tree takes -1 for NaN.
+        found = self._tree.run(operations.rows, classes, explain=explain)
+        paths = None
+        if found.paths is not None:
+            paths = [[export.name_step(step, self._columns) for step in path] for path in found.paths]
+        return Answers(np.where(found.classes < 0, np.nan, found.classes), found.probabilities, paths)
+
+    def to_bytes(self) -> bytes:
+        return self._tree.to_bytes()
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        learner = cls.__new__(cls)
+        learner._tree = TreeLearner.from_bytes(data)
+        return learner
+
+    @classmethod
+    def compile_kernels(cls) -> None:
+        compile_kernels()
+
+    def figures(self) -> dict[str, int]:
+        tree = self._tree
+        return {"nodes": tree.n_nodes, "restructurings": tree.n_restructurings, "tree_bytes": tree.nbytes}
+
+    def describe(self, classes: Sequence[str]) -> list[export.Node]:
+        return export.describe(self._tree, self._columns, classes)
+
+
+class PlasticALearner(_Tree):
+    kind = "plastic-a"
+    defaults = defaults_of("plastic-a")
+
+
+class PlasticLearner(_Tree):
+    kind = "plastic"
+    defaults = defaults_of("plastic")
+
+
+class EfdtLearner(_Tree):
+    kind = "efdt"
+    defaults = defaults_of("efdt")
+
+
+class HoeffdingLearner(_Tree):
+    kind = "hoeffding"
+    defaults = defaults_of("hoeffding")

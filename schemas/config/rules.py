@@ -1,0 +1,56 @@
+"""The rules that hold between the settings that a user gives. Each raises a `ValueError` with a remedy."""
+
+import msgspec
+
+from thalweg.schemas.acquisition import check_acquisition
+from thalweg.schemas.budget import check_budget
+from thalweg.schemas.config.kinds import ACQUIRE, KINDS, SPEND, WATCH
+from thalweg.schemas.config.parameters import check_models, with_parameters_placed
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.events import MAX_LABEL_LENGTH
+from thalweg.schemas.section import milliseconds, require_plain_text
+
+_DEFAULTS = msgspec.structs.asdict(EngineSettings())
+_OF_SOME_KINDS = dict.fromkeys(name for kind in KINDS for name in kind.settings)
+
+
+def check_settings(given: EngineSettings) -> None:
+    milliseconds(given.label_wait, "label_wait")
+    for name in _OF_SOME_KINDS:
+        if name not in given.kind.settings and getattr(given, name, None) != _DEFAULTS.get(name):
+            raise ValueError(f'{name} does not go with model = "{given.model}": leave it out')
+    settings = with_parameters_placed(given)
+    check_models(settings)
+    if settings.kind is ACQUIRE:
+        watches_errors = settings.performance_drift and settings.drift != "off"
+        check_acquisition(settings.costs, settings.acquisition, settings.feature_types, watches_errors)
+    elif settings.kind is SPEND:
+        if settings.drift not in ("off", _DEFAULTS["drift"]):
+            raise ValueError("a bandit has no drift detector: leave out drift, and see spending.discount")
+        check_budget(settings.budget, settings.arms, settings.spending, settings.key_field is not None)
+    elif settings.kind is WATCH and settings.drift == "off":
+        raise ValueError('model = "none" with drift = "off" leaves nothing to do')
+    if settings.drift_on == "embedding" and settings.drift == "off":
+        raise ValueError('drift_on = "embedding" needs a detector, but drift is "off"')
+    _check_key(settings)
+    _check_default_label(settings.default_label)
+    require_plain_text(settings.key_field, settings.default_label, *settings.feature_types)
+
+
+def _check_key(settings: EngineSettings) -> None:
+    field = settings.key_field
+    if settings.shards > 1 and field is None:
+        raise ValueError("shards above 1 needs a key_field, because one model lives in one shard")
+    if field in settings.kind.event_fields or any(letter < " " or letter in '"\\' for letter in field or ""):
+        raise ValueError(f"key_field cannot be {field!r}: name a field such as 'customer'")
+    if settings.fields and settings.fields.key and field is None:
+        raise ValueError("fields.key says where the key is, but there is no key_field to name it")
+
+
+def _check_default_label(label: object) -> None:
+    if label != label or len(str(label)) > MAX_LABEL_LENGTH:
+        raise ValueError(
+            f"default_label must be a label of at most {MAX_LABEL_LENGTH} characters, and not nan"
+        )
+    if isinstance(label, int) and abs(label) >= 2**63:
+        raise ValueError("default_label is too large a number: put it in quotes")

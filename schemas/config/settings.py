@@ -1,0 +1,101 @@
+"""The settings of a pipeline that affect its outputs. They reach the engine through the journal."""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta
+
+from thalweg.schemas.acquisition import AcquisitionConfig, Costs, Policy
+from thalweg.schemas.budget import ArmConfig, SpendingConfig
+from thalweg.schemas.config.kinds import WATCH, PipelineKind, kind_of
+from thalweg.schemas.events import Label
+from thalweg.schemas.money import Amount
+from thalweg.schemas.section import Count, Section
+from thalweg.schemas.training import TrainingConfig
+from thalweg.schemas.wire.fields import FieldPaths
+
+LeafKind = Literal["adaptive", "majority"]
+DriftKind = Literal["pca", "kpca", "autoencoder", "off"]
+TaskName = Literal["classification"]
+
+DEFAULT_MODEL = "plastic-a"
+MAX_CHALLENGERS = 4
+# The names of the configuration's own `model`, and of one that has left it but still serves.
+MAIN, RETIRING = "main", "retiring"
+
+_ModelName = Annotated[str, Meta(min_length=1)]
+
+
+class ChallengerConfig(Section, frozen=True, kw_only=True):
+    """A `[pipelines.NAME.challengers.CHALLENGER]` section. Without `model`, it has the pipeline's."""
+
+    model: _ModelName | None = None
+    params: dict[str, Any] = {}
+    publish: bool = False
+
+
+class EngineSettings(Section, frozen=True, kw_only=True):
+    """It checks no setting against another, so that what is stored opens whatever the rules have become."""
+
+    model: _ModelName = ""
+    model_is_named: bool = True  # If not, a pipeline that has a model already keeps it. No key sets this.
+    params: dict[str, Any] = {}
+    challengers: dict[str, ChallengerConfig] = {}
+    task: TaskName = "classification"
+    leaves: LeafKind = "adaptive"
+    drift: DriftKind = "pca"
+    performance_drift: bool = True
+    explain: bool = False
+    seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
+    key_field: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    shards: Annotated[int, Meta(ge=1, le=1024)] = 1
+    feature_types: dict[str, Literal["numeric", "categorical"]] = {}
+    fields: FieldPaths | None = None
+    label_wait: str = "6h"
+    default_label: Label | None = None
+    max_pending: Count = 1_000_000
+    max_pending_megabytes: Count = 1000
+    max_remembered_ids: Count = 1_000_000
+    max_keys: Count = 100_000
+    max_features: Count = 10_000
+    max_categories: Annotated[int, Meta(ge=1, le=10_000)] = 10_000
+    # The next two keep every output below Kafka's default limit of 1 MB a record.
+    max_classes: Annotated[int, Meta(ge=2, le=1000)] = 1000
+    max_record_bytes: Annotated[int, Meta(ge=1000, le=600_000)] = 500_000
+    max_model_megabytes: Count | None = None
+    drift_on: Literal["features", "embedding"] = "features"
+    auto_promote: bool = False
+    costs: Costs = {}
+    policy: Policy = "ec2"
+    acquisition: AcquisitionConfig = msgspec.field(default_factory=AcquisitionConfig)
+    budget: Amount | None = None
+    arms: dict[str, ArmConfig] = {}
+    spending: SpendingConfig = msgspec.field(default_factory=SpendingConfig)
+    training: TrainingConfig | None = None
+
+    def __post_init__(self) -> None:
+        if not self.model:
+            msgspec.structs.force_setattr(self, "model", DEFAULT_MODEL)
+            msgspec.structs.force_setattr(self, "model_is_named", False)
+
+    @property
+    def kind(self) -> PipelineKind:
+        return kind_of(self.model)
+
+    @property
+    def family(self) -> str:
+        return self.kind.family
+
+
+def input_uses(settings: EngineSettings) -> tuple[str, ...]:
+    """Name the fields of `TopicNames` that a pipeline reads, in the order that breaks a tie in time."""
+    takes_commands = settings.kind is not WATCH or settings.drift_on == "embedding"
+    return (*settings.kind.inputs, "control") if takes_commands else tuple(settings.kind.inputs)
+
+
+def output_uses(settings: EngineSettings) -> tuple[str, ...]:
+    on_request = {
+        "examples": settings.training is not None,
+        "challenger_predictions": any(item.publish for item in settings.challengers.values()),
+    }
+    return *settings.kind.outputs, *(use for use, wanted in on_request.items() if wanted), "dead_letters"

@@ -1,0 +1,38 @@
+"""The settings that were in force, as the journal and the snapshots keep them.
+
+A record spells out every setting, so it means the same when a default has changed. A setting that is new, or
+a parameter of a learner whose default changes, needs a migration that gives older records their old meaning.
+"""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from thalweg.models.core.state import Migrations, StateError, migrate
+from thalweg.schemas.config.settings import EngineSettings
+
+StoredSettings = dict[str, Any]
+
+_FORMAT = 2
+
+
+def _add_slots(old: StoredSettings) -> StoredSettings:
+    new = {"params": {}, "challengers": {}, "task": "classification"}
+    return old | new | {"acquisition": old.get("acquisition", {}) | {"n_thresholds": 9}}
+
+
+_MIGRATIONS: Migrations = {1: _add_slots}
+
+
+def store_settings(settings: EngineSettings) -> StoredSettings:
+    return {"format": _FORMAT, **msgspec.to_builtins(settings, builtin_types=(datetime,))}
+
+
+def load_settings(stored: StoredSettings) -> EngineSettings:
+    fields = {name: value for name, value in stored.items() if name != "format"}
+    try:
+        fields = migrate(fields, "record of settings", stored.get("format", 1), _FORMAT, _MIGRATIONS)
+        return msgspec.convert(fields, EngineSettings)
+    except (msgspec.ValidationError, TypeError) as error:
+        raise StateError(f"the saved settings are damaged: {error}") from None

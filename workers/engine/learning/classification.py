@@ -1,0 +1,117 @@
+"""The task of telling classes apart. Its baselines answer with the commonest class, and with the latest."""
+
+from collections import Counter
+from operator import eq, ne
+from typing import Any
+
+import msgspec
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.core.learner import Answers, Learner
+from thalweg.models.core.vocabulary import InputError
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.events import Prediction
+from thalweg.workers.engine.core.inputs import label_text
+from thalweg.workers.engine.core.rows import NO_ANSWER, Row
+from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.learning.task import ANSWER, Task
+
+
+class _Tally(msgspec.Struct):
+    labels: list[str] = []
+    counts: list[int] = []
+    majority: int = NO_ANSWER
+    previous: int = NO_ANSWER
+    majority_hits: int = 0
+    no_change_hits: int = 0
+    confusion: list[tuple[int, int, int]] = []  # filled only for saving
+
+
+class Classification(Task):
+    def __init__(self, saved: Any) -> None:
+        self._tally = msgspec.convert(saved or {}, _Tally)
+        self.labels = self._tally.labels
+        self.targets = {label: index for index, label in enumerate(self.labels)}
+        cells, self._tally.confusion = self._tally.confusion, []
+        self._confusion = Counter({(true, answer): count for true, answer, count in cells})
+
+    def read(self, given: object, settings: EngineSettings) -> str:
+        label, limit = label_text(given), settings.max_classes
+        if label not in self.targets and len(self.labels) >= limit:
+            raise InputError(
+                "too_many_classes", f"label {label!r} would pass the limit of {limit} (max_classes)"
+            )
+        return label
+
+    def admit(self, label: str, settings: EngineSettings) -> int | None:
+        return None if len(self.labels) >= settings.max_classes else self.add_class(label)
+
+    def add_class(self, label: str) -> int:
+        index = self.targets[label] = len(self.labels)
+        self.labels.append(label)
+        self._tally.counts.append(0)
+        return index
+
+    @property
+    def has_varied(self) -> bool:
+        return len(self.labels) > 1
+
+    def follow(self, rows: list[Row], targets: list[Any]) -> None:
+        tally = self._tally
+        counts, majority, previous = tally.counts, tally.majority, tally.previous
+        for row, target in zip(rows, targets, strict=True):
+            if target is ANSWER:
+                row.majority, row.previous = majority, previous
+                continue
+            previous = target
+            counts[target] += 1
+            if target != majority and (majority == NO_ANSWER or counts[target] > counts[majority]):
+                majority = target
+        tally.majority, tally.previous = majority, previous
+
+    def note(self, rows: list[Row], answers: Answers, learner: Learner) -> None:
+        if learner.fixed_classes is None:
+            classes = _class_numbers(answers)
+        else:
+            classes = [self.targets.get(label or "", NO_ANSWER) for label in self.spell(answers, learner)]
+        for row, index in zip(rows, classes, strict=True):
+            row.answer = index
+
+    def spell(self, answers: Answers, learner: Learner) -> list[str | None]:
+        labels = learner.fixed_classes or self.labels
+        return [None if index == NO_ANSWER else labels[index] for index in _class_numbers(answers)]
+
+    def fill(self, predictions: list[Prediction], answers: Answers, learner: Learner) -> None:
+        labels = learner.fixed_classes or self.labels
+        rows = zip(predictions, _class_numbers(answers), answers.probabilities.tolist(), strict=True)
+        for prediction, index, probabilities in rows:
+            if index != NO_ANSWER:
+                prediction.label = labels[index]
+                prediction.probabilities = dict(zip(labels, probabilities))  # noqa: B905 (hot; lengths agree)
+
+    def score(self, rows: list[Row], targets: list[Any]) -> NDArray[np.uint8]:
+        answers = [row.answer for row in rows]
+        self._confusion.update(zip(targets, answers, strict=True))
+        self._tally.majority_hits += sum(map(eq, targets, [row.majority for row in rows]))
+        self._tally.no_change_hits += sum(map(eq, targets, [row.previous for row in rows]))
+        return np.frombuffer(bytearray(map(ne, targets, answers)), np.uint8)
+
+    def losses(self, row: Row, rival: str | None, target: int) -> tuple[int, int, int]:
+        return row.answer != target, rival != self.labels[target], row.majority != target
+
+    def scores(self) -> Scores:
+        labels = [*self.labels, None]  # NO_ANSWER is -1
+        confusion = {(self.labels[true], labels[answer]): n for (true, answer), n in self._confusion.items()}
+        return Scores(Counter(confusion), self._tally.majority_hits, self._tally.no_change_hits)
+
+    def save(self, with_scores: bool) -> _Tally:
+        if not with_scores:
+            return msgspec.structs.replace(self._tally, majority_hits=0, no_change_hits=0)
+        cells = [(true, answer, count) for (true, answer), count in self._confusion.items()]
+        return msgspec.structs.replace(self._tally, confusion=cells)
+
+
+def _class_numbers(answers: Answers) -> list[int]:
+    numbers: list[int] = np.fmax(answers.targets, NO_ANSWER).astype(np.intp).tolist()
+    return numbers

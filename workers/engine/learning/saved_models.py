@@ -1,0 +1,57 @@
+"""How the model of one key is stored, in snapshots, checkpoints and warm starts."""
+
+from typing import Any
+
+import msgspec
+
+from thalweg.models.core.state import pack_state, unpack_state
+from thalweg.models.core.vocabulary import SavedFeatures
+from thalweg.workers.engine.learning.drift_watch import SavedWatch
+
+_FORMAT = 2
+OLD_SHADOW_SLOT = 1  # In format 1, the only challenger was the shadow, and it had no number.
+
+
+class Learned(msgspec.Struct):
+    """A key's serving learner and its challengers, which is what a checkpoint keeps."""
+
+    key: str | None
+    labels: int
+    learner: bytes | None = msgspec.field(name="tree")
+    challengers: "dict[int | str, Learned]" = {}  # by their slots' numbers; in a warm start, by their names
+
+
+class SavedModel(msgspec.Struct):
+    learned: Learned
+    features: SavedFeatures
+    task: Any
+    first_values: bytes | None
+    rows_varied: bool
+    watch: SavedWatch = msgspec.field(default_factory=SavedWatch)
+
+
+def pack_models(models: list[SavedModel]) -> bytes:
+    return pack_state("model group", _FORMAT, models)
+
+
+def unpack_models(data: bytes) -> list[SavedModel]:
+    migrations = {1: lambda models: [_separate_task(model) for model in models]}
+    return unpack_state(data, "model group", _FORMAT, list[SavedModel], migrations)[0]
+
+
+def _separate_task(old: dict[str, Any]) -> dict[str, Any]:
+    tally = old["tally"]
+    challengers = {OLD_SHADOW_SLOT: old["shadow"]} if old.get("shadow") else {}
+    return {
+        "learned": {
+            "key": old["key"],
+            "labels": tally["learned"],
+            "tree": old["tree"],
+            "challengers": challengers,
+        },
+        "features": old["features"],
+        "task": tally | {"confusion": old["confusion"]},
+        "first_values": tally["first_values"],
+        "rows_varied": tally["varied"],
+        "watch": old["watch"],
+    }

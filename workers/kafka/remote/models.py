@@ -1,0 +1,90 @@
+"""What a live pipeline's snapshots say of its models."""
+
+from collections import Counter, defaultdict
+from typing import Any, Literal
+
+from thalweg.models.trees import export
+from thalweg.schemas.config.kinds import PREDICT
+from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.money import write_money
+from thalweg.workers.engine.core.framing import shard_of
+from thalweg.workers.engine.core.partitions import iso_time
+from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.learning.key_model import KeyModel
+from thalweg.workers.engine.learning.model_set import Checkpoint
+from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.errors import UsageError
+from thalweg.workers.kafka.remote.stored import StoredPipeline
+
+_FORMATTERS = {"text": export.format_text, "json": export.format_json, "graphviz": export.format_graphviz}
+
+
+def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
+    """With a key, the models' figures are those of its model, and the rest those of its shard."""
+    stored, shards = StoredPipeline(config, pipeline), config.pipelines[pipeline].shards
+    scores, moments, versions = Scores(), [], []
+    figures: Counter[str] = Counter()
+    counters: Counter[str] = Counter()
+    dead_letters: Counter[str] = Counter()
+    checkpoints: dict[str, Checkpoint] = {}
+    slots: dict[str, list[Any]] = defaultdict(list, artifacts=[])
+    for shard in range(shards) if key is None else [shard_of(key, shards)]:
+        engine = stored.engine(shard)
+        program = engine.labelled_program
+        models = list(engine.models.values()) if key is None else [_find_model(engine, key)]
+        for model in models:
+            scores.add(model.task.scores())
+        figures.update(program.figures(models))
+        dead_letters.update(engine.counters.dead_letters)
+        counters.update(engine.counts())
+        # A shard that has promoted by itself has a version and a checkpoint that others may lack.
+        for name, item in program.model_set.checkpoints.items():
+            checkpoints.setdefault(name, Checkpoint(item.taken_at, 0)).labels_learned += item.labels_learned
+        for role, entries in program.slots(models).items():
+            slots[role] += [{"shard": shard, **entry} for entry in entries]
+        versions.append(program.model_set.version)
+        moments.append(engine.now)
+    return {
+        "pipeline": pipeline,
+        "model": slots["serving"][0]["model"] if "serving" in slots else engine.settings.model,
+        "shards": shards,
+        "model_version": max(versions),
+        "frozen": program.model_set.frozen,
+        "as_of": iso_time(min(moments) or -1),
+        **{name: write_money(value) if name == "spent" else value for name, value in figures.items()},
+        "labelled": scores.labelled,
+        **scores.rates(),
+        "counters": {**counters, "dead_letters": dict(dead_letters)},
+        "checkpoints": [
+            {"name": name, "time": iso_time(item.taken_at), "labels_learned": item.labels_learned}
+            for name, item in checkpoints.items()
+        ],
+        **slots,
+        "commands": [
+            {"time": iso_time(item.at), "command": item.command, "name": item.name, "error": item.error}
+            for item in engine.commands
+        ],
+    }
+
+
+def export_tree(
+    config: Config, pipeline: str, key: str | None, form: Literal["text", "json", "graphviz"]
+) -> str:
+    if (settings := config.pipelines[pipeline]).kind is not PREDICT:
+        raise UsageError(f'pipeline {pipeline} has model = "{settings.model}", and so no tree to export')
+    engine = StoredPipeline(config, pipeline).engine(shard_of(key, settings.shards))
+    nodes = _find_model(engine, key).tree_nodes()
+    if nodes is None:
+        raise UsageError(f"the model that serves pipeline {pipeline} has no tree to export")
+    text = _FORMATTERS[form](nodes)
+    return text if text.endswith("\n") else text + "\n"
+
+
+def _find_model(engine: Engine, key: str | None) -> KeyModel:
+    key_field = engine.settings.key_field
+    if (key is None) != (key_field is None):
+        remedy = f"a model for each {key_field}: give --key" if key_field else "one model: leave out --key"
+        raise UsageError(f"the pipeline has {remedy}")
+    if key not in engine.models:
+        raise UsageError("there is no model yet" + ("" if key is None else f" for the key {key!r}"))
+    return engine.models[key]
