@@ -51,13 +51,18 @@ def replay(tmp_path, monkeypatch):
             engine = from_table.start_engine(Variant("test", flags), table, state, reporter)
             summary = from_table.replay_table(table, engine, delay, reporter, out)
         del summary["rows_per_second"]
+        (tmp_path / "latest.state").write_bytes(pack_parts(engine.save(everything=True)))
+        saved = next(iter(engine.models.values())).save()
         return {
             "summary": summary,
             "files": {file.name: file.read_bytes() for file in out.iterdir()} if out else None,
             "warnings": [call.args for call in reporter.warn.mock_calls],
             "rejections": sorted(call.args for call in reporter.reject.mock_calls),
             "counters": engine.counters,
-            "state": pack_parts(engine.save(everything=True)),
+            "pending": engine.pending,
+            "scores": engine.scores(),
+            **{name: getattr(saved, name) for name in ("features", "learned")},
+            "errors": saved.watch.errors,
         }, forms
 
     return replay
@@ -76,6 +81,8 @@ def assert_same(one, other):
         ({"max_record_bytes": 1700, "max_classes": 2}, 300, "too_many_classes"),
         ({"model": "hoeffding", "leaves": "majority", "drift": "off"}, 1300, "too_long"),
         ({}, 9000, "too_long"),
+        ({"max_record_bytes": 1700, "max_classes": 2, "max_features": 5}, 0, "too_many_features"),
+        ({"max_classes": 2}, 0, "too_many_classes"),
         ({"model": "none"}, 0, None),
         ({"feature_types": {"city": "numeric"}}, 10, "wrong_type"),
         ({"max_features": 5}, 10, "too_many_features"),
@@ -101,9 +108,10 @@ def test_a_label_can_pass_max_record_bytes(replay, tmp_path):
     assert columns["counters"].dead_letters == {"too_large": 1}
 
 
+@pytest.mark.parametrize("delay", [0, 7])
 @pytest.mark.parametrize("name", ["electricity.csv.gz", "wisdm_windows.csv.gz", "as_saved/labor.arff"])
-def test_results_are_equal_on_public_streams(replay, data, name):
-    assert_same(replay(data / name, {}, 7, True)[0], replay(data / name, {}, 7, False)[0])
+def test_results_are_equal_on_public_streams(replay, data, name, delay):
+    assert_same(replay(data / name, {}, delay, True)[0], replay(data / name, {}, delay, False)[0])
 
 
 def test_leaving_out_the_predictions_changes_nothing_else(replay, tmp_path):
@@ -117,8 +125,8 @@ def test_a_saved_state_continues_alike(replay, tmp_path, cut):
     rest = write_awkward_table(tmp_path / "2.csv", cut)
     continued = []
     for before, after in [(False, False), (True, False), (True, True)]:
-        (tmp_path / "state").write_bytes(replay(first, {}, 0, before)[0]["state"])
-        continued.append(replay(rest, {}, 0, after, tmp_path / "state")[0])
+        replay(first, {}, 0, before)
+        continued.append(replay(rest, {}, 0, after, tmp_path / "latest.state")[0])
     assert_same(continued[0], continued[1])
     assert_same(continued[0], continued[2])
     assert continued[0]["summary"]["drifts"][0]["change_point"] < cut
@@ -131,7 +139,8 @@ def test_a_saved_state_continues_alike_with_other_columns(replay, tmp_path):
     rest.write_text(
         "a,x,y\n" + "".join(f"{n % 7},{'' if n % 9 else n % 4},{n % 7 > 3}\n" for n in range(900))
     )
-    (tmp_path / "state").write_bytes(replay(first, {}, 0, True)[0]["state"])
+    replay(first, {}, 0, True)
+    (tmp_path / "latest.state").rename(tmp_path / "state")
     for flags in ({}, {"feature_types": {"x": "numeric"}}):
         (columns, forms), (events, _) = (
             replay(rest, flags, 2, way, tmp_path / "state") for way in (True, False)

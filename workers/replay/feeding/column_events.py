@@ -48,12 +48,16 @@ def column_events(
             known = FeatureSpace() if model is None or is_large else model.features
             numbers, rows = (batch.numbers + first_row).tolist(), _rows(batch, holds_text, known)
             labels, times = (_look_up(at, batch.texts, None) for at in (batch.labels, batch.times))
+            # A label that is due at once can ride in its row's event, unless one of the two could be refused.
+            can_ride = set() if label_delay else {true for true, _ in engine.scores().confusion}
             for number, features, label, time in zip(numbers, rows, labels, times, strict=True):
                 row_id = f"{id_prefix}{number}"
                 key = row_id.encode()
                 row = FeatureEvent(id=row_id, features=features, time=time)
                 label_event = None
-                if learns and label is not None:
+                if label in can_ride and type(features) is bytes:
+                    row.label = label
+                elif learns and label is not None:
                     ready = LabelEvent(id=row_id, label=label)
                     label_event = RowEvent(number, label, key, _encode(ready) if is_large else b"", ready)
                 yield number, RowEvent(number, None, key, _encode(row) if is_large else b"", row), label_event
