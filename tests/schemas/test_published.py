@@ -6,11 +6,11 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
+from tests.schemas.published import EVENTS_BY_TOPIC, FOLDER, schema_text
 from tests.support.acquisition_feed import AcquisitionFeed
 from tests.support.budget_feed import BudgetFeed
 from tests.support.feed import FEATURES, Feed, threshold_rows
 from thalweg.schemas import TopicNames, TrainingConfig
-from thalweg.schemas.published import EVENTS_BY_TOPIC, FOLDER, schema_text
 
 
 def validator(topic):
@@ -22,7 +22,7 @@ def test_each_topic_has_a_file_that_matches_its_type():
         path.name.removesuffix(".schema.json"): path.read_text(encoding="utf-8") for path in FOLDER.iterdir()
     }
     assert files == {topic: schema_text(topic) for topic in EVENTS_BY_TOPIC}, (
-        "python -m thalweg.schemas.published"
+        "python -m tests.schemas.published"
     )
     assert {use.replace("_", "-") for use in TopicNames.__struct_fields__} - files.keys() == {
         "journal",

@@ -1,16 +1,17 @@
-"""The JSON Schemas of the events. `python -m thalweg.schemas.published` writes them to the folder json/."""
+"""The JSON Schemas of the events. `python -m tests.schemas.published` writes them to schemas/json."""
 
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from thalweg import schemas
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.budget import Alert, BudgetCommand, Decision, Outcome, Request
 from thalweg.schemas.events import ControlEvent, DeadLetter, DriftEvent, FeatureEvent, LabelEvent, Prediction
 from thalweg.schemas.training import Example, JobRequest, JobStatus
 
-FOLDER = Path(__file__).with_name("json")
+FOLDER = Path(schemas.__file__).with_name("json")
 
 EVENTS_BY_TOPIC: dict[str, Any] = {
     "features": FeatureEvent,
