@@ -21,7 +21,8 @@ from river.tree import HoeffdingTreeClassifier
 
 from tests.support.data import DATA, require_data
 from thalweg.models import Efdt, HoeffdingTree, Plastic, PlasticA
-from thalweg.models.trees.learner import TreeLearner, TreeSettings, compile_kernels
+from thalweg.models.trees.learner import TreeLearner, compile_kernels
+from thalweg.models.trees.settings import TreeSettings
 
 # The defaults were chosen on the first five. Covertype counts with its first 100,000 rows.
 STREAMS = ["electricity", "noaa_weather", "insects_gradual_balanced", "rialto", "covtype"]

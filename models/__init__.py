@@ -1,7 +1,8 @@
 """Stream learners and drift detectors. The names in `__all__` are public; the submodules are not."""
 
 from thalweg.models.acquisition.ufodt import Ufodt, UfodtCase, UfodtRun
-from thalweg.models.bandits.omega_ucb import ArmEstimate, OmegaUcb
+from thalweg.models.bandits.omega_ucb import OmegaUcb
+from thalweg.models.bandits.policy import ArmEstimate
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.drift.abcd import Abcd, Drift, FeatureChange

@@ -18,9 +18,9 @@ from thalweg.models.core.vocabulary import (
     MAX_NAME_LENGTH,
     FeatureType,
     InputError,
-    as_category,
-    as_number,
+    as_feature,
     as_text,
+    require_room,
 )
 
 _UNIT_PRICE = Price(1_000_000, None, 1_000_000)
@@ -174,10 +174,7 @@ class Catalogue:
         """Return a number, a category, or None for a missing value."""
         kind = self.type_of(name)
         categorical = kind == "categorical" if kind else isinstance(value, str | bool | np.bool_)
-        try:
-            checked = as_category(value) if categorical else as_number(value)
-        except InputError as error:
-            raise InputError(error.reason, f"feature {name!r}: {error}") from None
+        checked = as_feature(name, value, categorical)
         return None if isinstance(checked, float) and math.isinf(checked) else checked
 
     def _grow(self, novel: Mapping[str, Any]) -> dict[str, float]:
@@ -215,12 +212,7 @@ class Catalogue:
                     "too_long", f"feature name {name[:40]!r}… passes {MAX_NAME_LENGTH} characters"
                 )
         unknown = [name for name in new if name not in self.columns and name not in (self.terms.prices or ())]
-        if unknown and len(self.columns) + len(unknown) > self.max_features:
-            raise InputError(
-                "too_many_features",
-                f"{len(unknown)} new features, such as {unknown[0]!r}, would pass the limit of "
-                f"{self.max_features} (max_features)",
-            )
+        require_room(unknown, len(self.columns), self.max_features)
         self.learner.reshape([*shapes, *new.values()], len(self.labels))
         if new:
             self.names += new

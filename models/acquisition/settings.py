@@ -2,12 +2,12 @@
 
 import math
 from itertools import pairwise
-from numbers import Integral, Real
 from typing import Literal, get_args
 
 import msgspec
 
 from thalweg.models.acquisition.kernels.layout import MAX_CELLS, MAX_THRESHOLDS
+from thalweg.models.core.settings import CheckedSettings
 from thalweg.models.core.vocabulary import FeatureType
 
 Policy = Literal["ec2", "ig", "us", "random"]
@@ -22,7 +22,7 @@ LABELS_KEPT_AFTER_DRIFT = 20
 _LEAST_PRIOR, _MOST_PRIOR = 0.001, 1e12
 
 
-class AcquisitionSettings(msgspec.Struct, frozen=True, kw_only=True):
+class AcquisitionSettings(CheckedSettings, frozen=True, kw_only=True):
     policy: Policy = "ec2"
     confidence: float = 0.95
     max_cost: int = MAX_COST
@@ -35,31 +35,16 @@ class AcquisitionSettings(msgspec.Struct, frozen=True, kw_only=True):
     seed: int = 0
 
     def __post_init__(self) -> None:
-        for name, kind in (
-            ("policy", Policy),
-            ("class_prior", ClassPrior),
-            ("threshold_search", ThresholdSearch),
-        ):
-            choices = get_args(kind)
-            self._require(name, getattr(self, name) in choices, f"one of {', '.join(map(repr, choices))}")
-        for name, least, most in (
-            ("max_cost", 0, MAX_COST),
-            ("n_hypotheses", 1, 1000),
-            ("n_thresholds", 1, MAX_THRESHOLDS),
-            ("seed", 0, 2**64 - 1),
-        ):
-            value = getattr(self, name)
-            valid = _is_number(value) and isinstance(value, Integral) and least <= int(value) <= most
-            self._require(name, valid, f"a whole number from {least:,} to {most:,}")
-            msgspec.structs.force_setattr(self, name, int(value))
-        for name, highest in (("confidence", 1), ("exploration", 1), ("discount", 0.5)):
-            value = getattr(self, name)
-            self._require(name, _is_number(value) and 0 <= value <= highest, f"from 0 to {highest}")
-            msgspec.structs.force_setattr(self, name, float(value))
-
-    def _require(self, name: str, valid: bool, expected: str) -> None:
-        if not valid:
-            raise ValueError(f"{name} must be {expected}, not {getattr(self, name)!r}")
+        self._check_choice("policy", Policy)
+        self._check_choice("class_prior", ClassPrior)
+        self._check_choice("threshold_search", ThresholdSearch)
+        self._check_whole("max_cost", 0, MAX_COST)
+        self._check_whole("n_hypotheses", 1, 1000)
+        self._check_whole("n_thresholds", 1, MAX_THRESHOLDS)
+        self._check_whole("seed", 0, 2**64 - 1)
+        self._check_share("confidence")
+        self._check_share("exploration")
+        self._check_share("discount", 0.5)
 
 
 class Price(msgspec.Struct, frozen=True, array_like=True):
@@ -114,7 +99,3 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
                     )
         if cuts is None and len({category for table in tables for category in table}) > MAX_CATEGORIES:
             raise ValueError(f"priors of {name!r} pass the limit of {MAX_CATEGORIES} categories")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, Real) and not isinstance(value, bool)

@@ -1,6 +1,5 @@
 """A table that plays the provider: the model sees only the cells that it buys."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -23,7 +22,7 @@ class Table:
             if kind := catalogue.type_of(name):
                 types[name] = kind
         self._space = FeatureSpace(types, max_categories=2**62)
-        self._cells = encode_table(self._space, types, X, grow=True)
+        self._cells = encode_table(self._space, X, grow=True)
         self._categories = self._space.save().categories
         self.names = self._space.names
         self._rows = np.empty((len(self), 0))
@@ -33,11 +32,7 @@ class Table:
         return len(self._cells)
 
     def row(self, index: int) -> dict[str, Any]:
-        cells = self._cells[index].tolist()
-        return {
-            name: cell if categories is None or math.isnan(cell) else categories[int(cell)]
-            for name, cell, categories in zip(self.names, cells, self._categories, strict=True)
-        }
+        return dict.fromkeys(self.names, np.nan) | self._space.decode(self._cells[index].tobytes())
 
     def rows_from(self, start: int) -> NDArray[np.float64]:
         """In the catalogue's columns and codes, with NOVEL for what it would have to grow for."""

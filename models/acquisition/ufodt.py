@@ -33,8 +33,6 @@ from thalweg.models.core.python_rows import as_vector, name_of
 from thalweg.models.core.state import StateError, pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureType, InputError, as_text
 
-__all__ = ["Ufodt", "UfodtCase", "UfodtRun"]
-
 _KIND = "UFODT model"
 _FORMAT = 1
 

@@ -14,8 +14,6 @@ from thalweg.models.bandits.settings import BanditSettings, Ranges
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError, as_text
 
-__all__ = ["ArmEstimate", "OmegaUcb"]
-
 _KIND = "ω-UCB bandit"
 _FORMAT = 1
 
@@ -124,12 +122,7 @@ class OmegaUcb:
         max_cost: float = 1,
     ) -> None:
         """Add an arm, which is pulled next. Giving an existing arm other ranges starts it afresh."""
-        given = {
-            "min_reward": min_reward,
-            "max_reward": max_reward,
-            "min_cost": min_cost,
-            "max_cost": max_cost,
-        }
+        given = dict(zip(Ranges.__struct_fields__, (min_reward, max_reward, min_cost, max_cost), strict=True))
         name = _name(arm)
         with self._lock:
             self._policy.set_arms(self._policy.ranges() | {name: _ranges(name, given)})
@@ -184,13 +177,9 @@ def _name(arm: Any) -> str:
 
 
 def _plain(value: Any) -> Any:
-    return (
-        float(value)
-        if isinstance(value, Decimal)
-        else value.item()
-        if isinstance(value, np.generic)
-        else value
-    )
+    if isinstance(value, Decimal):
+        return float(value)
+    return value.item() if isinstance(value, np.generic) else value
 
 
 def _ranges(name: str, given: Mapping[str, float]) -> Ranges:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, InputError, as_text, stack_rows
+from thalweg.models.core.vocabulary import FeatureSpace, InputError, as_text, stack_rows
 
 _NUMBER_KINDS = "fiu"
 
@@ -24,9 +24,7 @@ def encode_row(space: FeatureSpace, row: Any, grow: bool) -> bytes:
     return space.peek(features)
 
 
-def encode_table(
-    space: FeatureSpace, declared: Mapping[str, FeatureType], table: Any, grow: bool
-) -> NDArray[np.float64]:
+def encode_table(space: FeatureSpace, table: Any, grow: bool) -> NDArray[np.float64]:
     """Encode a data frame, a two-dimensional array or a sequence of rows."""
     if hasattr(table, "columns"):
         names = _names(table.columns)
@@ -34,7 +32,7 @@ def encode_table(
         if not columns:
             return _encode_each(space, [{}] * len(table), grow)
         is_numeric = all(column.dtype.kind in _NUMBER_KINDS for column in columns)
-        if is_numeric and _takes_numbers(space, declared, names):
+        if is_numeric and _takes_numbers(space, names):
             return _encode_numbers(space, names, np.column_stack(columns), grow)
         values = zip(*(column.tolist() for column in columns), strict=True)
         return _encode_each(space, (dict(zip(names, row, strict=True)) for row in values), grow)
@@ -48,7 +46,7 @@ def encode_table(
             f"not a {type(table).__name__} of shape {np.shape(table)}",
         )
     names = _positions(space, matrix.shape[1])
-    if matrix.dtype.kind in _NUMBER_KINDS and _takes_numbers(space, declared, names):
+    if matrix.dtype.kind in _NUMBER_KINDS and _takes_numbers(space, names):
         return _encode_numbers(space, names, matrix, grow)
     return _encode_each(space, (dict(zip(names, row, strict=True)) for row in matrix.tolist()), grow)
 
@@ -108,9 +106,9 @@ def _positions(space: FeatureSpace, width: int) -> list[str]:
     return list(map(str, range(width)))
 
 
-def _takes_numbers(space: FeatureSpace, declared: Mapping[str, FeatureType], names: Sequence[str]) -> bool:
+def _takes_numbers(space: FeatureSpace, names: Sequence[str]) -> bool:
     nominal = {name for name, is_nominal in zip(space.names, space.nominal, strict=True) if is_nominal}
-    return not any(name in nominal or declared.get(name) == "categorical" for name in names)
+    return not any(name in nominal or space.declared.get(name) == "categorical" for name in names)
 
 
 def _encode_each(space: FeatureSpace, rows: Iterable[Any], grow: bool) -> NDArray[np.float64]:

@@ -84,7 +84,7 @@ class FeatureSpace:
         self.max_features = max_features
         self.max_categories = max_categories
         self.on_overflow = on_overflow
-        self._declared = dict(declared or {})
+        self.declared = dict(declared or {})
         self._columns: dict[str, int] = {}
         self._codes: list[dict[str, float] | None] = []
         self._categories: list[list[str] | None] = []
@@ -158,7 +158,7 @@ class FeatureSpace:
 
     def declare(self, declared: Mapping[str, FeatureType]) -> None:
         """Set the declared types. A feature known under another type starts afresh in a new column."""
-        self._declared = dict(declared)
+        self.declared = dict(declared)
         for name, kind in declared.items():
             if name in self._columns and self.nominal[self._columns[name]] != (kind == "categorical"):
                 self.add(name, kind == "categorical")
@@ -210,12 +210,7 @@ class FeatureSpace:
             if (checked := self._check(name, value)) is not None
         }
         unknown = [name for name in present if name not in self._columns]
-        if unknown and len(self.names) + len(unknown) > self.max_features:
-            raise InputError(
-                "too_many_features",
-                f"{len(unknown)} new features, such as {unknown[0]!r}, would pass the limit of "
-                f"{self.max_features} (max_features)",
-            )
+        require_room(unknown, len(self.names), self.max_features)
         for name in unknown:
             self.add(name, isinstance(present[name], str))
         row = [math.nan] * len(self.names)
@@ -233,14 +228,11 @@ class FeatureSpace:
             raise InputError(
                 "too_long", f"feature name {_describe(name)} passes {MAX_NAME_LENGTH} characters"
             )
-        elif name in self._declared:
-            nominal = self._declared[name] == "categorical"
+        elif name in self.declared:
+            nominal = self.declared[name] == "categorical"
         else:
             nominal = isinstance(value, str | bool | np.bool_)
-        try:
-            return as_category(value) if nominal else as_number(value)
-        except InputError as error:
-            raise InputError(error.reason, f"feature {name!r}: {error}") from None
+        return as_feature(name, value, nominal)
 
     def _code(self, column: int, category: str) -> float:
         codes = self._codes[column]
@@ -282,6 +274,22 @@ def _checked_text(text: str) -> str:
             "wrong_type", f"{_describe(text)} is not valid Unicode, and could not be saved"
         ) from None
     return str(text)
+
+
+def require_room(unknown: Sequence[str], n_known: int, max_features: int) -> None:
+    if unknown and n_known + len(unknown) > max_features:
+        raise InputError(
+            "too_many_features",
+            f"{len(unknown)} new features, such as {unknown[0]!r}, would pass the limit of "
+            f"{max_features} (max_features)",
+        )
+
+
+def as_feature(name: str, value: object, nominal: bool) -> float | str | None:
+    try:
+        return as_category(value) if nominal else as_number(value)
+    except InputError as error:
+        raise InputError(error.reason, f"feature {name!r}: {error}") from None
 
 
 def as_number(value: object) -> float | None:

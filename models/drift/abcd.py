@@ -12,10 +12,9 @@ from numpy.typing import NDArray
 from thalweg.models.core.python_rows import encode_row, encode_table, name_of
 from thalweg.models.core.state import StateError, pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, SavedFeatures
-from thalweg.models.drift.detector import Alarm, InputDetector
+from thalweg.models.drift.alarms import Alarm
+from thalweg.models.drift.detector import InputDetector
 from thalweg.models.drift.settings import DetectorSettings, EncoderName, Method
-
-__all__ = ["Abcd", "Drift", "FeatureChange"]
 
 _KIND = "ABCD detector"
 _FORMAT = 1
@@ -97,23 +96,14 @@ class Abcd:
         seed: int = 0,
         feature_types: Mapping[Any, FeatureType] | None = None,
     ) -> None:
-        given = {
-            "encoder": encoder,
-            "method": method,
-            "delta": delta,
-            "bottleneck": bottleneck,
-            "training_rows": training_rows,
-            "window": window,
-            "seed": seed,
-        }
-        plain: dict[str, Any] = {
-            name: value.item() if isinstance(value, np.generic) else value for name, value in given.items()
-        }
-        self._detector = InputDetector(DetectorSettings(**plain))
-        self._feature_types = {name_of(key): kind for key, kind in (feature_types or {}).items()}
-        if unknown := [kind for kind in self._feature_types.values() if kind not in get_args(FeatureType)]:
+        given = (encoder, method, delta, bottleneck, training_rows, window, seed)
+        plain: list[Any] = [value.item() if isinstance(value, np.generic) else value for value in given]
+        settings = DetectorSettings(**dict(zip(DetectorSettings.__struct_fields__, plain, strict=True)))
+        self._detector = InputDetector(settings)
+        declared = {name_of(key): kind for key, kind in (feature_types or {}).items()}
+        if unknown := [kind for kind in declared.values() if kind not in get_args(FeatureType)]:
             raise ValueError(f"feature_types takes 'numeric' or 'categorical', not {unknown[0]!r}")
-        self._features = FeatureSpace(self._feature_types)
+        self._features = FeatureSpace(declared)
         # The kernels release the GIL.
         self._lock = threading.Lock()
 
@@ -133,13 +123,13 @@ class Abcd:
         If a value cannot be used, an `InputError` names it and no row is taken.
         """
         with self._lock:
-            return self._update(encode_table(self._features, self._feature_types, X, grow=True))
+            return self._update(encode_table(self._features, X, grow=True))
 
     def to_bytes(self) -> bytes:
         """The whole state: a detector loaded from it continues exactly as this one would."""
         with self._lock:
             self._detector.reshape(self._features.nominal)
-            saved = _Saved(self._feature_types, self._features.save(), self._detector.to_bytes())
+            saved = _Saved(self._features.declared, self._features.save(), self._detector.to_bytes())
             return pack_state(_KIND, _FORMAT, saved)
 
     @classmethod
@@ -160,7 +150,7 @@ class Abcd:
     def __repr__(self) -> str:
         settings, defaults = map(msgspec.structs.asdict, (self._detector.settings, DetectorSettings()))
         changed = {name: value for name, value in settings.items() if value != defaults[name]}
-        changed |= {"feature_types": self._feature_types} if self._feature_types else {}
+        changed |= {"feature_types": self._features.declared} if self._features.declared else {}
         return f"Abcd({', '.join(f'{name}={value!r}' for name, value in changed.items())})"
 
     def _update(self, rows: NDArray[np.float64]) -> list[Drift]:

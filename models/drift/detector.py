@@ -8,15 +8,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.state import SavedArrays, StateError, pack_state, unpack_state
-from thalweg.models.drift.alarms import Alarm, ColumnChange, describe
+from thalweg.models.drift.alarms import Alarm, describe
 from thalweg.models.drift.errors import ErrorDetector
 from thalweg.models.drift.history import History
 from thalweg.models.drift.improved import ImprovedMonitor
 from thalweg.models.drift.published import PublishedMonitor
 from thalweg.models.drift.scaling import LEAST_VALUES, Scaling, fit_scaling
 from thalweg.models.drift.settings import DetectorSettings
-
-__all__ = ["Alarm", "ColumnChange", "DetectorSettings", "InputDetector", "compile_kernels"]
 
 _KIND = "input detector"
 _FORMAT = 1

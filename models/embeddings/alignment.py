@@ -28,13 +28,9 @@ def best_shares(grams: Sequence[Floats], labels: Classes) -> Floats:
     shares = np.zeros(len(grams))
     if kept.any():
         roots, directions = np.sqrt(values[kept]), vectors[:, kept].T
-        target = directions @ (bases @ _centred(_agreement(labels))) / roots
+        target = directions @ (bases @ _centred(np.asarray(labels[:, None] == labels, np.float64))) / roots
         shares, _ = scipy.optimize.nnls(roots[:, None] * directions, target, maxiter=100 * len(grams))
     return shares / shares.sum() if shares.any() else np.full(len(grams), 1 / len(grams))
-
-
-def _agreement(labels: Classes) -> Floats:
-    return np.asarray(labels[:, None] == labels, np.float64)
 
 
 def _centred(gram: Floats) -> Floats:

@@ -17,22 +17,9 @@ from thalweg.models.core.labels import MAX_CLASSES
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, MAX_NAME_LENGTH, SavedFeatures
 from thalweg.models.embeddings.elementwise import softmax
-from thalweg.models.embeddings.layers import (
-    Affine,
-    ArcCosine,
-    Cosine,
-    Gaussian,
-    Inputs,
-    Layer,
-    Relu,
-    Sphere,
-    Warp,
-    compile_kernels,
-    run_layers,
-)
+from thalweg.models.embeddings.layers import LAYERS, Layer, run_layers
+from thalweg.models.embeddings.layers import compile_kernels as compile_kernels
 from thalweg.models.embeddings.products import Floats
-
-__all__ = ["MAX_BYTES", "Artifact", "compile_kernels", "starts_like_artifact"]
 
 Kind = Literal["embedding", "student"]
 
@@ -42,17 +29,7 @@ _MAX_LAYERS = 16
 _NO_CHECKSUM = "0" * 64
 _LENGTH_BYTES = 8
 _OPENING = b'{"__metadata__":{"thalweg":'
-_LAYERS: dict[str, type[Layer]] = {
-    "inputs": Inputs,
-    "warp": Warp,
-    "affine": Affine,
-    "cosine": Cosine,
-    "relu": Relu,
-    "sphere": Sphere,
-    "gaussian": Gaussian,
-    "arc-cosine": ArcCosine,
-}
-_LAYER_NAMES = {layer: name for name, layer in _LAYERS.items()}
+_LAYER_NAMES = {layer: name for name, layer in LAYERS.items()}
 
 
 class _Header(msgspec.Struct):
@@ -183,15 +160,15 @@ def _load_layers(description: _Description, tensors: dict[str, Any]) -> tuple[li
     layers, width = [], len(description.features.names)
     for index, name in enumerate(description.layers):
         try:
-            if name not in _LAYERS or (name == "inputs") != (index == 0):
+            if name not in LAYERS or (name == "inputs") != (index == 0):
                 raise ValueError("it is unknown or out of place")
             parameters = {}
-            for parameter, axes in _LAYERS[name].AXES.items():
+            for parameter, axes in LAYERS[name].AXES.items():
                 tensor = tensors.pop(f"{index}.{parameter}", None)
                 if tensor is None or tensor.dtype != np.float64 or tensor.ndim != len(axes):
                     raise ValueError(f"it lacks its {parameter}, as doubles on {len(axes)} axes")
                 parameters[parameter] = tensor if axes else float(tensor)
-            layers.append(_LAYERS[name](**parameters))
+            layers.append(LAYERS[name](**parameters))
             width = layers[-1].width_after(width)
         except ValueError as error:
             raise ValueError(f"layer {index} ({name[:32]!r}): {error}") from None

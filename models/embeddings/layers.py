@@ -190,6 +190,19 @@ class ArcCosine(Kernel):
         return after
 
 
+# By their names in an artifact.
+LAYERS: dict[str, type[Layer]] = {
+    "inputs": Inputs,
+    "warp": Warp,
+    "affine": Affine,
+    "cosine": Cosine,
+    "relu": Relu,
+    "sphere": Sphere,
+    "gaussian": Gaussian,
+    "arc-cosine": ArcCosine,
+}
+
+
 def run_layers(layers: Sequence[Layer], rows: Floats) -> Floats:
     if len(rows) <= _BLOCK_ROWS:
         for layer in layers:

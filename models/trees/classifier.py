@@ -222,7 +222,7 @@ class TreeClassifier:
 
     def _predict_table(self, X: Any) -> Predictions:
         with self._lock:
-            rows = encode_table(self._features, self._feature_types, X, grow=False)
+            rows = encode_table(self._features, X, grow=False)
             return self._run(rows, _PREDICT.repeat(len(rows)))
 
     def _learn_table(self, X: Any, y: Any, w: ArrayLike | None, answer_all: bool) -> Predictions:
@@ -233,7 +233,7 @@ class TreeClassifier:
             sizes = [len(categories or ()) for categories in before.categories]
             try:
                 classes = self._labels.number_all(labels)
-                rows = encode_table(self._features, self._feature_types, X, grow=True)
+                rows = encode_table(self._features, X, grow=True)
                 if len(rows) != len(classes):
                     raise InputError("wrong_shape", f"X has {len(rows)} rows but y has {len(classes)} labels")
             except Exception:

@@ -17,8 +17,6 @@ from thalweg.models.trees.storage import abandon_row, empty_model, widened, with
 from thalweg.models.trees.structure import layout
 from thalweg.models.trees.structure.memory_cap import bytes_in_use, shrink
 
-__all__ = ["Predictions", "Step", "TreeLearner", "TreeSettings", "compile_kernels"]
-
 _UNWEIGHTED = np.zeros(0)
 _NO_STEPS = np.zeros((0, 0), layout.STEP)
 

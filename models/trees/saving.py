@@ -22,6 +22,7 @@ _FORMAT = 1
 _NODE_INTEGERS = ("parent", "branch", "test", "column", "events", "visited")
 _NODE_FLOATS = ("value", "observed", "majority_score", "bayes_score")
 _CELL_INTEGERS = ("node", "column", "code")
+_TOTALS = ("clock", "n_restructurings", "background_start", "total_weight")
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
@@ -61,17 +62,8 @@ def save_model(model: Model, settings: TreeSettings) -> bytes:
     cells = model.cells[cell_order]
     cells["node"] = position[cells["node"]]
 
-    metadata = _Metadata(
-        settings,
-        model.nominal.tolist(),
-        model.counts.shape[1],
-        width,
-        n_classes,
-        int(head["clock"]),
-        int(head["n_restructurings"]),
-        int(head["background_start"]),
-        float(head["total_weight"]),
-    )
+    so_far = {name: head[name].item() for name in _TOTALS}
+    metadata = _Metadata(settings, model.nominal.tolist(), model.counts.shape[1], width, n_classes, **so_far)
     arrays: dict[str, NDArray[Any]] = {
         "node_integers": np.array([nodes[name] for name in _NODE_INTEGERS]),
         "node_floats": np.array([nodes[name] for name in _NODE_FLOATS]),
@@ -123,8 +115,8 @@ def load_model(data: bytes) -> tuple[Model, TreeSettings]:
     model.roots[: len(roots)] = roots
     head = model.head[0]
     head["width"], head["n_classes"] = width, n_classes
-    head["clock"], head["n_restructurings"] = saved.clock, saved.n_restructurings
-    head["background_start"], head["total_weight"] = saved.background_start, saved.total_weight
+    for name in _TOTALS:
+        head[name] = getattr(saved, name)
     head["n_nodes"], head["n_blocks"], head["n_cells"] = len(nodes), len(blocks), len(cells)
     return indexed(widened(model, saved.nominal, saved.n_classes)), saved.settings
 

@@ -9,7 +9,8 @@ import pytest
 from tests.models.drift.streams import noise
 from tests.support.data import ROOT
 from thalweg.models.core.state import StateError, pack_state, unpack_state
-from thalweg.models.drift.detector import DetectorSettings, InputDetector
+from thalweg.models.drift.detector import InputDetector
+from thalweg.models.drift.settings import DetectorSettings
 
 pytestmark = pytest.mark.filterwarnings("error")
 

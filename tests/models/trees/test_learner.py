@@ -12,9 +12,10 @@ import pytest
 from tests.models.trees.support import KINDS, check_structure, new_learner, shifting_stream
 from tests.support.data import ROOT
 from thalweg.models.trees import learner as learner_module
-from thalweg.models.trees.learner import TreeLearner, TreeSettings
+from thalweg.models.trees.learner import TreeLearner
 from thalweg.models.trees.learning.bayes import log_density
 from thalweg.models.trees.learning.correction import standardise
+from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.structure.layout import MAX_BRANCHES, Floats
 from thalweg.models.trees.structure.statistics import add_numbers, update_scales
 
@@ -129,7 +130,8 @@ def test_compile_kernels_leaves_nothing_to_compile():
 import numpy as np
 from numba.core import event
 from tests.models.trees.support import KINDS, check_structure, new_learner, shifting_stream
-from thalweg.models.trees.learner import TreeLearner, TreeSettings, compile_kernels
+from thalweg.models.trees.learner import TreeLearner, compile_kernels
+from thalweg.models.trees.settings import TreeSettings
 compile_kernels()
 rows, classes, weights = shifting_stream(1, 3000)
 with event.install_recorder("numba:compiler_lock") as recorder:

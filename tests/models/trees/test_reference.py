@@ -7,7 +7,7 @@ import pytest
 
 from tests.models.trees import reference
 from tests.models.trees.support import NOMINAL, check_structure, impose, new_learner, shifting_stream
-from thalweg.models.trees.learner import TreeSettings
+from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.structure import layout
 
 EAGER = {"delta": 0.3, "grace_period": 30, "reevaluation_period": 60, "n_thresholds": 4}

@@ -5,8 +5,8 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from tests.models.trees.support import NOMINAL, check_structure, impose, new_learner, shifting_stream
-from thalweg.models.trees.learner import TreeSettings
 from thalweg.models.trees.saving import preorder
+from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.structure import layout
 
 EAGER = {"delta": 0.5, "grace_period": 20, "reevaluation_period": 20}

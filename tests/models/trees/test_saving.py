@@ -7,7 +7,8 @@ import pytest
 from tests.models.trees.support import new_learner, shifting_stream
 from thalweg.models import Plastic, StateError
 from thalweg.models.core.state import pack_state
-from thalweg.models.trees.learner import TreeLearner, TreeSettings
+from thalweg.models.trees.learner import TreeLearner
+from thalweg.models.trees.settings import TreeSettings
 
 
 def opened(data):

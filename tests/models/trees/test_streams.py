@@ -8,7 +8,7 @@ import pytest
 
 from tests.models.trees.support import new_learner
 from thalweg.models import Efdt, HoeffdingTree, Plastic, PlasticA
-from thalweg.models.trees.learner import TreeSettings
+from thalweg.models.trees.settings import TreeSettings
 
 BEST_PEER = {
     "electricity": 84.2,

@@ -7,8 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.drift.detector import Alarm, DetectorSettings, InputDetector
+from thalweg.models.drift.alarms import Alarm
+from thalweg.models.drift.detector import InputDetector
 from thalweg.models.drift.errors import ErrorAlarm, ErrorDetector
+from thalweg.models.drift.settings import DetectorSettings
 from thalweg.schemas.config.settings import DriftKind, EngineSettings
 from thalweg.schemas.events import DriftedFeature, DriftEvent
 from thalweg.workers.engine.core.partitions import InputPartitions

@@ -10,7 +10,8 @@ from thalweg.models.embeddings.layers import Layer, run_layers
 from thalweg.models.embeddings.preprocessing import Scaling
 from thalweg.models.embeddings.products import Classes, Floats
 from thalweg.models.embeddings.readout import fit_readout, followed_by, signed_targets
-from thalweg.models.trees.learner import TreeLearner, TreeSettings
+from thalweg.models.trees.learner import TreeLearner
+from thalweg.models.trees.settings import TreeSettings
 from thalweg.schemas.training import Method, Recipe
 from thalweg.workers.replay.label_delay import delay_labels
 from thalweg.workers.training.fitting.result import Candidate, Outcome, Score
