@@ -1,14 +1,11 @@
 """Fits one embedding, by name, on one scaling of the training rows."""
 
-from functools import cached_property
-
 import numpy as np
 
 from thalweg.models.embeddings import feature_maps
 from thalweg.models.embeddings.alignment import aligned_kernel
 from thalweg.models.embeddings.layers import ArcCosine, Layer, run_layers
 from thalweg.models.embeddings.preprocessing import Scaling, fit_scaling, fit_sphere
-from thalweg.models.embeddings.products import Floats
 from thalweg.models.embeddings.readout import signed_targets
 from thalweg.schemas.training import Method, Recipe
 from thalweg.workers.training.rows.examples import Examples
@@ -22,14 +19,9 @@ class Scaled:
     """Each fit has its own random numbers, so a method gives the same result alone and under `auto`."""
 
     def __init__(self, training: Examples, scaling: Scaling, recipe: Recipe) -> None:
-        self.scaling = scaling
-        self.layers = fit_scaling(training.rows, training.nominal, scaling)
-        self._training = training
-        self._recipe = recipe
-
-    @cached_property
-    def rows(self) -> Floats:
-        width = run_layers(self.layers[:1], self._training.rows[:0]).shape[1]
+        self._training, self._recipe = training, recipe
+        self._layers = fit_scaling(training.rows, training.nominal, scaling)
+        width = run_layers(self._layers[:1], training.rows[:0]).shape[1]
         if not width:
             raise TrainingError(
                 "no feature varies over the training rows, rare values and ids aside: give other features"
@@ -39,14 +31,14 @@ class Scaled:
                 f"the features and their categories make {width:,} inputs, and the limit is {MAX_INPUTS:,}: "
                 "leave some features out"
             )
-        return run_layers(self.layers, self._training.rows)
+        self._rows = run_layers(self._layers, training.rows)
 
     def embedding(self, method: Method) -> list[Layer]:
         """The layers from raw cells to the embedding."""
-        return [*self.layers, *self._fit(method, self.rows, np.random.default_rng(self._recipe.seed))]
+        return [*self._layers, *self._fit(method, np.random.default_rng(self._recipe.seed))]
 
-    def _fit(self, method: Method, rows: Floats, random: np.random.Generator) -> list[Layer]:
-        labels, dimension = self._training.labels, self._recipe.dimension
+    def _fit(self, method: Method, random: np.random.Generator) -> list[Layer]:
+        rows, labels, dimension = self._rows, self._training.labels, self._recipe.dimension
         if method == "raw":
             return []
         if method == "neural":
@@ -55,10 +47,8 @@ class Scaled:
             from thalweg.models.transfer.online import fit_online
 
             return fit_online(rows, labels, dimension, random, self._recipe.device)
-        gamma, landmarks = (
-            feature_maps.median_gamma(rows, random),
-            feature_maps.sample(rows, dimension, random),
-        )
+        gamma = feature_maps.median_gamma(rows, random)
+        landmarks = feature_maps.sample(rows, dimension, random)
         if method == "fourier":
             return feature_maps.fourier(rows.shape[1], dimension, gamma, random)
         if method == "nystroem":
@@ -76,9 +66,9 @@ class Scaled:
     def _fit_neural(self, random: np.random.Generator) -> list[Layer]:
         from thalweg.models.transfer.network import Labelled, Network, Schedule, train
 
-        sphere = fit_sphere(self.rows)
+        sphere = fit_sphere(self._rows)
         targets = signed_targets(self._training.labels, len(self._training.classes))
-        data = Labelled.of(sphere(self.rows), targets, self._recipe.device)
+        data = Labelled.of(sphere(self._rows), targets, self._recipe.device)
         start = Network.random(data, self._recipe.dimension, random)
         network, _ = train(start, data, Schedule.usual(data), random)
         return [sphere, *network.hidden_layers()]

@@ -20,10 +20,9 @@ def check_recipe(recipe: Recipe) -> None:
         f"the embedding {recipe.embedding!r}": recipe.embedding in NEED_TORCH,
         "the device 'cuda'": recipe.device == "cuda",
     }
-    if any(needs.values()) and not has_torch():
-        raise TrainingError(
-            f"{max(needs, key=needs.__getitem__)} needs torch, which is absent: {INSTALL_TORCH}"
-        )
+    for what, is_wanted in needs.items():
+        if is_wanted and not has_torch():
+            raise TrainingError(f"{what} needs torch, which is absent: {INSTALL_TORCH}")
     if recipe.device == "cuda":
         from thalweg.models.transfer.network import has_cuda
 

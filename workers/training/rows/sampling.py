@@ -3,7 +3,7 @@
 import heapq
 import random
 from collections.abc import Iterator
-from itertools import count, islice
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -79,10 +79,8 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
 
     rows = encoded_rows()
     kept: list[tuple[float, int, list[tuple[bytes, str]]]] = []
-    for index in count():
-        if not (stretch := list(islice(rows, length))):
-            break
-        heapq.heappush(kept, (dice.random(), index, stretch))
+    while stretch := list(islice(rows, length)):
+        heapq.heappush(kept, (dice.random(), total, stretch))
         total, held = total + len(stretch), held + len(stretch)
         while held > max_rows:
             held -= len(heapq.heappop(kept)[2])

@@ -2,12 +2,13 @@
 
 import logging
 import time
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from thalweg.schemas.config.pipelines import Config
-from thalweg.schemas.events import DriftEvent
+from thalweg.schemas.events import ControlEvent, DriftEvent
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.training import JobState, JobStatus, TrainingConfig
 from thalweg.workers.kafka.admin.cluster import Cluster
@@ -24,11 +25,7 @@ log = logging.getLogger("thalweg")
 
 _MAX_ATTEMPTS = 5  # in case it is the job that kills the trainer
 _decode_drift = msgspec.json.Decoder(DriftEvent).decode
-
-
-class _Command(msgspec.Struct):
-    command: str
-    name: str | None = None
+_decode_command = msgspec.json.Decoder(ControlEvent).decode
 
 
 class ServedPipeline:
@@ -93,14 +90,9 @@ class ServedPipeline:
             self._report(status, "failed", error=answer.error)
             return
         # Said before it is sent, so that whoever comes after a kill can find out whether it arrived.
-        offset = self._reader.held(self._topics.control, 0).stop
-        status = self._report(
-            status,
-            "publishing",
-            artifact=answer.result["artifact"],
-            control_offset=offset,
-            result=answer.result,
-        )
+        start = self._reader.held(self._topics.control, 0).stop
+        name = answer.result["artifact"]
+        status = self._report(status, "publishing", artifact=name, control_offset=start, result=answer.result)
         send_artifact(self._config, self._name, answer.artifact, None)
         self._report(status, "done")
 
@@ -130,13 +122,10 @@ class ServedPipeline:
         held = self._reader.held(self._topics.control, 0)
         offsets = range(max(held.start, status.control_offset or 0), held.stop)
         for message in self._reader.read(self._topics.control, 0, offsets):
-            try:
-                if msgspec.json.decode(message.value() or b"", type=_Command) == _Command(
-                    "shadow", status.artifact
-                ):
+            with suppress(*UNREADABLE):
+                event = _decode_command(message.value() or b"")
+                if (event.command, event.name) == ("shadow", status.artifact):
                     return True
-            except UNREADABLE:
-                continue
         return False
 
     def _report(self, status: JobStatus, state: JobState, **news: Any) -> JobStatus:
