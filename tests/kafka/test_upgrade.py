@@ -20,6 +20,10 @@ from thalweg.workers.engine.core.journal import decode_frame
 pytestmark = pytest.mark.timeout(900)  # The first test may have to compile the release's kernels.
 
 ROWS = ring_rows(1200, seed=0)
+# After a kill, some records may be journalled again. They are counted, and applied once.
+INCIDENTAL = {"pipeline", "event_id", "time", "as_of", "shadow_since", "promoted_at", "records_redelivered"}
+# The release stored only a trial's totals, so the window of its recent labels starts at another place.
+INCIDENTAL |= {"recent_labels", "recent_accuracy", "recent_rival_accuracy"}
 
 
 class Unbroken:
@@ -236,14 +240,11 @@ def budget(pipeline):
     assert (Decimal(shown["spent"]), Decimal(shown["reserved"]), shown["pending"]) == (150, 0, 0)
 
 
-def without(fields, *names):
-    return {name: value for name, value in fields.items() if name not in names}
-
-
-def figures(shown):
-    """What `show` says, but for names and times, and for the records that a kill has journalled twice."""
-    counters = without(shown["counters"], "records_redelivered")
-    return without(shown, "pipeline", "as_of", "checkpoints", "commands") | {"counters": counters}
+def comparable(value):
+    """Events, or what `show` says, without the fields that differ between any two runs."""
+    if isinstance(value, dict):
+        return {name: comparable(item) for name, item in value.items() if name not in INCIDENTAL}
+    return list(map(comparable, value)) if isinstance(value, list) else value
 
 
 @pytest.fixture(scope="module")
@@ -277,9 +278,5 @@ def test_an_upgrade_loses_nothing(deployment, release, tmp_path, story, outputs,
     with closing(Deployment(deployment.brokers, tmp_path / "twin")) as twin:
         story(unbroken := Unbroken(twin))
         for use in outputs:
-            ours, theirs = (
-                [without(event, "event_id") for event in pipeline.outputs(use)]
-                for pipeline in (upgraded, unbroken)
-            )
-            assert ours == theirs
-    assert figures(upgraded.shown) == figures(unbroken.shown)
+            assert comparable(upgraded.outputs(use)) == comparable(unbroken.outputs(use))
+    assert comparable(upgraded.shown) == comparable(unbroken.shown)
