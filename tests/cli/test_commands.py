@@ -68,7 +68,7 @@ def test_a_saved_state_continues_the_stream(table, tmp_path):
         read_lines(tmp_path / "rest/predictions.jsonl")
         == read_lines(tmp_path / "whole/predictions.jsonl")[1200:]
     )
-    refused = thalweg("replay", rest, "--load-state", state, "--model", "plastic")
+    refused = thalweg("replay", rest, "--load-state", state, "--model", "none")
     assert (refused.returncode, "saved with model = 'efdt'" in refused.stderr) == (2, True)
 
 

@@ -8,7 +8,8 @@ from tests.engine.test_rollout import upload
 from tests.support.acquisition_feed import AcquisitionFeed
 from tests.support.artifacts import ring_artifact
 from tests.support.feed import Feed
-from thalweg.cli import model
+from thalweg.cli.reports.model_summary import print_description
+from thalweg.workers.kafka.remote import models
 from thalweg.schemas.config.pipelines import Config, PipelineConfig
 
 
@@ -16,10 +17,10 @@ from thalweg.schemas.config.pipelines import Config, PipelineConfig
 def show(monkeypatch, capsys):
     def run(*feeds):
         stored = SimpleNamespace(engine=lambda shard: feeds[shard].engine)
-        monkeypatch.setattr(model, "StoredPipeline", lambda *_: stored)
+        monkeypatch.setattr(models, "StoredPipeline", lambda *_: stored)
         config = Config(pipelines={"p": PipelineConfig(key_field="site", shards=len(feeds))})
-        found = model.describe(config, "p", None)
-        model.print_description(found)
+        found = models.describe(config, "p", None)
+        print_description(found)
         return found, capsys.readouterr().out
 
     return run

@@ -117,7 +117,7 @@ def test_a_recording(stored, tmp_path, asking_for, recorded, wanted, start):
 @pytest.mark.parametrize("saved", RECORDED)
 def test_a_saved_state(stored, asking_for, saved, wanted):
     arguments = stored / "table.csv", "--load-state", stored / f"{saved}.state", *asking_for(wanted)
-    if saved == wanted != "bandit":
+    if saved == wanted != "bandit" or (saved, wanted) == ("tree", "other tree"):
         assert replay(*arguments)["rows"] == 2 * ROWS - (saved == "ufodt")
         return
     with pytest.raises(UsageError, match="a bandit decides on" if saved == wanted else "saved with model"):
@@ -134,7 +134,7 @@ def test_a_warm_start(stored, tmp_path, saved, wanted):
     if saved == wanted:
         assert replay(*arguments)["rows"] == ROWS
         return
-    with pytest.raises(UsageError, match="saved with model"):
+    with pytest.raises(UsageError, match="saved with (the )?model"):
         replay(*arguments)
 
 

@@ -112,14 +112,14 @@ def test_retention_is_held_against_the_waits_of_each_family(deployment):
 def test_settings_that_the_cluster_would_refuse_are_found(deployment):
     deployment.create("departures")
     deployment.create("journal")
-    deployment.send("journal", encode_frame(Frame(Identity.of(EngineSettings(model="efdt")), now=0)))
+    deployment.send("journal", encode_frame(Frame(Identity.of(EngineSettings(model="none")), now=0)))
     deployment.configure("replication_factor = 3", session="50m")
     add_settings(deployment, f'topics = {{ features = "{deployment.topic("departure")}" }}')
     found = check(deployment, 2)
 
     assert "session_timeout" in found["error", "connection", ""]["problem"]
     assert "replication_factor" in found["error", "replication", "labels"]["remedy"]
-    assert "model = 'efdt'" in found["error", "topics", "journal"]["problem"]
+    assert "model = 'none'" in found["error", "topics", "journal"]["problem"]
     assert (
         f"did you mean {deployment.topic('departures')}?" in found["warning", "topics", "departure"]["remedy"]
     )

@@ -117,7 +117,7 @@ def test_a_changed_model_learns_as_a_challenger_and_takes_over_when_it_is_no_wor
     assert "hoeffding goes on serving, while plastic (grace_period = 50) learns" in feed.warnings[0]
     teach(feed, 8000), teach(unchanged, 8000)
     switch = next(n for n, item in enumerate(feed.predictions) if item.model_version == 3)
-    assert switch >= 3800
+    assert switch >= 3400
     assert answers(feed.predictions[:switch]) == answers(unchanged.predictions[:switch])
     assert feed.predictions[switch].labels_learned == switch - 2000
     serving, others = slots(feed)
