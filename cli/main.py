@@ -10,7 +10,6 @@ from typing import Annotated
 import typer
 from typer import Option
 
-from thalweg.cli import options
 from thalweg.cli.commands import (
     budget,
     check,
@@ -24,6 +23,7 @@ from thalweg.cli.commands import (
     simulate,
     training,
 )
+from thalweg.cli.options import ConfigFile, subcommand
 from thalweg.cli.terminal import say, warn
 from thalweg.schemas.config.file import ConfigError, load_config
 from thalweg.workers.errors import SetupError, UsageError, WorkerError
@@ -53,12 +53,12 @@ def _global_flags(
     pass
 
 
-app.command(epilog=demo.EPILOG)(demo.demo)
+subcommand(app, "thalweg demo --show budget")(demo.demo)
 
 
-@app.command(epilog="Example: thalweg worker -c thalweg.toml")
+@subcommand(app, "thalweg worker -c thalweg.toml")
 def worker(
-    config_file: options.ConfigFile,
+    config_file: ConfigFile,
     metrics_port: Annotated[
         int | None,
         Option(min=1, max=65535, metavar="P", help="Serve /metrics, /healthz and /readyz on this port."),
@@ -77,15 +77,13 @@ def worker(
     run_worker(config, data_dir, None if metrics_port is None else (metrics_host, metrics_port))
 
 
-app.command(epilog=init.EPILOG)(init.init)
-app.command(epilog=produce.EPILOG)(produce.produce)
+subcommand(app, "thalweg init flights.csv --target late > thalweg.toml")(init.init)
+subcommand(app, "thalweg produce flights.csv -c thalweg.toml --label-delay 500")(produce.produce)
 app.command(epilog=replay.EPILOG)(replay.replay)
-
-
-app.command(epilog=record.EPILOG)(record.record)
-app.command(epilog=simulate.EPILOG)(simulate.simulate)
+subcommand(app, "thalweg record -c thalweg.toml --out flights.recording")(record.record)
+subcommand(app, "thalweg simulate arms.csv --budget 1000 --policy bts")(simulate.simulate)
 app.add_typer(training.app)
-app.command(epilog=check.EPILOG)(check.check)
+subcommand(app, "thalweg check -c thalweg.toml")(check.check)
 app.add_typer(dead_letters.app, name="dead-letters")
 app.add_typer(model.app, name="model")
 app.add_typer(budget.app, name="budget")

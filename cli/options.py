@@ -1,12 +1,13 @@
 """The flags that several commands share."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
 
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import Config
@@ -31,6 +32,25 @@ LabelDelay = Annotated[
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a report with plots, as one page.")]
 Timeout = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for the workers.")]
 Json = Annotated[bool, Option("--json", help="Print the result as one JSON object.")]
+
+
+@dataclass(frozen=True)
+class Target:
+    """The flags that name a live pipeline."""
+
+    config_file: ConfigFile
+    pipeline: Pipeline = None
+
+    def load(self) -> tuple[Config, str]:
+        return load_pipeline(self.config_file, self.pipeline)
+
+
+@dataclass(frozen=True)
+class Reply:
+    """The flags that say how long to wait for a command's outcome, and how to print it."""
+
+    timeout: Timeout = 60
+    as_json: Json = False
 
 
 def _flag(kind: Any, text: str, metavar: str | None = None, *names: str) -> Any:
@@ -58,27 +78,47 @@ Command = Callable[..., None]
 
 def file_flags(*only: str) -> Callable[[Command], Command]:
     """Give a command the flags for reading a file, or `only` some, as its parameter `reading`."""
-    names = only or tuple(_FILE_FLAGS)
+    flags = [
+        Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=_FILE_FLAGS[name])
+        for name in only or _FILE_FLAGS
+    ]
+    return lambda command: _with_group(command, "reading", flags, _table_options)
 
-    def add_flags(command: Command) -> Command:
-        @wraps(command)
-        def with_flags(**arguments: Any) -> None:
-            given = {name: value for name in names if (value := arguments.pop(name)) is not None}
-            fields: Any = {
-                name: tuple(value) if type(value) is list else value for name, value in given.items()
-            }
-            command(**arguments, reading=TableOptions(**fields))
 
-        parameters = [item for item in signature(command).parameters.values() if item.name != "reading"]
-        parameters += [
-            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=_FILE_FLAGS[name])
-            for name in names
-        ]
-        with_flags.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
-        with_flags.__annotations__ = {item.name: item.annotation for item in parameters}
-        return with_flags
+def _table_options(**flags: Any) -> TableOptions:
+    given = {name: value for name, value in flags.items() if value is not None}
+    fields: Any = {name: tuple(value) if type(value) is list else value for name, value in given.items()}
+    return TableOptions(**fields)
 
-    return add_flags
+
+def subcommand(app: Typer, example: str, name: str | None = None) -> Callable[[Command], Command]:
+    """Add a command to `app`. A parameter whose type is a dataclass stands for a flag for each field."""
+
+    def add(command: Command) -> Command:
+        for item in signature(command).parameters.values():
+            if is_dataclass(group := item.annotation) and isinstance(group, type):
+                command = _with_group(command, item.name, list(signature(group).parameters.values()), group)
+        return app.command(name, epilog=f"Example: {example}")(command)
+
+    return add
+
+
+def _with_group(command: Command, name: str, flags: list[Parameter], build: Callable[..., object]) -> Command:
+    """Show Typer `flags` in place of the parameter `name`, whose value `build` makes from them."""
+
+    @wraps(command)
+    def with_flags(**arguments: Any) -> None:
+        group = build(**{flag.name: arguments.pop(flag.name) for flag in flags})
+        command(**arguments, **{name: group})
+
+    parameters = [
+        flag.replace(kind=Parameter.KEYWORD_ONLY)
+        for item in signature(command).parameters.values()
+        for flag in (flags if item.name == name else [item])
+    ]
+    with_flags.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    with_flags.__annotations__ = {item.name: item.annotation for item in parameters}
+    return with_flags
 
 
 def choose_pipeline(config: Config, name: str | None) -> str:

@@ -29,6 +29,24 @@ def warn(line: str) -> None:
     print(f"thalweg: {printable(line)}", file=sys.stderr, flush=True)
 
 
+def say_some(lines: Sequence[str], most: int) -> None:
+    for line in lines[:most]:
+        say(line)
+    if len(lines) > most:
+        say(f"  and {len(lines) - most:,} more, which --json lists")
+
+
+def print_outcome(result: Mapping[str, Any], as_json: bool) -> None:
+    """Of a command that was sent to a live pipeline."""
+    for warning in result.get("warnings", ()):
+        warn(warning)
+    if as_json:
+        print_json(result)
+    else:
+        command = " ".join(filter(None, (result["command"], result["name"])))
+        say(f"{result['pipeline']}: {command} applied at {result['time']}")
+
+
 def print_json(result: Mapping[str, Any]) -> None:
     print_utf8(msgspec.json.encode(result).decode() + "\n")
 
@@ -65,10 +83,10 @@ def describe_drift(
 
 
 @contextmanager
-def progress(title: str) -> Iterator[Callable[[float, str], None]]:
+def progress(title: str) -> Iterator[Callable[..., None]]:
     """Yield a function of the fraction done (0 if unknown) and a note. It shows nothing off a terminal."""
     if not sys.stderr.isatty():
-        yield lambda fraction, note: None
+        yield lambda fraction, note="": None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
@@ -79,7 +97,7 @@ def progress(title: str) -> Iterator[Callable[[float, str], None]]:
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
         task = bar.add_task("", total=None)
-        yield lambda fraction, note: bar.update(
+        yield lambda fraction, note="": bar.update(
             task, total=1 if fraction else None, completed=fraction, description=printable(note)
         )
 

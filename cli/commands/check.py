@@ -7,8 +7,6 @@ from thalweg.cli.terminal import print_json, say
 from thalweg.schemas.config.file import load_config
 from thalweg.workers.errors import UsageError
 
-EPILOG = "Example: thalweg check -c thalweg.toml"
-
 
 def check(config_file: options.ConfigFile, as_json: options.Json = False) -> None:
     """Check connection, rights, topics, compaction, retention and message sizes. It changes nothing."""

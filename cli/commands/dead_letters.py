@@ -1,12 +1,14 @@
 """The subcommands of `thalweg dead-letters`, and their flags."""
 
-from typing import Annotated
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
 
 import typer
 from typer import Option
 
-from thalweg.cli import options
-from thalweg.cli.terminal import print_json
+from thalweg.cli.options import Json, Target, subcommand
+from thalweg.cli.terminal import print_json, progress, say, warn
 from thalweg.workers.errors import UsageError
 
 app = typer.Typer(
@@ -15,75 +17,81 @@ app = typer.Typer(
     no_args_is_help=True,
 )
 
-_FILTERS = "Filters"
+_BYTES_SHOWN = 200
 
-Reasons = Annotated[
-    list[str] | None,
-    Option("--reason", metavar="REASON", help="Such as wrong_type. Repeatable.", rich_help_panel=_FILTERS),
-]
-Topics = Annotated[
-    list[str] | None,
-    Option("--topic", metavar="TOPIC", help="The input topic. Repeatable.", rich_help_panel=_FILTERS),
-]
-Ids = Annotated[
-    list[str] | None,
-    Option("--id", metavar="ID", help="The event's own id. Repeatable.", rich_help_panel=_FILTERS),
-]
-Records = Annotated[
-    list[str] | None,
-    Option(
-        "--record", metavar="TOPIC:PARTITION:OFFSET", help="One record. Repeatable.", rich_help_panel=_FILTERS
-    ),
-]
-Since = Annotated[
-    str | None,
-    Option(metavar="DURATION", help="Refused within this time, such as 2h.", rich_help_panel=_FILTERS),
-]
+Texts = list[str] | None
 
 
-@app.command(
-    "list", epilog="Example: thalweg dead-letters list -c thalweg.toml --reason wrong_type --since 2h"
-)
+def _filter(name: str, metavar: str, text: str) -> Any:
+    return Option(name, metavar=metavar, help=text, rich_help_panel="Filters")
+
+
+@dataclass(frozen=True)
+class Filters:
+    reasons: Annotated[Texts, _filter("--reason", "REASON", "Such as wrong_type. Repeatable.")] = None
+    topics: Annotated[Texts, _filter("--topic", "TOPIC", "The input topic. Repeatable.")] = None
+    ids: Annotated[Texts, _filter("--id", "ID", "The event's own id. Repeatable.")] = None
+    records: Annotated[Texts, _filter("--record", "TOPIC:PARTITION:OFFSET", "One record. Repeatable.")] = None
+    since: Annotated[str | None, _filter("--since", "DURATION", "Refused within this time, such as 2h.")] = (
+        None
+    )
+
+
+@subcommand(app, "thalweg dead-letters list -c thalweg.toml --reason wrong_type --since 2h", "list")
 def list_letters(
-    config_file: options.ConfigFile,
-    pipeline: options.Pipeline = None,
-    reasons: Reasons = None,
-    topics: Topics = None,
-    ids: Ids = None,
-    records: Records = None,
-    since: Since = None,
+    target: Target,
+    filters: Filters,
     limit: Annotated[int, Option(min=0, metavar="N", help="Show the newest N. All are counted.")] = 20,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Count the dead letters by reason, and show the newest."""
-    from thalweg.cli import dead_letters
+    from thalweg.workers.kafka.remote.dead_letters import DeadLetters, summarise
 
-    config, name = options.load_pipeline(config_file, pipeline)
-    chosen = dead_letters.read_filter(config, name, reasons, topics, ids, records, since)
-    (print_json if as_json else dead_letters.print_list)(dead_letters.newest(config, name, chosen, limit))
+    letters = DeadLetters(*target.load(), **asdict(filters))
+    with progress("Reading dead letters") as show:
+        result = summarise(letters.chosen(show, warn), limit)
+    (print_json if as_json else _print_list)(result)
 
 
-@app.command(epilog="Example: thalweg dead-letters resend -c thalweg.toml --reason too_many_classes")
+@subcommand(app, "thalweg dead-letters resend -c thalweg.toml --reason too_many_classes")
 def resend(
-    config_file: options.ConfigFile,
-    pipeline: options.Pipeline = None,
-    reasons: Reasons = None,
-    topics: Topics = None,
-    ids: Ids = None,
-    records: Records = None,
-    since: Since = None,
+    target: Target,
+    filters: Filters,
     everything: Annotated[bool, Option("--all", help="Use no filter.")] = False,
     again: Annotated[bool, Option("--again", help="Send also those that were resent before.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Only say what would be sent.")] = False,
-    as_json: options.Json = False,
+    as_json: Json = False,
 ) -> None:
     """Send refused records to their input topics again, once the cause is put right."""
-    if everything == bool(reasons or topics or ids or records or since is not None):
+    if everything == (filters != Filters()):
         raise UsageError("say what to resend: give either --all, or filters such as --reason or --record")
-    from thalweg.cli import dead_letters
+    from thalweg.workers.kafka.remote.dead_letters import DeadLetters
+    from thalweg.workers.kafka.remote.resending import SKIPS, Resender
 
-    config, name = options.load_pipeline(config_file, pipeline)
-    chosen = dead_letters.read_filter(config, name, reasons, topics, ids, records, since)
-    (print_json if as_json else dead_letters.print_resent)(
-        dead_letters.resend(config, name, chosen, again, dry_run)
-    )
+    config, name = target.load()
+    letters = DeadLetters(config, name, **asdict(filters))
+    resender = Resender(config, name, letters)
+    with progress("Reading dead letters") as show:
+        resender.choose(filed.letter for filed in letters.chosen(show, warn))
+    if not again:
+        with progress("Looking for earlier copies") as show:
+            resender.drop_those_resent(show)
+    sent = resender.send(dry_run)
+    if as_json:
+        print_json({"sent": sent, "skipped": dict(resender.skipped), "dry_run": dry_run})
+    else:
+        say(f"{'Would send' if dry_run else 'Sent'}: {sent:,}.")
+        for cause, count in resender.skipped.items():
+            say(f"Skipped {count:,}: {SKIPS[cause]}.")
+
+
+def _print_list(result: Mapping[str, Any]) -> None:
+    for letter in result["dead_letters"]:
+        named = "" if letter["id"] is None else f"  id {letter['id']}"
+        say(f"{letter['time']}  {letter['record']}{named}  {letter['reason']}: {letter['message']}")
+        if value := letter["value"]:
+            cut = letter["truncated"] or len(value) > _BYTES_SHOWN
+            say(f"    {value[:_BYTES_SHOWN].decode(errors='backslashreplace')}{' ...' if cut else ''}")
+    counts = ", ".join(f"{reason} {count:,}" for reason, count in result["by_reason"].items())
+    shown = len(result["dead_letters"])
+    say(f"Dead letters: {result['total']:,}" + (f" ({counts}), {shown:,} shown." if counts else "."))

@@ -9,15 +9,6 @@ from typer import Option
 from thalweg.cli import options
 from thalweg.cli.terminal import print_json, say
 
-EPILOG = "Example: thalweg demo --show budget"
-
-# Each has a function `demo(brokers, say)`, and is imported only when shown.
-_MODULES = {
-    "tree": "thalweg.cli.demo.forest",
-    "ufodt": "thalweg.cli.demo.acquisition",
-    "budget": "thalweg.cli.demo.budget",
-}
-
 
 def demo(
     show: Annotated[
@@ -32,6 +23,8 @@ def demo(
 ) -> None:
     """Run a pipeline in a real worker, and show its results live."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the worker is stopped too
-    result = import_module(_MODULES[show]).demo(brokers, (lambda line: None) if as_json else say)
+    # Each module has a function `demo(brokers, say)`, and is imported only when shown.
+    module = import_module(f"thalweg.cli.demo.{show}")
+    result = module.demo(brokers, (lambda line: None) if as_json else say)
     if as_json:
         print_json(result)

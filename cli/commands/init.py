@@ -1,5 +1,6 @@
 """`thalweg init`: a commented configuration for a pipeline like a sample table."""
 
+import json
 import re
 import shlex
 from collections.abc import Iterator
@@ -15,14 +16,13 @@ from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.terms import quote
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
-EPILOG = "Example: thalweg init flights.csv --target late > thalweg.toml"
-
 _EXAMPLES = 3
 _MOST_KEYS_SUGGESTED = 50
 # A configuration is limited to 1 MB. A worker infers the types that it leaves out.
 _MOST_FEATURES_LISTED = 300
 _LONGEST_NAME_LISTED = 256
 _DEFAULTS = EngineSettings()
+_toml_text = json.JSONEncoder(ensure_ascii=False).encode  # JSON and TOML quote printable text alike.
 
 
 @options.file_flags()
@@ -135,8 +135,3 @@ def _setting(key: str, value: str, remark: str) -> str:
 
 def _comment(text: str) -> str:
     return f"# {printable(text)}"
-
-
-def _toml_text(text: str) -> str:
-    """The text is printable, so only these two need an escape."""
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -9,8 +9,6 @@ from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, reporting, say,
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions, open_table
 
-EPILOG = "Example: thalweg produce flights.csv -c thalweg.toml --label-delay 500"
-
 
 @options.file_flags()
 def produce(

@@ -10,8 +10,6 @@ from thalweg.cli import options
 from thalweg.cli.output_file import check_destination, replacing
 from thalweg.cli.terminal import print_json, progress, say
 
-EPILOG = "Example: thalweg record -c thalweg.toml --out flights.recording"
-
 
 def record(
     config_file: options.ConfigFile,

@@ -8,14 +8,12 @@ from typer import Argument, Option
 
 from thalweg.cli import options
 from thalweg.cli.output_file import HTML_MAGIC, check_destination, replacing
-from thalweg.cli.terminal import print_json, progress, say, warn
+from thalweg.cli.terminal import print_json, progress, say, say_some, warn
 from thalweg.schemas.money import MILLIONTHS, MoneyError, read_exact_money
 from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.arms import read_arms
 from thalweg.workers.tables import TableOptions
-
-EPILOG = "Example: thalweg simulate arms.csv --budget 1000 --policy bts"
 
 _MAX_INDICES = 10**11
 _ARMS_SHOWN = 10
@@ -106,10 +104,8 @@ def _run(
     except ValueError as error:
         raise UsageError(f"--{error}") from None
 
-    world, rng = (
-        simulation.SimulatedArms.bernoulli(*zip(*arms.values(), strict=True)),
-        np.random.default_rng(seed),
-    )
+    world = simulation.SimulatedArms.bernoulli(*zip(*arms.values(), strict=True))
+    rng = np.random.default_rng(seed)
     pulls = np.zeros(len(arms))
     totals: list[tuple[float, float, float]] = []
     with progress("Simulating") as show:
@@ -120,7 +116,7 @@ def _run(
                 budget,
                 rng,
                 settings,
-                lambda spent: show((len(totals) + spent / budget) / runs, ""),
+                lambda spent: show((len(totals) + spent / budget) / runs),
             )
             pulls += run.pulls
             totals.append((run.regret, run.reward, run.spent))
@@ -154,7 +150,4 @@ def _print_summary(result: Mapping[str, Any]) -> None:
     )
     say(f"The best arm is {result['best_arm']}. Share of the pulls:")
     ranked = sorted(result["pulls"].items(), key=lambda item: -item[1])
-    for arm, pulls in ranked[:_ARMS_SHOWN]:
-        say(f"{pulls / result['decisions']:8.1%}  {arm}")
-    if len(ranked) > _ARMS_SHOWN:
-        say(f"  and {len(ranked) - _ARMS_SHOWN:,} more, which --json lists")
+    say_some([f"{pulls / result['decisions']:8.1%}  {arm}" for arm, pulls in ranked], _ARMS_SHOWN)

@@ -1,14 +1,10 @@
 """`thalweg demo --show budget`: a real worker spends a budget on simulated advertisements."""
 
 import random
-import time
 from collections import Counter, deque
-from contextlib import closing
 from typing import Any, NamedTuple
 
-import msgspec
-
-from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoClient, Say, demo_worker
+from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoClient, Say, demo_pipeline
 from thalweg.schemas.budget import BudgetCommand, Decision, Outcome, Request
 from thalweg.schemas.money import MILLIONTHS, read_money, write_money
 
@@ -43,26 +39,20 @@ class _Advertiser:
         self.budget, self.spent, self.clicks = _BUDGET * MILLIONTHS, 0, 0
         self.most_over = -self.budget  # of what was spent and reserved, over the budget
         self.pulls: Counter[str] = Counter()
-        self.answered: set[str] = set()
         self._recent_pulls: Counter[str] = Counter()
         self._delayed: deque[Decision] = deque()
-        self._requests = self._reserved = 0
+        self._reserved = 0
         self._random = random.Random(0)
         self._client = client
         self._say = say
 
     def spend_everything(self) -> None:
         cheapest = read_money(min(ad.max_cost for ad in _ADS.values()))
-        due = time.monotonic()
         while self.spent + cheapest <= self.budget or self._reserved:
-            room = MAX_IN_FLIGHT if self.answered else 1  # The worker may still be joining its group.
-            due = max(due, time.monotonic() - 0.1)
-            while due < time.monotonic() and self._requests - len(self.answered) < room:
-                self._client.send("requests", Request(id=self._requests))
-                self._requests += 1
-                due += 1 / _REQUESTS_PER_SECOND
-            for _, value in self._client.read(0.02):
-                self._take(msgspec.json.decode(value, type=Decision))
+            for number in self._client.due(_REQUESTS_PER_SECOND, MAX_IN_FLIGHT):
+                self._client.send("requests", Request(id=number))
+            for decision in self._client.read(0.02):
+                self._take(decision)
         self._client.flush()
 
     def top_up(self) -> None:
@@ -72,9 +62,6 @@ class _Advertiser:
         self.budget += _TOP_UP * MILLIONTHS
 
     def _take(self, decision: Decision) -> None:
-        if decision.id in self.answered:
-            return
-        self.answered.add(decision.id)
         if decision.arm is not None:
             self._reserved += read_money(decision.reserved)
             self.most_over = max(self.most_over, self.spent + self._reserved - self.budget)
@@ -103,14 +90,14 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     first = {name: ad for name, ad in _ADS.items() if name != _NEWCOMER}
     arms = "".join(f"arms.{name}.max_cost = {ad.max_cost}\n" for name, ad in first.items())
     say(f"A budget of {_BUDGET:,} for {len(first)} advertisements, whose clicks and prices are simulated.")
-    with demo_worker(brokers, f'model = "omega-star-ucb"\nbudget = {_BUDGET}\n{arms}', say) as worker:
+    settings = f'model = "omega-star-ucb"\nbudget = {_BUDGET}\n{arms}'
+    with demo_pipeline(brokers, settings, say, "decisions") as client:
         say(f"Outcomes come {_OUTCOME_DELAY} decisions late.")
-        with closing(DemoClient(worker, "decisions")) as client:
-            advertiser = _Advertiser(client, say)
-            advertiser.spend_everything()
-            say(f"The budget is spent. Topping it up by {_TOP_UP}, and adding a better arm, {_NEWCOMER}.")
-            advertiser.top_up()
-            advertiser.spend_everything()
+        advertiser = _Advertiser(client, say)
+        advertiser.spend_everything()
+        say(f"The budget is spent. Topping it up by {_TOP_UP}, and adding a better arm, {_NEWCOMER}.")
+        advertiser.top_up()
+        advertiser.spend_everything()
     phases = [(_BUDGET, list(first.values())), (_TOP_UP, list(_ADS.values()))]
     best = sum(money * max(ad.clicks_per_unit for ad in ads) for money, ads in phases)
     in_turn = sum(
@@ -120,7 +107,7 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     say(f"Done: {advertiser.clicks:,} simulated clicks for {spent} of {budget}.")
     say(f"Showing each in turn would give {in_turn:,.0f} on average, and knowing the best {best:,.0f}.")
     return {
-        "decisions": len(advertiser.answered),
+        "decisions": client.answered,
         "pulls": dict(advertiser.pulls),
         "budget": budget,
         "spent": spent,

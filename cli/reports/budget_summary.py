@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from thalweg.cli.terminal import describe_counters, say
+from thalweg.cli.terminal import describe_counters, say, say_some
 
 _LINES_SHOWN = 20
 
@@ -16,8 +16,9 @@ def print_description(found: dict[str, Any]) -> None:
         say(f"Over budget by {found['over_budget']}; overcharged by {found['overcharged']} in all")
     say(f"Reward {found['reward']:,.6g} for {found['spent_ever']} in all; unsettled: {found['pending']:,}")
     arms = sorted(found["arms"].items(), key=lambda item: -item[1]["pulls"])
-    _say_some([f"Arm {name}: {_describe_arm(arm)}" for name, arm in arms])
-    _say_some([f"Key {key}: budget {_describe_money(money)}" for key, money in found["keys"].items()])
+    say_some([f"Arm {name}: {_describe_arm(arm)}" for name, arm in arms], _LINES_SHOWN)
+    keys = [f"Key {key}: budget {_describe_money(money)}" for key, money in found["keys"].items()]
+    say_some(keys, _LINES_SHOWN)
     say(describe_counters(found["counters"]))
     for item in found["commands"]:
         refusal = f" (refused: {item['error']})" if item["error"] else ""
@@ -34,10 +35,3 @@ def _describe_arm(arm: dict[str, Any]) -> str:
         text += f", mean reward {arm['mean_reward']:.4g}"
         text += f", mean cost {arm['mean_cost']} of at most {arm['max_cost']}"
     return text
-
-
-def _say_some(lines: list[str]) -> None:
-    for line in lines[:_LINES_SHOWN]:
-        say(line)
-    if len(lines) > _LINES_SHOWN:
-        say(f"  and {len(lines) - _LINES_SHOWN:,} more, which --json lists")

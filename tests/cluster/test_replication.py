@@ -4,8 +4,7 @@ import pytest
 
 from thalweg.workers.kafka.admin import topic_rules
 from thalweg.workers.kafka.admin.inspection import Copies, Found
-from thalweg.workers.kafka.admin.replication import choose_replication
-from thalweg.workers.kafka.admin.topics import Wanted
+from thalweg.workers.kafka.admin.topics import Wanted, choose_replication
 
 TWO_IN_SYNC = {"min.insync.replicas": "2"}
 

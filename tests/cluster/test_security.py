@@ -9,7 +9,7 @@ from aiokafka.errors import KafkaConnectionError
 from faust.transport.drivers.aiokafka import credentials_to_aiokafka_auth
 
 from thalweg.schemas import load_config
-from thalweg.workers.kafka.driver import faust_credentials
+from thalweg.workers.kafka.driver.app import faust_credentials
 from thalweg.workers.replay.recording import read_recording
 
 pytestmark = pytest.mark.broker

@@ -16,7 +16,7 @@ from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.programs.predict.trial import Trial
 from thalweg.workers.engine.warm_start import warm_start_frames
-from thalweg.workers.kafka.remote.artifacts import artifact_events
+from thalweg.workers.kafka.remote.control import artifact_events
 
 KINDS = ["embedding", "student"]
 

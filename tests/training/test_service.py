@@ -16,7 +16,7 @@ from thalweg.schemas.config.file import load_config
 from thalweg.schemas.training import JobStatus
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.reading import TopicReader
-from thalweg.workers.kafka.remote.artifacts import artifact_events
+from thalweg.workers.kafka.remote.control import artifact_events
 from thalweg.workers.training.service.metrics import Metrics
 from thalweg.workers.training.service.served_pipeline import ServedPipeline
 

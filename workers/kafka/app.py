@@ -7,7 +7,7 @@ from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
-from thalweg.workers.kafka.driver import App, PassThrough, faust_credentials
+from thalweg.workers.kafka.driver.app import App, PassThrough, faust_credentials
 from thalweg.workers.kafka.group.assignment import Job
 from thalweg.workers.kafka.group.health import Health
 from thalweg.workers.kafka.group.stage import Stage
@@ -17,7 +17,7 @@ from thalweg.workers.kafka.sequencer.agent import Sequencer
 
 
 def build_app(config: Config, cluster: Cluster, health: Health, data_dir: Path | None) -> App:
-    app = App(config.kafka.group, Stages(health), [], **_settings(config, data_dir))
+    app = App(config.kafka.group, Stages(health), **_settings(config, data_dir))
     for name, pipeline in config.pipelines.items():
         topics = config.topics(name)
         table = app.Table(

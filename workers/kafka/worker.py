@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import os
 import signal
 from contextlib import suppress
@@ -17,14 +16,13 @@ from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.app import build_app
-from thalweg.workers.kafka.driver import App, record_batches
+from thalweg.workers.kafka.driver import record_batches
+from thalweg.workers.kafka.driver.app import App
 from thalweg.workers.kafka.group.health import Health
 from thalweg.workers.kafka.group.stages import abort
 from thalweg.workers.monitoring.board import BOARD
-from thalweg.workers.monitoring.logs import configure_logging
+from thalweg.workers.monitoring.logs import configure_logging, log
 from thalweg.workers.monitoring.server import serve_monitoring
-
-log = logging.getLogger("thalweg")
 
 _STALL_SECONDS = 300
 _SAVE_SECONDS = 60

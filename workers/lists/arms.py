@@ -4,7 +4,7 @@ from pathlib import Path
 
 from thalweg.workers.lists.named_rows import named_rows
 from thalweg.workers.tables import open_grid
-from thalweg.workers.tables.terms import STORED_POINT, Grid, TableError, TableOptions, quote
+from thalweg.workers.tables.terms import STORED_POINT, TableError, TableOptions, quote
 from thalweg.workers.tables.values.cells import Notation
 
 _COLUMNS = ("arm", "reward", "cost")
@@ -13,22 +13,18 @@ _MAX_ARMS = 10_000
 
 def read_arms(path: Path, options: TableOptions, warnings: list[str]) -> dict[str, tuple[float, float]]:
     """Any unusable row is an error, because the results would be of other arms without it."""
-    with open_grid(path, options, warnings) as grid:
-        return _arms(grid)
-
-
-def _arms(grid: Grid) -> dict[str, tuple[float, float]]:
     arms: dict[str, tuple[float, float]] = {}
-    for line, cells in named_rows(grid, _COLUMNS):
-        arm, reward, cost = (cells[column].replace(STORED_POINT, ".") for column in _COLUMNS)
-        if not arm or arm in arms:
-            fault = f"arm {quote(arm)} is repeated" if arm else "the arm has no name"
-            raise TableError(f"on line {line}, {fault}. Give each arm a name of its own.")
-        if len(arms) == _MAX_ARMS:
-            raise TableError(f"line {line} passes the limit of {_MAX_ARMS:,} arms. Leave some out.")
-        arms[arm] = _mean(reward, "reward", line), _mean(cost, "cost", line)
-        if arms[arm][1] < 1e-12:
-            raise TableError(f"on line {line}, the arm is free, so no budget would end. Give it a cost.")
+    with open_grid(path, options, warnings) as grid:
+        for line, cells in named_rows(grid, _COLUMNS):
+            arm, reward, cost = (cells[column].replace(STORED_POINT, ".") for column in _COLUMNS)
+            if not arm or arm in arms:
+                fault = f"arm {quote(arm)} is repeated" if arm else "the arm has no name"
+                raise TableError(f"on line {line}, {fault}. Give each arm a name of its own.")
+            if len(arms) == _MAX_ARMS:
+                raise TableError(f"line {line} passes the limit of {_MAX_ARMS:,} arms. Leave some out.")
+            arms[arm] = _mean(reward, "reward", line), _mean(cost, "cost", line)
+            if arms[arm][1] < 1e-12:
+                raise TableError(f"on line {line}, the arm is free, so no budget would end. Give it a cost.")
     return arms
 
 

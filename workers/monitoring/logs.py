@@ -3,12 +3,18 @@
 import logging
 import os
 import sys
+import time
+from collections.abc import Mapping
+from copy import copy
 from datetime import UTC, datetime
 
 import msgspec
 
 from thalweg.workers.errors import SetupError
 
+log = logging.getLogger("thalweg")
+
+_REPORT_SECONDS = 60.0
 _QUIET_SECONDS = 30
 
 
@@ -20,7 +26,7 @@ class _ClientNoise(logging.Filter):
         self._shown_at: dict[tuple[str, int], float] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        if record.name == "thalweg":
+        if record.name == log.name:
             return True
         # librdkafka calls the gapless guarantee experimental at every start.
         if record.name == "librdkafka" and record.getMessage().startswith("CONFWARN"):
@@ -62,6 +68,27 @@ def configure_logging() -> None:
     plain = _PlainText("%(asctime)s %(levelname)s %(name)s: %(message)s")
     handler.setFormatter(plain if form == "text" else _JsonLines())
     logging.basicConfig(handlers=[handler])
-    logging.getLogger("thalweg").setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
     # Faust narrates its services under the name of the module that subclasses them.
     logging.getLogger("thalweg.workers").setLevel(logging.WARNING)
+
+
+class Report:
+    """Logs an agent's figures now and then."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, dict[str, object]] = {}
+        self._checked_at = time.monotonic()
+
+    def is_due(self) -> bool:
+        due = time.monotonic() >= self._checked_at + _REPORT_SECONDS
+        if due:
+            self._checked_at = time.monotonic()
+        return due
+
+    def write(self, name: str, figures: Mapping[str, object]) -> None:
+        """Leave out what is zero, and log nothing if nothing has changed."""
+        shown = {figure: copy(value) for figure, value in figures.items() if value}
+        if shown and shown != self._last.get(name):
+            self._last[name] = shown
+            log.info("%s: figures", name, extra={"fields": shown})

@@ -1,6 +1,5 @@
 """Serves /metrics, /healthz and /readyz from a thread of its own, so that a stuck process can say so."""
 
-import logging
 import socket
 import sys
 import threading
@@ -11,8 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from prometheus_client import CollectorRegistry, generate_latest
 
 from thalweg.workers.errors import SetupError
-
-log = logging.getLogger("thalweg")
+from thalweg.workers.monitoring.logs import log
 
 Checks = dict[str, Callable[[], list[str]]]  # by path; each returns the problems that it finds
 

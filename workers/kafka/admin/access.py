@@ -12,11 +12,11 @@ from thalweg.workers.kafka.admin.topics import Wanted
 def topic_rights(survey: Survey) -> Iterator[Finding]:
     for topic in survey.hidden:
         problem = f"this account has no rights on topic {topic.name}, and cannot tell if it exists"
-        yield Finding("error", "rights", topic.name, problem, _grant(topic.rights or {"WRITE"}, "topic"))
+        yield topic.error("rights", problem, _grant(topic.rights or {"WRITE"}, "topic"))
     for topic, found in survey.found:
         if found.rights is not None and (lacking := topic.rights - found.rights):
             problem = f"this account may not {' or '.join(sorted(lacking)).lower()} topic {topic.name}"
-            yield Finding("error", "rights", topic.name, problem, _grant(lacking, "topic"))
+            yield topic.error("rights", problem, _grant(lacking, "topic"))
 
 
 def group_rights(inspector: Inspector, group: str) -> Iterator[Finding]:
@@ -41,12 +41,12 @@ def refused_creations(
         command = inspector.creation_command(topic)
         if refusal.code() in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):
             remedy = f"{_grant({'CREATE'}, 'topic')}, or have it created with {command}"
-            yield Finding("error", "rights", topic.name, problem, remedy)
+            yield topic.error("rights", problem, remedy)
         elif refusal.code() == KafkaError.INVALID_REPLICATION_FACTOR:
             remedy = "Set replication_factor in [kafka] to at most the number of brokers"
-            yield Finding("error", "replication", topic.name, problem, remedy)
+            yield topic.error("replication", problem, remedy)
         else:
-            yield Finding("error", "topics", topic.name, problem, f"Create it with {command}")
+            yield topic.error("topics", problem, f"Create it with {command}")
 
 
 def _grant(rights: set[str] | frozenset[str], resource: str) -> str:

@@ -111,9 +111,9 @@ class _Preflight:
                 )
             remedy = remedy[0].upper() + remedy[1:]
             if not creates:
-                yield Finding("error", "topics", topic.name, f"{problem}, and create_topics is false", remedy)
+                yield topic.error("topics", f"{problem}, and create_topics is false", remedy)
             elif is_named:
-                yield Finding("warning", "topics", topic.name, f"{problem}, so nothing writes to it", remedy)
+                yield topic.warning("topics", f"{problem}, so nothing writes to it", remedy)
             elif topic.name not in refusals:
                 yield Finding("note", "topics", topic.name, problem, "Thalweg creates it at its first start")
 
@@ -122,9 +122,7 @@ class _Preflight:
         for topic, found in topics:
             if not found.settings:
                 problem = f"the compaction, retention and message size of topic {topic.name} were not checked"
-                yield Finding(
-                    "warning", "rights", topic.name, problem, "Grant the account DESCRIBE_CONFIGS on it"
-                )
+                yield topic.warning("rights", problem, "Grant the account DESCRIBE_CONFIGS on it")
             yield from topic_rules.partitions(topic, found)
             yield from topic_rules.compaction(topic, found, settings)
             yield from topic_rules.segments(topic, found)
@@ -138,7 +136,7 @@ class _Preflight:
         try:
             self._cluster.check_identity(pipeline)
         except RemediableError as error:
-            yield Finding("error", "topics", journal.name, error.problem, error.remedy)
+            yield journal.error("topics", error.problem, error.remedy)
 
 
 def _is_readable(found: Found) -> bool:

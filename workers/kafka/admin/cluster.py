@@ -1,20 +1,19 @@
 """Topic administration: creates a pipeline's topics, and checks that those in place can be used."""
 
-import time
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaException, TopicCollection
+from confluent_kafka import TopicCollection
 
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, engine_settings
 from thalweg.workers.engine.core.journal import Identity, decode_frame
-from thalweg.workers.errors import RemediableError, SetupError, WorkerError
+from thalweg.workers.errors import RemediableError, SetupError
 from thalweg.workers.kafka.admin import access, topic_rules
 from thalweg.workers.kafka.admin.findings import refuse_errors
 from thalweg.workers.kafka.admin.inspection import Inspector, Survey
 from thalweg.workers.kafka.admin.topics import Wanted, producer_topics, trainer_topics, worker_topics
 from thalweg.workers.kafka.clients.connection import Connection
-from thalweg.workers.kafka.clients.reading import TopicReader
+from thalweg.workers.kafka.clients.reading import TopicReader, insist
 
 _REQUEST_SECONDS = 30
 
@@ -86,18 +85,13 @@ class Cluster:
         if self.connection.is_embedded:
             known = self.connection.metadata.topics
             return {name: TopicFacts("", len(known[name].partitions)) for name in topics}
-        deadline = time.monotonic() + _REQUEST_SECONDS
-        while True:
+
+        def ask() -> dict[str, Any]:
             requests = self._admin.describe_topics(TopicCollection(topics), request_timeout=_REQUEST_SECONDS)
-            try:
-                found = {name: request.result() for name, request in requests.items()}
-                return {
-                    name: TopicFacts(str(item.topic_id), len(item.partitions)) for name, item in found.items()
-                }
-            except KafkaException as error:
-                if time.monotonic() > deadline:
-                    raise WorkerError(f"cannot describe {', '.join(topics)}: {error.args[0].str()}") from None
-                time.sleep(0.1)
+            return {name: request.result() for name, request in requests.items()}
+
+        found = insist(f"describe {', '.join(topics)}", ask, final=())
+        return {name: TopicFacts(str(item.topic_id), len(item.partitions)) for name, item in found.items()}
 
     def _ensure(self, wanted: list[Wanted]) -> Survey:
         """Create the topics that are missing, and refuse to go on without the rights to use them all."""

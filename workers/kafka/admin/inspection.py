@@ -9,8 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import ConfigResource, NewTopic  # type: ignore[attr-defined]
 
 from thalweg.workers.errors import WorkerError
-from thalweg.workers.kafka.admin.replication import choose_replication
-from thalweg.workers.kafka.admin.topics import Wanted
+from thalweg.workers.kafka.admin.topics import Wanted, choose_replication
 from thalweg.workers.kafka.clients.connection import Connection
 
 _REQUEST_SECONDS = 20

@@ -20,7 +20,7 @@ def partitions(topic: Wanted, found: Found) -> Iterator[Finding]:
         problem = (
             f"topic {topic.name} has {len(found.partitions)} partitions, but shards is {topic.partitions}"
         )
-        yield Finding("error", "topics", topic.name, problem, "Give it one partition for each shard")
+        yield topic.error("topics", problem, "Give it one partition for each shard")
 
 
 def compaction(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Iterator[Finding]:
@@ -30,15 +30,15 @@ def compaction(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Iterato
     if topic.use == "snapshots":
         if policy != needed:
             problem += ", under which Kafka would delete the models" if "delete" in policy else ""
-            yield Finding("error", "compaction", topic.name, problem, remedy)
+            yield topic.error("compaction", problem, remedy)
     elif "compact" not in policy:
         return
     elif topic.use in _KEYLESS_USES or (topic.use == "drift" and pipeline.key_field is None):
         problem += ", so Kafka would refuse its records that have no key"
-        yield Finding("error", "compaction", topic.name, problem, remedy)
+        yield topic.error("compaction", problem, remedy)
     else:
         problem += ", so a record can vanish unread when a later one has the same key"
-        yield Finding("warning", "compaction", topic.name, problem, remedy)
+        yield topic.warning("compaction", problem, remedy)
 
 
 def segments(topic: Wanted, found: Found) -> Iterator[Finding]:
@@ -47,9 +47,7 @@ def segments(topic: Wanted, found: Found) -> Iterator[Finding]:
     wanted = {name: int(topic.settings[name]) for name in ("segment.bytes", "segment.ms")}
     if all(int(found.settings.get(name, 0)) > 8 * value for name, value in wanted.items()):
         problem = f"topic {topic.name} has large segments, so old snapshots pile up and recovery is slow"
-        yield Finding(
-            "warning", "compaction", topic.name, problem, _set("segment.bytes", wanted["segment.bytes"])
-        )
+        yield topic.warning("compaction", problem, _set("segment.bytes", wanted["segment.bytes"]))
 
 
 def retention(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Iterator[Finding]:
@@ -58,7 +56,7 @@ def retention(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Iterator
     is_journal = topic.use == "journal"
     if is_journal and (size := int(found.settings.get("retention.bytes", -1))) >= 0:
         problem = f"topic {topic.name} has retention.bytes={size}, so a burst can delete what recovery needs"
-        yield Finding("error", "retention", topic.name, problem, _set("retention.bytes", -1))
+        yield topic.error("retention", problem, _set("retention.bytes", -1))
     kept = int(found.settings.get("retention.ms", -1))
     needs = [wait_for(pipeline, topic.use)]
     needs += [("journal_retention", pipeline.journal_retention)] if is_journal else []
@@ -80,18 +78,16 @@ def message_size(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Itera
     problem = f"topic {topic.name} has max.message.bytes={limit}"
     if "WRITE" in topic.rights and limit < _LARGEST_BATCH:
         problem += f", and Thalweg writes batches of up to {_LARGEST_BATCH:,} bytes"
-        yield Finding(
-            "error", "message_size", topic.name, problem, _set("max.message.bytes", MAX_MESSAGE_BYTES)
-        )
+        yield topic.error("message_size", problem, _set("max.message.bytes", MAX_MESSAGE_BYTES))
     elif topic.use in input_uses(pipeline) and limit > MAX_MESSAGE_BYTES:
         problem += f", but a record past max_record_bytes = {pipeline.max_record_bytes} becomes a dead letter"
-        yield Finding("warning", "message_size", topic.name, problem, "Have its producers keep below that")
+        yield topic.warning("message_size", problem, "Have its producers keep below that")
 
 
 def replication(topic: Wanted, found: Found, brokers: int) -> Iterator[Finding]:
     if leaderless := sum(not copies.has_leader for copies in found.partitions):
         problem = f"topic {topic.name} has no leader for {leaderless} of its partitions"
-        yield Finding("error", "replication", topic.name, problem, "Start the brokers that hold them")
+        yield topic.error("replication", problem, "Start the brokers that hold them")
     if leaderless or "WRITE" not in topic.rights:
         return
     factor = min(copies.assigned for copies in found.partitions)
@@ -101,24 +97,20 @@ def replication(topic: Wanted, found: Found, brokers: int) -> Iterator[Finding]:
         problem = (
             f"topic {topic.name} has fewer than min.insync.replicas={needed} in sync, and takes no writes"
         )
-        yield Finding("error", "replication", topic.name, problem, "Start the brokers that are down")
+        yield topic.error("replication", problem, "Start the brokers that are down")
     elif factor == 1 < brokers:
         problem += f" on {brokers} brokers, so it is lost with one of them"
-        yield Finding(
-            "warning", "replication", topic.name, problem, "Add replicas with kafka-reassign-partitions.sh"
-        )
+        yield topic.warning("replication", problem, "Add replicas with kafka-reassign-partitions.sh")
     elif needed >= max(factor, 2):
         problem += f" and min.insync.replicas={needed}, so writes stop when a copy is lacking"
         remedy = f"{_set('min.insync.replicas', max(1, factor - 1))}, or add replicas"
-        yield Finding("warning", "replication", topic.name, problem, remedy)
+        yield topic.warning("replication", problem, remedy)
     elif needed == 1 and factor >= 3:
         problem += " but min.insync.replicas=1, so a write can be confirmed while only one broker has it"
-        yield Finding("warning", "replication", topic.name, problem, _set("min.insync.replicas", 2))
+        yield topic.warning("replication", problem, _set("min.insync.replicas", 2))
     if found.settings.get("unclean.leader.election.enable") == "true":
         problem = f"topic {topic.name} allows unclean leader election, which can undo confirmed writes"
-        yield Finding(
-            "warning", "replication", topic.name, problem, _set("unclean.leader.election.enable", "false")
-        )
+        yield topic.warning("replication", problem, _set("unclean.leader.election.enable", "false"))
 
 
 def _set(name: str, value: object) -> str:

@@ -1,13 +1,16 @@
 """The topics that a pipeline needs: how they are created, and the rights that are needed on them."""
 
+from collections.abc import Mapping
 from operator import attrgetter
 from typing import NamedTuple
 
 from thalweg.schemas.config.pipelines import Config, PipelineConfig
 from thalweg.schemas.config.settings import input_uses, output_uses
 from thalweg.schemas.section import milliseconds
+from thalweg.workers.kafka.admin.findings import Check, Finding
 from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
 
+_ENOUGH_COPIES = 3
 STATE_USES = ("journal", "snapshots")
 
 _READ, _WRITE = frozenset({"READ"}), frozenset({"WRITE"})
@@ -28,6 +31,12 @@ class Wanted(NamedTuple):
     partitions: int
     settings: dict[str, str]
     rights: frozenset[str]
+
+    def error(self, check: Check, problem: str, remedy: str) -> Finding:
+        return Finding("error", check, self.name, problem, remedy)
+
+    def warning(self, check: Check, problem: str, remedy: str) -> Finding:
+        return Finding("warning", check, self.name, problem, remedy)
 
 
 def input_roles(config: Config, pipeline: str) -> dict[str, str]:
@@ -88,3 +97,20 @@ def _settings(pipeline: PipelineConfig, use: str) -> dict[str, str]:
     if (wait := wait_for(pipeline, use)) and milliseconds(wait[1]) > _USUAL_RETENTION:
         settings["retention.ms"] = str(milliseconds(wait[1]))
     return settings
+
+
+def choose_replication(
+    configured: int | None, brokers: int, defaults: Mapping[str, str]
+) -> tuple[int, dict[str, str]]:
+    """Return the replication factor, or -1 for the brokers' own, and the topic settings that go with it.
+
+    `defaults` are the brokers' settings, and are empty if the account may not read them.
+    """
+    # Kafka's own default is one copy on a cluster of any size, and one lost disk would lose the models.
+    usual = int(defaults.get("default.replication.factor", 1))
+    in_sync = int(defaults.get("min.insync.replicas", 1))
+    factor = configured or max(usual, min(brokers, max(_ENOUGH_COPIES, in_sync + 1)))
+    if configured is None and factor == 1:
+        return -1, {}  # Behind a proxy, a whole cluster can look like one broker.
+    # With 1, a write can be confirmed while only the leader has it.
+    return factor, {"min.insync.replicas": "2"} if factor >= _ENOUGH_COPIES and in_sync < 2 else {}

@@ -54,11 +54,6 @@ class _Broker(NamedTuple):
     port: int
 
 
-class _Complaint(NamedTuple):
-    broker: _Broker
-    text: str
-
-
 class Connection:
     """An administration client that has been let in. Making one fails within about 20 s."""
 
@@ -86,23 +81,23 @@ class Connection:
             with suppress(KafkaException):
                 return self.admin.list_topics(timeout=seconds)
             self.admin.poll(0)
-            for complaint in self._complaints():
+            for broker, text in self._complaints():
                 for words, (problem, remedy) in _REFUSALS.items():
-                    if re.search(words, complaint.text):
+                    if re.search(words, text):
                         # librdkafka does not say what is wrong with a certificate.
-                        exact = self._probe(complaint.broker) if words == _UNVERIFIED else None
-                        raise exact or self._failure(f"{problem} ({complaint.text})", remedy)
-        advertised = [complaint.broker for complaint in self._complaints() if complaint.broker.id is not None]
+                        exact = self._probe(broker) if words == _UNVERIFIED else None
+                        raise exact or self._failure(f"{problem} ({text})", remedy)
+        advertised = [broker for broker, _ in self._complaints() if broker.id is not None]
         raise (advertised and self._probe(advertised[0])) or self._failure(*self._explain_silence())
 
-    def _complaints(self) -> Iterator[_Complaint]:
+    def _complaints(self) -> Iterator[tuple[_Broker, str]]:
         for error in reversed(self._errors):
             if parts := _ERROR_PARTS.fullmatch(error.str()):
                 number = int(parts[3]) if parts[3].isdigit() else None
-                yield _Complaint(_Broker(number, parts[1], int(parts[2])), parts[4])
+                yield _Broker(number, parts[1], int(parts[2])), parts[4]
 
     def _explain_silence(self) -> tuple[str, str]:
-        texts = [complaint.text for complaint in self._complaints()]
+        texts = [text for _, text in self._complaints()]
         if handshake := next((text for text in texts if "SSL handshake" in text), None):
             return handshake, "Give the port of a TLS listener, or remove [kafka.tls]"
         if texts and not any("Disconnected" in text for text in texts):

@@ -1,7 +1,7 @@
 """Reads topics and the group's offsets without joining the group, for checks and for commands."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager
 from typing import TypeVar
 
@@ -38,13 +38,13 @@ class TopicReader(AbstractContextManager["TopicReader"]):
 
     def held(self, topic: str, partition: int) -> range:
         """Return the offsets that the brokers hold now."""
-        place = TopicPartition(topic, partition)
-        return range(*_insist(topic, lambda: self._consumer.get_watermark_offsets(place, _PATIENCE_SECONDS)))
+        place, task = TopicPartition(topic, partition), f"read topic {topic}"
+        return range(*insist(task, lambda: self._consumer.get_watermark_offsets(place, _PATIENCE_SECONDS)))
 
     def committed(self, topic: str, partition: int) -> int:
         """Return the group's offset, or 0 if it has none."""
-        place = TopicPartition(topic, partition)
-        (found,) = _insist(topic, lambda: self._consumer.committed([place], _PATIENCE_SECONDS))
+        place, task = TopicPartition(topic, partition), f"read topic {topic}"
+        (found,) = insist(task, lambda: self._consumer.committed([place], _PATIENCE_SECONDS))
         return max(0, found.offset)
 
     def read(self, topic: str, partition: int, offsets: range | None = None) -> Iterator[Message]:
@@ -58,14 +58,14 @@ class TopicReader(AbstractContextManager["TopicReader"]):
             for message in self._consumer.consume(1000, 0.02):
                 error = message.error()
                 if error is not None and error.code() != KafkaError._PARTITION_EOF:
-                    raise _unreadable(topic, error.str())
+                    raise WorkerError(f"cannot read topic {topic}: {error.str()}")
                 # An earlier end is not final: a new leader's can trail the old one's for a moment.
                 if (message.offset() or 0) >= offsets.stop:
                     return
                 if error is None:
                     yield message
                     deadline = time.monotonic() + _PATIENCE_SECONDS
-        raise _unreadable(topic, "the brokers stopped answering")
+        raise WorkerError(f"cannot read topic {topic}: the brokers stopped answering")
 
     def read_all(self, spans: Spans, report: Callable[[float], None]) -> Iterator[Message]:
         """Read several partitions in turn, and now and then report the fraction that is done."""
@@ -87,17 +87,16 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         return table
 
 
-def _insist(topic: str, ask: Callable[[], _Answer]) -> _Answer:
-    """A partition has no leader for a moment when it is new or moves, and a group no coordinator."""
+def insist(task: str, ask: Callable[[], _Answer], final: Collection[int] = _FINAL_ERRORS) -> _Answer:
+    """Ask until an error is final, or patience ends.
+
+    A partition has no leader for a moment when it is new or moves, and a group no coordinator.
+    """
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while True:
         try:
             return ask()
         except KafkaException as error:
-            if error.args[0].code() in _FINAL_ERRORS or time.monotonic() > deadline:
-                raise _unreadable(topic, error.args[0].str()) from None
+            if error.args[0].code() in final or time.monotonic() > deadline:
+                raise WorkerError(f"cannot {task}: {error.args[0].str()}") from None
             time.sleep(0.1)
-
-
-def _unreadable(topic: str, cause: str) -> WorkerError:
-    return WorkerError(f"cannot read topic {topic}: {cause}")

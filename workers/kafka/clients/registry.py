@@ -1,16 +1,14 @@
 """Fetches the schemas that a pipeline's records name, for the sequencer to put in the journal before them."""
 
 import asyncio
-import logging
 import time
 from typing import Any
 
 from thalweg.schemas.config.registry import RegistryConfig
-from thalweg.schemas.config.secrets import SecretError, read_secret
 from thalweg.schemas.wire.registered import MAX_SCHEMA_ID, RegisteredSchema
 from thalweg.workers.errors import SetupError
-
-log = logging.getLogger("thalweg")
+from thalweg.workers.kafka.clients.security import secret
+from thalweg.workers.monitoring.logs import log
 
 _NO_SUCH_SUBJECT, _NO_SUCH_VERSION, _NO_SUCH_SCHEMA = 40401, 40402, 40403
 _REQUEST_SECONDS = 10
@@ -29,8 +27,6 @@ class Registry:
         self.url = config.url
         try:
             self._client = SchemaRegistryClient(_client_settings(config))
-        except SecretError as error:
-            raise SetupError(str(error)) from None
         except (OSError, ValueError) as error:
             raise SetupError(f"[schema_registry] cannot be used: {error}. Check its files") from None
 
@@ -147,12 +143,12 @@ def _client_settings(config: RegistryConfig) -> dict[str, Any]:
     settings: dict[str, Any] = {"url": config.url, "timeout": _REQUEST_SECONDS, "max.retries": 0}
     if config.username is not None:
         settings["basic.auth.user.info"] = (
-            f"{config.username}:{read_secret(config, 'password', 'schema_registry')}"
+            f"{config.username}:{secret(config, 'password', 'schema_registry')}"
         )
     if tls := config.tls:
         settings["ssl.ca.location"] = tls.ca_file
         settings["ssl.certificate.location"] = tls.certificate_file
         settings["ssl.key.location"] = tls.key_file
         if tls.key_file is not None:  # With no password, OpenSSL would ask at the terminal.
-            settings["ssl.key.password"] = read_secret(tls, "key_password", "schema_registry.tls") or ""
+            settings["ssl.key.password"] = secret(tls, "key_password", "schema_registry.tls") or ""
     return {name: value for name, value in settings.items() if value is not None}

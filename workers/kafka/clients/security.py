@@ -34,7 +34,7 @@ def librdkafka_security(kafka: KafkaConfig) -> dict[str, str]:
 
 
 def sasl_password(sasl: SaslConfig) -> str | None:
-    return _secret(sasl, "password", "kafka.sasl")
+    return secret(sasl, "password", "kafka.sasl")
 
 
 def tls_context(tls: TlsConfig) -> ssl.SSLContext:
@@ -80,10 +80,10 @@ def _loading(setting: str, wanted: str, path: str) -> Iterator[None]:
 
 
 def _key_password(tls: TlsConfig) -> str | None:
-    return _secret(tls, "key_password", "kafka.tls")
+    return secret(tls, "key_password", "kafka.tls")
 
 
-def _secret(section: Section, name: str, place: str) -> str | None:
+def secret(section: Section, name: str, place: str) -> str | None:
     try:
         return read_secret(section, name, place)
     except SecretError as error:

@@ -2,8 +2,3 @@
 
 Every use of a private name of Faust or aiokafka stands in this package, and has a contract test.
 """
-
-from thalweg.workers.kafka.driver.app import App, PassThrough
-from thalweg.workers.kafka.driver.credentials import faust_credentials
-
-__all__ = ["App", "PassThrough", "faust_credentials"]

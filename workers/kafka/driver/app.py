@@ -4,7 +4,10 @@ from typing import Any
 
 import faust
 from faust.app import BootStrategy
+from faust.auth import Credentials, SASLCredentials, SSLCredentials
 
+from thalweg.schemas.config.kafka import KafkaConfig
+from thalweg.workers.kafka.clients.security import sasl_password, tls_context
 from thalweg.workers.kafka.driver.assignor import Assignor
 from thalweg.workers.kafka.driver.consumer import Consumer, Transport
 from thalweg.workers.kafka.group.assignment import Job
@@ -30,10 +33,10 @@ class App(faust.App):
     BootStrategy = _WithoutProducer
     consumer: Consumer
 
-    def __init__(self, group: str, stages: Stages, jobs: list[Job], **settings: Any) -> None:
+    def __init__(self, group: str, stages: Stages, **settings: Any) -> None:
         super().__init__(group, PartitionAssignor=Assignor, **settings)
         self.stages = stages
-        self.jobs = jobs
+        self.jobs: list[Job] = []
         self._needs_folder = "datadir" in settings
 
     def _new_transport(self) -> Transport:
@@ -54,3 +57,13 @@ class App(faust.App):
             prefixes = tuple(b"%d/" % number for name, number in owned if name == topic)
             for key in [key for key in table.data if not (key or b"").startswith(prefixes)]:
                 del table.data[key]
+
+
+def faust_credentials(kafka: KafkaConfig) -> Credentials | None:
+    """The `[kafka]` section's security settings, as Faust takes them."""
+    context = None if kafka.tls is None else tls_context(kafka.tls)
+    if (sasl := kafka.sasl) is None:
+        return None if context is None else SSLCredentials(context)
+    return SASLCredentials(
+        username=sasl.username, password=sasl_password(sasl), ssl_context=context, mechanism=sasl.mechanism
+    )

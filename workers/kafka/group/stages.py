@@ -1,7 +1,6 @@
 """Starts, feeds and stops a worker's sequencers and learners as the group hands out partitions."""
 
 import asyncio
-import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -10,8 +9,7 @@ from typing import NoReturn
 from thalweg.workers.errors import SetupError, WorkerError
 from thalweg.workers.kafka.group.health import Health
 from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
-
-log = logging.getLogger("thalweg")
+from thalweg.workers.monitoring.logs import log
 
 
 def abort(error: BaseException) -> NoReturn:

@@ -1,21 +1,18 @@
 """The learner agent: feeds the journal partitions that this worker owns to their engines."""
 
 import asyncio
-import logging
 from collections.abc import Collection, Iterator, Mapping
 
 from thalweg.schemas.config.pipelines import Config
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.reading import TopicReader
-from thalweg.workers.kafka.group.progress_log import Report
 from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
 from thalweg.workers.kafka.learner.recovery import missing_frames
 from thalweg.workers.kafka.learner.shard import Pipeline, Shard
 from thalweg.workers.kafka.learner.snapshots import Table
 from thalweg.workers.monitoring.board import BOARD
-
-log = logging.getLogger("thalweg")
+from thalweg.workers.monitoring.logs import Report, log
 
 
 class Learner(Stage):

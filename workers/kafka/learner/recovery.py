@@ -1,14 +1,12 @@
 """Decides where a shard starts: at its newest valid snapshot, at the journal's start, or not at all."""
 
-import logging
 from collections.abc import Collection
 
 from thalweg.models.core.state import StateError
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot
-
-log = logging.getLogger("thalweg")
+from thalweg.workers.monitoring.logs import log
 
 REMEDY = "Restore the topics from a backup, or give the pipeline a new name to start afresh"
 

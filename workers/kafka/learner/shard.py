@@ -1,6 +1,5 @@
 """One journal partition at work: its engine, its outputs and its snapshots."""
 
-import logging
 import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
@@ -22,9 +21,8 @@ from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.group.stage import Commit, Membership, Record
 from thalweg.workers.kafka.learner.recovery import recover
 from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot, Table
+from thalweg.workers.monitoring.logs import log
 from thalweg.workers.monitoring.shard_metrics import ShardMetrics
-
-log = logging.getLogger("thalweg")
 
 _SNAPSHOT_RECORDS = 1_000_000
 _IDLE_SECONDS = 2.0

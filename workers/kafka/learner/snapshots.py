@@ -7,9 +7,10 @@ Parts are compressed before they are cut, because the table keeps several snapsh
 
 import hashlib
 from collections import UserDict
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from cramjam import zstd
@@ -56,24 +57,15 @@ class _CompressedParts(UserDict[str, bytes | None]):
         self.data[name] = None if part is None else _compress(part)
 
 
-class _StoredParts(Mapping[str, bytes]):
-    """Puts each part together when it is taken, for the same reason."""
+class _StoredParts(UserDict[str, Any]):
+    """Holds the index, and puts each part together when it is taken, for the same reason."""
 
     def __init__(self, index: Index, join: Callable[[list[bytes]], bytes]) -> None:
-        self._index = index
+        super().__init__(index)
         self._join = join
 
     def __getitem__(self, name: str) -> bytes:
-        return self._join(self._index[name])
-
-    def __contains__(self, name: object) -> bool:
-        return name in self._index
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._index)
-
-    def __len__(self) -> int:
-        return len(self._index)
+        return self._join(self.data[name])
 
 
 class ShardSnapshots:

@@ -14,7 +14,7 @@ from thalweg.schemas.events import DeadLetter
 from thalweg.workers.kafka.admin.topics import input_roles
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.reading import Spans, TopicReader
-from thalweg.workers.kafka.remote.dead_letters import DeadLetters, Filter
+from thalweg.workers.kafka.remote.dead_letters import DeadLetters
 from thalweg.workers.kafka.remote.letter_ids import LetterIds
 
 HEADER = "thalweg-resent"
@@ -32,14 +32,14 @@ SKIPS = {
 class Resender:
     """Call `choose`, then `drop_those_resent` if wanted, then `send`. It holds ids only, not records."""
 
-    def __init__(self, config: Config, pipeline: str, letters: DeadLetters, chosen: Filter) -> None:
+    def __init__(self, config: Config, pipeline: str, letters: DeadLetters) -> None:
         self.skipped: Counter[str] = Counter()
         self._kafka = config.kafka
         self._pipeline = pipeline
         self._max_bytes = config.pipelines[pipeline].max_record_bytes
         self._roles = input_roles(config, pipeline)
         self._letters = letters
-        self._lifts_quarantine = bool(chosen.reasons or chosen.records)
+        self._lifts_quarantine = bool(letters.filter.reasons or letters.filter.records)
         self._event_ids = LetterIds()
         self._partition_counts: dict[str, int] = {}
         self._first_offsets: dict[tuple[str, int], int] = {}

@@ -15,8 +15,7 @@ from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.core.rows import Command
 from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
-from thalweg.workers.kafka.remote.artifacts import send_artifact
-from thalweg.workers.kafka.remote.control import send_command
+from thalweg.workers.kafka.remote.control import send_artifact, send_command
 from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _ROLLOUT_COMMANDS = ("shadow", "promote", "drop-shadow", "rollback")

@@ -1,7 +1,6 @@
 """The sequencer agent: appends a pipeline's inputs to its journal, in the order that the engine will see."""
 
 import asyncio
-import logging
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
@@ -18,13 +17,11 @@ from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.topics import input_roles
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.registry import Registry, SchemaLookups
-from thalweg.workers.kafka.group.progress_log import Report
 from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
 from thalweg.workers.kafka.sequencer.input_offsets import InputOffsets
 from thalweg.workers.kafka.sequencer.merge import Merger
 from thalweg.workers.monitoring.board import BOARD, Sample
-
-log = logging.getLogger("thalweg")
+from thalweg.workers.monitoring.logs import Report, log
 
 _IDLE_FRAME_SECONDS = 1.0
 _COMMIT_SECONDS = 1.0
@@ -96,7 +93,7 @@ class Sequencer(Stage):
         self._publisher.check()
         await self._keep_committing()
         if self._report.is_due():
-            self._write_report()
+            self._report.write(self.name, self._events())
 
     async def stop(self) -> None:
         if self._lookups is not None:
@@ -104,7 +101,7 @@ class Sequencer(Stage):
         await self._finish_commit()
         await self._start_commit()
         await self._finish_commit()
-        self._write_report()
+        self._report.write(self.name, self._events())
         BOARD.withdraw((self._pipeline,))
         self._counts["gaps_skipped"] += self._merger.gaps_skipped
 
@@ -162,9 +159,6 @@ class Sequencer(Stage):
         if committing is not None:
             await committing
         self._last_commit_at = time.monotonic()
-
-    def _write_report(self) -> None:
-        self._report.write(self.name, self._events())
 
     def _events(self) -> dict[str, int]:
         return dict(self._counts) | {

@@ -13,7 +13,7 @@ from thalweg.schemas.section import milliseconds
 from thalweg.schemas.training import JobState, JobStatus, TrainingConfig
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients.reading import TopicReader
-from thalweg.workers.kafka.remote.artifacts import send_artifact
+from thalweg.workers.kafka.remote.control import send_artifact
 from thalweg.workers.training.service.job_process import Answer, JobProcess
 from thalweg.workers.training.service.jobs_topic import JobsTopic, post
 from thalweg.workers.training.service.metrics import Metrics

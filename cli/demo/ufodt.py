@@ -1,14 +1,10 @@
 """`thalweg demo --show ufodt`: a real worker decides which checks to buy on simulated payments."""
 
 import random
-import time
 from collections import Counter, deque
-from contextlib import closing
 from typing import Any, NamedTuple
 
-import msgspec
-
-from thalweg.cli.demo.cluster import DemoClient, Say, demo_worker
+from thalweg.cli.demo.cluster import DemoClient, Say, demo_pipeline
 from thalweg.cli.terminal import percent
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.events import FeatureEvent, LabelEvent, Prediction
@@ -43,7 +39,6 @@ class _Shop:
     """Starts cases, answers their queries, and scores the predictions."""
 
     def __init__(self, client: DemoClient, say: Say) -> None:
-        self.decided: set[str] = set()
         self.hits = self.cost = self.alarms = 0
         self.bought: Counter[str] = Counter()
         self._is_fraud: list[bool] = []
@@ -54,25 +49,21 @@ class _Shop:
         self._say = say
 
     def run(self) -> None:
-        due = time.monotonic()
-        while len(self.decided) < _CASES:
-            room = _MOST_OPEN if self.decided else 1  # The worker may still be joining its group.
-            due = max(due, time.monotonic() - 0.1)
-            while due < time.monotonic() and len(self._is_fraud) < min(len(self.decided) + room, _CASES):
-                self._start_case()
-                due += 1 / _CASES_PER_SECOND
-            for use, value in self._client.read(0.01):
-                if use == "queries":
-                    self._answer(msgspec.json.decode(value, type=Query))
-                elif use == "predictions":
-                    self._score(msgspec.json.decode(value, type=Prediction))
-                elif msgspec.json.decode(value)["kind"] == "performance":
+        while self._client.answered < _CASES:
+            for number in self._client.due(_CASES_PER_SECOND, _MOST_OPEN, _CASES):
+                self._start_case(number)
+            for event in self._client.read(0.01):
+                if isinstance(event, Query):
+                    self._answer(event)
+                elif isinstance(event, Prediction):
+                    self._score(event)
+                elif event.kind == "performance":
                     self.alarms += 1
                     self._say("The error rate rose, so the model forgets and explores again.")
         self._client.flush()
 
-    def _start_case(self) -> None:
-        number, fraud = len(self._is_fraud), self._random.random() < _FRAUD_RATE
+    def _start_case(self, number: int) -> None:
+        fraud = self._random.random() < _FRAUD_RATE
         if number == _CHANGE_AT:
             self._say("From here on, fraud passes the device check, and shows in the phone check instead.")
         self._is_fraud.append(fraud)
@@ -86,9 +77,6 @@ class _Shop:
         self._client.send("answers", Answer(id=query.id, feature=query.feature, value=score))
 
     def _score(self, prediction: Prediction) -> None:
-        if prediction.id in self.decided:
-            return
-        self.decided.add(prediction.id)
         hit = prediction.label == self._label(prediction.id)
         self.hits, self.cost = self.hits + hit, self.cost + read_money(prediction.cost)
         self.bought.update(prediction.read or ())
@@ -106,7 +94,8 @@ class _Shop:
         shares = ", ".join(f"{name} {count / len(recent):.0%}" for name, count in reads.most_common(3))
         accuracy = percent(sum(hit for hit, _ in recent) / len(recent))
         cost = sum(read_money(prediction.cost) for _, prediction in recent) / len(recent) / MILLIONTHS
-        self._say(f"{len(self.decided):>6,} cases  accuracy {accuracy}  {cost:.2f} a case  bought {shares}")
+        cases = self._client.answered
+        self._say(f"{cases:>6,} cases  accuracy {accuracy}  {cost:.2f} a case  bought {shares}")
 
     def _label(self, case_id: str) -> str:
         return "fraud" if self._is_fraud[int(case_id)] else "genuine"
@@ -117,11 +106,10 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     everything = sum(read_money(check.price) for check in _CHECKS.values())
     settings = f'model = "ufodt"\n{prices}acquisition.forget_on_drift = true\n'
     say(f"Simulated payments, and fraud checks whose simulated prices add up to {write_money(everything)}.")
-    with demo_worker(brokers, settings, say) as worker:
+    with demo_pipeline(brokers, settings, say, "queries", "predictions", "drift") as client:
         say(f"The worker asks for one check at a time. Labels come {_LABEL_DELAY} cases late.")
-        with closing(DemoClient(worker, "queries", "predictions", "drift")) as client:
-            shop = _Shop(client, say)
-            shop.run()
+        shop = _Shop(client, say)
+        shop.run()
     cost, full_cost = write_money(shop.cost), write_money(everything * _CASES)
     say(
         f"Done: accuracy {percent(shop.hits / _CASES)} for {cost}. Buying every check would cost {full_cost}."

@@ -1,16 +1,12 @@
 """`thalweg demo`: streams forest cover through a real worker, and scores what comes back from Kafka."""
 
-import time
-from collections import Counter
-from contextlib import closing
+from collections import Counter, deque
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoClient, Say, demo_worker
+from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoClient, Say, demo_pipeline
 from thalweg.cli.terminal import describe_baselines, describe_drift, percent, progress, warn
-from thalweg.schemas.events import DriftEvent, Prediction
+from thalweg.schemas.events import DriftEvent
 from thalweg.workers.kafka.remote.producing import EventSender
 from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
 from thalweg.workers.tables import open_table
@@ -25,9 +21,7 @@ class _Scoreboard:
     """Compares the predictions that come back with the labels sent."""
 
     def __init__(self, client: DemoClient, events: list[RowEvent], say: Say) -> None:
-        self.hits = 0
-        self.answered: set[str] = set()
-        self.drifts: dict[str, DriftEvent] = {}
+        self.hits = self.drifts = 0
         self._truth = {str(event.row): event.label for event in events if event.label is not None}
         self._hits_reported = 0
         self._unreported: list[DriftEvent] = []
@@ -36,33 +30,24 @@ class _Scoreboard:
 
     @property
     def accuracy(self) -> float | None:
-        return self.hits / len(self.answered) if self.answered else None
+        return self.hits / self._client.answered if self._client.answered else None
 
     def read(self, seconds: float) -> None:
-        for use, value in self._client.read(seconds):
-            if use == "drift":
-                self._note_drift(msgspec.json.decode(value, type=DriftEvent))
+        for event in self._client.read(seconds):
+            if isinstance(event, DriftEvent):
+                self.drifts += 1
+                self._unreported.append(event)
             else:
-                self._score(msgspec.json.decode(value, type=Prediction))
-
-    def _score(self, prediction: Prediction) -> None:
-        if prediction.id in self.answered:
-            return
-        self.answered.add(prediction.id)
-        self.hits += prediction.label == self._truth[prediction.id]
-        if len(self.answered) % _REPORT_EVERY_ROWS == 0:
-            self._report()
-
-    def _note_drift(self, event: DriftEvent) -> None:
-        if self.drifts.setdefault(event.event_id, event) is event:
-            self._unreported.append(event)
+                self.hits += event.label == self._truth[event.id]
+                if self._client.answered % _REPORT_EVERY_ROWS == 0:
+                    self._report()
 
     def _report(self) -> None:
         """Covertype drifts every few hundred rows, so only the severest event of each kind is spelled out."""
         lately, self._hits_reported = (self.hits - self._hits_reported) / _REPORT_EVERY_ROWS, self.hits
         events, self._unreported = self._unreported, []
         scores = f"accuracy {percent(self.accuracy)} (lately {percent(lately)})"
-        self._say(f"{len(self.answered):>6,} rows  {scores}  new drift events: {len(events)}")
+        self._say(f"{self._client.answered:>6,} rows  {scores}  new drift events: {len(events)}")
         severest = {event.kind: event for event in sorted(events, key=lambda event: event.severity)}
         for kind, event in sorted(severest.items()):
             features = [feature.name for feature in event.features]
@@ -72,45 +57,39 @@ class _Scoreboard:
 
 def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     say("Forest cover types from Covertype (Blackard, Dean and Anderson; CC BY 4.0).")
-    with demo_worker(brokers, "", say) as worker, open_table(_DATA) as table:
-        settings = worker.config.pipelines[worker.pipeline]
+    with demo_pipeline(brokers, "", say, "predictions", "drift") as client, open_table(_DATA) as table:
+        settings = client.config.pipelines[client.pipeline]
         events = list(row_events(table, settings, lambda row: warn(row.problem), _LABEL_DELAY))
         say(f"Labels come {_LABEL_DELAY} rows late.")
-        with closing(DemoClient(worker, "predictions", "drift")) as client:
-            board = _Scoreboard(client, events, say)
-            rows = _stream(events, EventSender(worker.config, worker.pipeline), board)
+        board = _Scoreboard(client, events, say)
+        rows = _stream(events, client, board)
     majority, no_change = _baselines(events)
-    say(f"Done: {len(board.answered):,} predictions for {rows:,} rows, and {len(board.drifts)} drift events.")
+    say(f"Done: {client.answered:,} predictions for {rows:,} rows, and {board.drifts} drift events.")
     say(f"Accuracy {percent(board.accuracy)}. {describe_baselines(majority, no_change)}.")
     return {
         "rows": rows,
-        "predictions": len(board.answered),
+        "predictions": client.answered,
         "accuracy": board.accuracy,
         "majority_accuracy": majority,
         "no_change_accuracy": no_change,
-        "drift_events": len(board.drifts),
+        "drift_events": board.drifts,
     }
 
 
-def _stream(events: list[RowEvent], sender: EventSender, board: _Scoreboard) -> int:
+def _stream(events: list[RowEvent], client: DemoClient, board: _Scoreboard) -> int:
+    sender, unsent = EventSender(client.config, client.pipeline), deque(events)
+    rows = sum(event.label is None for event in events)
     with progress("Streaming") as show:
-        started = time.monotonic()
-        for sent, event in enumerate(events):
-            sender.send(event)
-            while not board.answered:  # The worker is still joining its group.
-                board.read(0.1)
-                started = time.monotonic()
-            while (
-                sender.rows - len(board.answered) >= MAX_IN_FLIGHT
-                or time.monotonic() < started + sender.rows / _ROWS_PER_SECOND
-            ):
-                board.read(0.05)
-                show(sent / len(events), f"accuracy {percent(board.accuracy)}")
+        while client.answered < rows:
+            for _ in client.due(_ROWS_PER_SECOND, MAX_IN_FLIGHT, rows):
+                sender.send(unsent.popleft())
+                while unsent and unsent[0].label is not None:
+                    sender.send(unsent.popleft())
+            board.read(0.05)
+            show(sender.rows / rows, f"accuracy {percent(board.accuracy)}")
         sender.flush()
-        while len(board.answered) < sender.rows:
-            board.read(0.1)
         board.read(1.0)  # for a drift event that trails the last prediction
-    return sender.rows
+    return rows
 
 
 def _baselines(events: list[RowEvent]) -> tuple[float, float]:
