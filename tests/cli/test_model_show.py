@@ -9,8 +9,8 @@ from tests.support.acquisition_feed import AcquisitionFeed
 from tests.support.artifacts import ring_artifact
 from tests.support.feed import Feed
 from thalweg.cli.reports.model_summary import print_description
-from thalweg.workers.kafka.remote import models
 from thalweg.schemas.config.pipelines import Config, PipelineConfig
+from thalweg.workers.kafka.remote import models
 
 
 @pytest.fixture

@@ -134,7 +134,7 @@ def test_a_warm_start(stored, tmp_path, saved, wanted):
     if saved == wanted:
         assert replay(*arguments)["rows"] == ROWS
         return
-    with pytest.raises(UsageError, match="saved with (the )?model"):
+    with pytest.raises(UsageError, match=r"saved with (the )?model"):
         replay(*arguments)
 
 
