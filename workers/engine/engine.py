@@ -207,7 +207,7 @@ class Engine:
                 else:
                     decoded = [events[place] for place in places]
                 read = reader.name_events(role, decoded, records, places, numbers)
-                handlers[role] = self.program.handler(role, [item for item in read if type(item) is Input])
+                handlers[role] = self.program.handler(role, (item for item in read if type(item) is Input))
             for place, item in zip(places, read, strict=True):
                 inputs[place] = item
         return inputs, [handlers[source.role] for source in frame.sources]

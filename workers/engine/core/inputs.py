@@ -20,6 +20,7 @@ Refusal = EventError | InputError
 Shortcut = Callable[[Sequence[bytes]], list[Any]]
 
 _MAX_TIME_LENGTH = 64
+_NOWHERE = Origin("", -1, -1, -1, None)  # Nothing refers back to a label, so it is spared an origin.
 
 
 class Input(msgspec.Struct, gc=False):
@@ -62,22 +63,23 @@ class InputReader:
         """Read each event's id and key. `numbers` has the input partition of each of the frame's sources."""
         inputs: list[Input | Refusal] = []
         sources, offsets, timestamps = records.sources, records.offsets, records.timestamps
-        is_keyed, has_time = self._key_field is not None, role == "features"
+        is_keyed, has_time, is_label = self._key_field is not None, role == "features", role == "labels"
         for event, place in zip(events, places, strict=True):
-            if isinstance(event, EventError):
-                inputs.append(event)
-                continue
             try:
+                if type(event) is EventError:
+                    raise event
                 row_id = event.id
-                if type(row_id) is not str or not 0 < len(row_id) <= MAX_ID_LENGTH:
+                if type(row_id) is not str or not row_id or len(row_id) > MAX_ID_LENGTH:
                     row_id = id_text(row_id)
                 key = self._model_key(role, event, records.keys[place]) if is_keyed else None
-            except InputError as refusal:
+            except (EventError, InputError) as refusal:
                 inputs.append(refusal)
                 continue
-            time = _time_text(event.time) if has_time and event.time is not None else None
-            origin = Origin(row_id, numbers[sources[place]], offsets[place], timestamps[place], time)
-            inputs.append(Input(event, key, row_id if key is None else f"{len(key)}:{key}{row_id}", origin))
+            name, origin = row_id if key is None else f"{len(key)}:{key}{row_id}", _NOWHERE
+            if not is_label:
+                time = _time_text(event.time) if has_time and event.time is not None else None
+                origin = Origin(row_id, numbers[sources[place]], offsets[place], timestamps[place], time)
+            inputs.append(Input(event, key, name, origin))
         return inputs
 
     def identify(

@@ -1,7 +1,7 @@
 """What the engine and the logic of one kind of pipeline expect of each other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterable, Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -71,7 +71,7 @@ class Program(ABC):
         return None
 
     @abstractmethod
-    def handler(self, role: str, inputs: list[Input]) -> Handler:
+    def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         """Return what applies one record of this role. `inputs` are those of the frame in hand."""
 
     @abstractmethod

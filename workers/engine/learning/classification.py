@@ -84,11 +84,14 @@ class Classification(Task):
 
     def fill(self, predictions: list[Prediction], answers: Answers, learner: Learner) -> None:
         labels = learner.fixed_classes or self.labels
-        rows = zip(predictions, _class_numbers(answers), answers.probabilities.tolist(), strict=True)
-        for prediction, index, probabilities in rows:
-            if index != NO_ANSWER:
+        for label, column in zip(labels, answers.probabilities.T.tolist(), strict=True):
+            for prediction, probability in zip(predictions, column, strict=True):
+                prediction.probabilities[label] = probability
+        for prediction, index in zip(predictions, _class_numbers(answers), strict=True):
+            if index == NO_ANSWER:
+                prediction.probabilities = {}
+            else:
                 prediction.label = labels[index]
-                prediction.probabilities = dict(zip(labels, probabilities))  # noqa: B905 (hot; lengths agree)
 
     def score(self, rows: list[Row], targets: list[Any]) -> NDArray[np.uint8]:
         answers = [row.answer for row in rows]

@@ -1,7 +1,7 @@
 """What the programs that learn from late labels share: the join, the models by key, and their commands."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Callable, Mapping
 from typing import Any, Generic
 
 import msgspec
@@ -46,11 +46,11 @@ class LabelledProgram(Program, Generic[Model]):
     def advance(self, now: int) -> None:
         self.join.advance(now)
 
-    def handler(self, role: str, inputs: list[Input]) -> Handler:
+    def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         return self._on_label if role == "labels" else self.row_handler(role, inputs)
 
     @abstractmethod
-    def row_handler(self, role: str, inputs: list[Input]) -> Handler:
+    def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         """Like `handler`, for the roles that bring features."""
 
     def read_command(self, value: bytes | None) -> ControlEvent:

@@ -1,7 +1,7 @@
 """The pipeline that buys features: it asks for one at a time, and predicts when it has enough."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Iterable, Callable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -107,7 +107,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
                 self._time_out(*self._open.pop_oldest())
         self.join.advance(now)
 
-    def row_handler(self, role: str, inputs: list[Input]) -> Handler:
+    def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         if role == "answers":
             return lambda record: self.take_answer(record.event, record.name)
         names = [record.name for record in inputs]

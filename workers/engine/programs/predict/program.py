@@ -1,6 +1,6 @@
 """The pipeline that predicts each row with a learner and watches for drift, or only watches."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from typing import Any
 
@@ -106,7 +106,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
         model = self.models.get(None)
         return partial(decode_rows, features=model.features) if model and role == "features" else None
 
-    def row_handler(self, role: str, inputs: list[Input]) -> Handler:
+    def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         self._possible_repeats = self.join.possible_repeats([record.name for record in inputs])
         return self._on_features
 

@@ -1,6 +1,6 @@
 """The pipeline that answers requests with arms, and never reserves more than a budget has left."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -98,7 +98,7 @@ class BudgetProgram(Program):
             self._renews_at = start + self._period
         self._decisions.advance(now)
 
-    def handler(self, role: str, inputs: list[Input]) -> Handler:
+    def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         if role == "outcomes":
             return self._on_outcome
         self._possible_repeats = self._decisions.possible_repeats([record.name for record in inputs])
