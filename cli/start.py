@@ -16,6 +16,7 @@ def loading() -> Iterator[None]:
         yield
     finally:
         gc.freeze()
+        gc.set_threshold(100_000)  # Rows that are done with are freed at once, and make no cycles.
         gc.enable()
 
 

@@ -72,6 +72,12 @@ def describe_counters(counters: Mapping[str, Any]) -> str:
     return "Counters: " + (", ".join(f"{name} {n:,}" for name, n in flat.items() if n) or "all zero")
 
 
+def print_commands(commands: list[dict[str, Any]]) -> None:
+    for item in commands:
+        outcome = "" if item["error"] is None else f" (refused: {item['error']})"
+        say(f"Command at {item['time']}: {item['command']} {item['name'] or ''}".rstrip() + outcome)
+
+
 def describe_drift(
     kind: str, detected_at: int, change_point: int, features: Sequence[str], severity: float
 ) -> str:

@@ -1,11 +1,11 @@
 """The learners that a pipeline can name as its `model`, or as a challenger's."""
 
 from thalweg.models.core.learner import Learner
-from thalweg.models.trees.learners import EfdtLearner, HoeffdingLearner, PlasticALearner, PlasticLearner
+from thalweg.models.trees.learners import tree_learner
 
 LEARNERS: dict[str, type[Learner]] = {
-    "plastic-a": PlasticALearner,
-    "plastic": PlasticLearner,
-    "efdt": EfdtLearner,
-    "hoeffding": HoeffdingLearner,
+    "plastic-a": tree_learner("plastic-a"),
+    "plastic": tree_learner("plastic"),
+    "efdt": tree_learner("efdt"),
+    "hoeffding": tree_learner("hoeffding"),
 }

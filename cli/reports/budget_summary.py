@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from thalweg.cli.terminal import describe_counters, say, say_some
+from thalweg.cli.terminal import describe_counters, print_commands, say, say_some
 
 _LINES_SHOWN = 20
 
@@ -20,9 +20,7 @@ def print_description(found: dict[str, Any]) -> None:
     keys = [f"Key {key}: budget {_describe_money(money)}" for key, money in found["keys"].items()]
     say_some(keys, _LINES_SHOWN)
     say(describe_counters(found["counters"]))
-    for item in found["commands"]:
-        refusal = f" (refused: {item['error']})" if item["error"] else ""
-        say(f"Command at {item['time']}: {item['command']} {item['name']}{refusal}")
+    print_commands(found["commands"])
 
 
 def _describe_money(money: dict[str, Any]) -> str:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from thalweg.cli.reports.slots_summary import print_slots
-from thalweg.cli.terminal import describe_baselines, describe_counters, percent, say
+from thalweg.cli.terminal import describe_baselines, describe_counters, percent, print_commands, say
 
 _PUT_IN_WORDS = ("nodes", "restructurings", "tree_bytes")
 
@@ -27,6 +27,4 @@ def print_description(found: dict[str, Any]) -> None:
     for item in found["checkpoints"]:
         say(f"Checkpoint {item['name']}: {item['time']}, after {item['labels_learned']:,} labels")
     print_slots(found)
-    for item in found["commands"]:
-        outcome = "" if item["error"] is None else f" (refused: {item['error']})"
-        say(f"Command at {item['time']}: {item['command']} {item['name'] or ''}".rstrip() + outcome)
+    print_commands(found["commands"])

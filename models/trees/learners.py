@@ -50,21 +50,5 @@ class _Tree(Learner):
         return export.describe(self._tree, self._columns, classes)
 
 
-class PlasticALearner(_Tree):
-    kind = "plastic-a"
-    defaults = defaults_of("plastic-a")
-
-
-class PlasticLearner(_Tree):
-    kind = "plastic"
-    defaults = defaults_of("plastic")
-
-
-class EfdtLearner(_Tree):
-    kind = "efdt"
-    defaults = defaults_of("efdt")
-
-
-class HoeffdingLearner(_Tree):
-    kind = "hoeffding"
-    defaults = defaults_of("hoeffding")
+def tree_learner(kind: Kind) -> type[Learner]:
+    return type(kind, (_Tree,), {"kind": kind, "defaults": defaults_of(kind)})

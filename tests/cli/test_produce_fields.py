@@ -1,5 +1,6 @@
 """What `thalweg produce` sends to a pipeline whose ids are Kafka keys."""
 
+import json
 from unittest.mock import Mock
 
 import pytest
@@ -9,7 +10,7 @@ from thalweg.schemas import FieldPaths
 from thalweg.schemas.config.pipelines import Config, PipelineConfig
 from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.remote import producing as produce
-from thalweg.workers.replay.feeding.row_events import feature_event, label_event
+from thalweg.workers.replay.feeding.row_events import RowEvent
 
 
 def sender_for(**settings):
@@ -29,8 +30,8 @@ def test_each_row_keeps_its_id_and_its_key(publisher, paths):
     sender, feed = sender_for(**settings), Feed(**settings)
     for row in range(3):
         head = {"id": str(row), "site": "north"}
-        sender.send(feature_event(row, head, {"a": row}, None))
-        sender.send(label_event(row, head, "yes"))
+        sender.send(RowEvent(row, None, b"north", json.dumps(head | {"features": {"a": row}}).encode()))
+        sender.send(RowEvent(row, "yes", b"north", json.dumps(head | {"label": "yes"}).encode()))
     for call in publisher.send_now.call_args_list:
         topic, value, key = call.args
         feed.send(FEATURES if topic == "p.features" else LABELS, value, key)

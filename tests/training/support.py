@@ -7,8 +7,7 @@ from tests.support.data import DATA
 from thalweg.models.core.learner import Columns, Operations
 from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures
 from thalweg.schemas.config.settings import EngineSettings
-from thalweg.workers.engine.programs.predict.learners import make_learner
-from thalweg.workers.engine.programs.predict.served import NO_PLACES, NO_RECORDS
+from thalweg.workers.engine.programs.predict.slot_learner import make_learner
 from thalweg.workers.engine.programs.predict.slots import Design
 from thalweg.workers.training.rows.examples import Examples
 
@@ -33,6 +32,6 @@ def served_hits(artifact, examples, delay=0):
         steps += [(row, -1), (row - delay, labels[row - delay])] if row >= delay else [(row, -1)]
     rows, classes = np.array(steps, np.int32).T
     operations = Operations(
-        examples.rows[rows], np.where(classes < 0, np.nan, classes), NO_RECORDS, NO_PLACES
+        examples.rows[rows], np.where(classes < 0, np.nan, classes), np.empty((0, 0)), np.empty(0, np.intp)
     )
     return learner.run(operations, explain=False).targets == examples.labels

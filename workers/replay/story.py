@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from thalweg.models.trees.export import Node
-from thalweg.schemas.config.kinds import ACQUIRE
+from thalweg.schemas.config.kinds import ACQUIRE, SPEND
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import DriftEvent
 from thalweg.schemas.money import MILLIONTHS
@@ -107,11 +107,9 @@ class Story:
         self._read(engine)
         self.settings, self._engine = engine.settings, None
         model = max(engine.models.values(), key=lambda model: model.labels_learned, default=None)
-        if model and model.labels_learned > (self.tree.labels_learned if self.tree else 0):
-            nodes = model.tree_nodes()
-            self.tree = (
-                self.tree if nodes is None else FinalTree(model.labels_learned, model.key, list(nodes))
-            )
+        most = self.tree.labels_learned if self.tree else 0
+        if model and model.labels_learned > most and (nodes := model.tree_nodes()) is not None:
+            self.tree = FinalTree(model.labels_learned, model.key, list(nodes))
 
     def _read(self, engine: Engine) -> None:
         self.readings.append(Reading(*(self._offset + self._totals(engine)).tolist()))
@@ -137,8 +135,4 @@ class Story:
 
 
 def _rows(engine: Engine) -> int:
-    return (
-        count_decisions(engine.program.counts())
-        if isinstance(engine.program, BudgetProgram)
-        else engine.counters.rows
-    )
+    return count_decisions(engine.counts()) if engine.settings.kind is SPEND else engine.counters.rows

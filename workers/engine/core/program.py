@@ -1,7 +1,7 @@
 """What the engine and the logic of one kind of pipeline expect of each other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 

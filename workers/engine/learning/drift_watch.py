@@ -17,6 +17,8 @@ from thalweg.workers.engine.core.partitions import InputPartitions
 from thalweg.workers.engine.core.rows import Origin
 from thalweg.workers.engine.learning.recent_origins import RecentOrigins
 
+Found = Iterator[tuple[int, DriftEvent]]  # each with the index, in the batch, of the row that raised it
+
 # An event must fit in one Kafka record.
 _MAX_FEATURES_NAMED = 250
 
@@ -31,8 +33,6 @@ class SavedWatch(msgspec.Struct):
 
 
 class DriftWatch:
-    """Its methods yield each event with the index, in the batch, of the row that raised it."""
-
     def __init__(self, key: str | None, partitions: InputPartitions, saved: SavedWatch | None = None) -> None:
         saved = saved or SavedWatch()
         self._key = key
@@ -57,62 +57,49 @@ class DriftWatch:
         elif self.errors is None:
             self.errors = ErrorDetector()
 
-    def see_rows(
-        self, rows: NDArray[np.float64], origins: list[Origin], names: list[str]
-    ) -> Iterator[tuple[int, DriftEvent]]:
-        assert self.inputs is not None
-        alarms = self.inputs.update(rows)
-        recent, seen = self.input_origins.unpack() + origins if alarms else [], self.inputs.rows_seen
-        for alarm in alarms:
-            onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
-            yield alarm.detected_at - seen + len(origins), self.input_event(alarm, onset, detection, names)
-        self.input_origins.extend(origins, self.inputs.look_back)
+    def see_rows(self, rows: NDArray[np.float64], origins: list[Origin], names: list[str]) -> Found:
+        def details(alarm: Alarm) -> dict[str, Any]:
+            features = [
+                DriftedFeature(name=names[column], score=score, mean_before=before, mean_after=after)
+                for column, score, before, after in alarm.columns[:_MAX_FEATURES_NAMED]
+            ]
+            return {"features": features, "localised": alarm.localised}
 
-    def see_errors(
-        self, errors: NDArray[np.uint8], origins: list[Origin]
-    ) -> Iterator[tuple[int, DriftEvent]]:
-        assert self.errors is not None
-        alarms = self.errors.update(errors)
-        recent, seen = self.error_origins.unpack() + origins if alarms else [], self.errors.rows_seen
-        for alarm in alarms:
-            onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
-            yield alarm.detected_at - seen + len(origins), self.error_event(alarm, onset, detection)
-        self.error_origins.extend(origins, self.errors.look_back)
+        return self._see("input", self.inputs, self.input_origins, rows, origins, details)
 
-    def input_event(self, alarm: Alarm, onset: Origin, detection: Origin, names: list[str]) -> DriftEvent:
-        features = [
-            DriftedFeature(
-                name=names[change.column],
-                score=change.score,
-                mean_before=change.mean_before,
-                mean_after=change.mean_after,
-            )
-            for change in alarm.columns[:_MAX_FEATURES_NAMED]
-        ]
-        details = {"features": features, "localised": alarm.localised, "severity": alarm.severity}
-        return self._event("input", onset, detection, details)
+    def see_errors(self, errors: NDArray[np.uint8], origins: list[Origin]) -> Found:
+        def details(alarm: ErrorAlarm) -> dict[str, Any]:
+            rates = {"error_rate_before": alarm.rate_before, "error_rate_after": alarm.rate_after}
+            return {"features": [], "localised": False, **rates}
 
-    def error_event(self, alarm: ErrorAlarm, onset: Origin, detection: Origin) -> DriftEvent:
-        details = {
-            "features": [],
-            "localised": False,
-            "severity": alarm.severity,
-            "error_rate_before": alarm.rate_before,
-            "error_rate_after": alarm.rate_after,
-        }
-        return self._event("performance", onset, detection, details)
+        return self._see("performance", self.errors, self.error_origins, errors, origins, details)
 
     def save(self) -> SavedWatch:
         inputs = None if self.inputs is None else self.inputs.to_bytes()
         errors = None if self.errors is None else self.errors.to_bytes()
         return SavedWatch(self._kind, inputs, self.input_origins, errors, self.error_origins, self.embedding)
 
-    def _event(self, kind: Any, onset: Origin, detection: Origin, details: dict[str, Any]) -> DriftEvent:
-        return DriftEvent(
-            event_id=self._partitions.event_id(kind, detection),
-            key=self._key,
-            kind=kind,
-            onset=self._partitions.position(onset),
-            detection=self._partitions.position(detection),
-            **details,
-        )
+    def _see(
+        self,
+        kind: Any,
+        detector: Any,
+        latest: RecentOrigins,
+        values: Any,
+        origins: list[Origin],
+        details: Any,
+    ) -> Found:
+        alarms = detector.update(values)
+        recent, seen = latest.unpack() + origins if alarms else [], detector.rows_seen
+        for alarm in alarms:
+            onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
+            event = DriftEvent(
+                event_id=self._partitions.event_id(kind, detection),
+                key=self._key,
+                kind=kind,
+                onset=self._partitions.position(onset),
+                detection=self._partitions.position(detection),
+                severity=alarm.severity,
+                **details(alarm),
+            )
+            yield alarm.detected_at - seen + len(origins), event
+        latest.extend(origins, detector.look_back)

@@ -15,7 +15,7 @@ from thalweg.schemas.events import DriftEvent, Prediction
 from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
-from thalweg.workers.engine.learning.drift_watch import DriftWatch
+from thalweg.workers.engine.learning.drift_watch import DriftWatch, Found
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.learning.task import ANSWER, Task
 
@@ -50,6 +50,11 @@ class Batch(NamedTuple):
     origins: list[Origin]  # of the observed rows
     labelled: list[Row]
     labelled_targets: list[Any]
+
+    def without_labels(self) -> "Batch":
+        keep, steps = self.is_observed, list(compress(self.steps, self.is_observed.tolist()))
+        columns = self.matrix[keep], self.targets[keep], steps, keep[keep]
+        return Batch(self.observed, *columns, self.observed, self.origins, labelled=[], labelled_targets=[])
 
 
 class KeyModel(ABC):
@@ -194,9 +199,7 @@ class KeyModel(ABC):
             labelled_targets=list(compress(targets, is_labelled)),
         )
 
-    def _add_drifts(
-        self, found: Iterator[tuple[int, DriftEvent]], steps: list[int], seen: NDArray[np.bool_]
-    ) -> None:
+    def _add_drifts(self, found: Found, steps: list[int], seen: NDArray[np.bool_]) -> None:
         self._shared.drifts += [(steps[np.flatnonzero(seen)[index]], event) for index, event in found]
 
     def _check_variety(self, row: Row) -> None:

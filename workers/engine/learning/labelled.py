@@ -1,7 +1,7 @@
 """What the programs that learn from late labels share: the join, the models by key, and their commands."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic
 
 import msgspec
@@ -26,6 +26,7 @@ class LabelledProgram(Program, Generic[Model]):
         self, shared: Shared, make_model: Callable[[str | None, Any, SavedModel | None], Model]
     ) -> None:
         super().__init__(shared.context)
+        self.shared = shared
         self.model_set = ModelSet(shared, make_model)
         self.models = self.model_set.by_key
         self.join = Join(self.context.settings, self.context.counters, self._learn)
@@ -68,8 +69,8 @@ class LabelledProgram(Program, Generic[Model]):
         counters = self.context.counters
         yield "rows_total", (), counters.rows
         yield "keys", (), len(self.models)
-        yield "model_version", (), self.model_set.version
-        yield "frozen", (), self.model_set.frozen
+        yield "model_version", (), self.shared.version
+        yield "frozen", (), self.shared.frozen
         counts = msgspec.structs.asdict(counters).items()
         yield from by_label(
             "join_cases_total", {name: n for name, n in counts if name.startswith(("labels_", "rows_"))}
@@ -95,15 +96,13 @@ class LabelledProgram(Program, Generic[Model]):
         self.join.restore(saved.join, parts)
         self.model_set.restore(saved.models, parts)
 
-    def checked_label(self, model: Model | None, given: object) -> str:
-        settings = self.context.settings
-        return (TASKS[settings.task](None) if model is None else model.task).read(given, settings)
+    def checked_label(self, model: Model | None, given: Any) -> Any:
+        """Return the label as text, or refuse it."""
+        task = TASKS[self.context.settings.task](None) if model is None else model.task
+        return given if given in task.targets else task.read(given, self.context.settings)
 
     def _on_label(self, record: Input) -> None:
-        model, label = self.models.get(record.key), record.event.label
-        if model is None or label not in model.task.targets:
-            label = self.checked_label(model, label)
-        self.join.add_label(record.name, label)
+        self.join.add_label(record.name, self.checked_label(self.models.get(record.key), record.event.label))
 
     def _learn(self, row: Row, label: str) -> None:
         # A row may have been quarantined while it waited.

@@ -49,14 +49,6 @@ class ModelSet(Generic[Model]):
         self._unsaved_checkpoints: set[str] = set()
         self._incoming: list[bytes] = []
 
-    @property
-    def frozen(self) -> bool:
-        return self._shared.frozen
-
-    @property
-    def version(self) -> int:
-        return self._shared.version
-
     def new_model(self, key: str | None) -> Model:
         """The caller adds it to `by_key` once its first row has been accepted."""
         require_room_for_key(len(self.by_key), self._shared.context.settings.max_keys)
@@ -142,7 +134,8 @@ class ModelSet(Generic[Model]):
             self._unsaved_checkpoints.clear()
             for model in models:
                 model.changed = False
-        return SavedModelSet(self.version, self.frozen, self.checkpoints, len(groups), len(self._incoming))
+        version, frozen = self._shared.version, self._shared.frozen
+        return SavedModelSet(version, frozen, self.checkpoints, len(groups), len(self._incoming))
 
     def restore(self, saved: SavedModelSet, parts: Mapping[str, bytes]) -> None:
         self._shared.version, self._shared.frozen = saved.version, saved.frozen

@@ -23,8 +23,9 @@ class Scores:
         self.no_change_hits -= earlier.no_change_hits
 
     def rates(self) -> dict[str, float | None]:
-        names = ("accuracy", "balanced_accuracy", "kappa", "majority_accuracy", "no_change_accuracy")
-        return {name: getattr(self, name) for name in names}
+        mine = {"accuracy": self.accuracy, "balanced_accuracy": self.balanced_accuracy, "kappa": self.kappa}
+        baselines = {"majority_accuracy": self.majority_hits, "no_change_accuracy": self.no_change_hits}
+        return mine | {name: self._rate(hits) for name, hits in baselines.items()}
 
     @property
     def labelled(self) -> int:
@@ -37,14 +38,6 @@ class Scores:
     @property
     def accuracy(self) -> float | None:
         return self._rate(self.hits)
-
-    @property
-    def majority_accuracy(self) -> float | None:
-        return self._rate(self.majority_hits)
-
-    @property
-    def no_change_accuracy(self) -> float | None:
-        return self._rate(self.no_change_hits)
 
     @property
     def balanced_accuracy(self) -> float | None:

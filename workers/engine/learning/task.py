@@ -1,8 +1,7 @@
 """What is being predicted: how a label is read, what a prediction says, and how it is judged."""
 
 import math
-from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +15,7 @@ from thalweg.workers.engine.learning.scores import Scores
 ANSWER = math.nan  # the target of a row that is to be answered, not learned
 
 
-class Task(ABC):
+class Task(Protocol):
     """One key's labels. A label is text, and its target is the number that a learner is given for it.
 
     The constructor takes what `save` returned, as plain data, or None.
@@ -25,48 +24,37 @@ class Task(ABC):
     targets: dict[str, Any]  # of the labels that need no `admit`
     labels: list[str]  # one for each output of a learner
 
-    @abstractmethod
     def read(self, given: object, settings: EngineSettings) -> str:
         """Return an event's label, or refuse it with an `InputError`."""
 
-    @abstractmethod
     def admit(self, label: str, settings: EngineSettings) -> float | None:
         """Return the target of a new label, which may add to `labels`; None if there is no room for it."""
 
     @property
-    @abstractmethod
     def has_varied(self) -> bool:
         """Whether the labels so far differ at all."""
 
-    @abstractmethod
     def follow(self, rows: list[Row], targets: list[Any]) -> None:
         """Note the baselines' answers on the rows to be answered, and let them learn the others."""
 
-    @abstractmethod
     def note(self, rows: list[Row], answers: Answers, learner: Learner) -> None:
         """Keep with each row the answer that was served."""
 
-    @abstractmethod
     def spell(self, answers: Answers, learner: Learner) -> list[str | None]:
         """Give each answer as a label."""
 
-    @abstractmethod
     def fill(self, predictions: list[Prediction], answers: Answers, learner: Learner) -> None:
         """Put the answers into their events."""
 
-    @abstractmethod
     def score(self, rows: list[Row], targets: list[Any]) -> NDArray[np.uint8]:
         """Add labelled rows to the scores, and return for each whether its answer was wrong."""
 
-    @abstractmethod
     def losses(self, row: Row, rival: str | None, target: Any) -> tuple[int, int, int]:
         """The losses of the answer served, a challenger's and a baseline's.
 
         They are whole numbers, so that their sums are the same in any order.
         """
 
-    @abstractmethod
     def scores(self) -> Scores: ...
 
-    @abstractmethod
     def save(self, with_scores: bool) -> Any: ...

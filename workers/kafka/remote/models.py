@@ -42,14 +42,14 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
             checkpoints.setdefault(name, Checkpoint(item.taken_at, 0)).labels_learned += item.labels_learned
         for role, entries in program.slots(models).items():
             slots[role] += [{"shard": shard, **entry} for entry in entries]
-        versions.append(program.model_set.version)
+        versions.append(program.shared.version)
         moments.append(engine.now)
     return {
         "pipeline": pipeline,
         "model": slots["serving"][0]["model"] if "serving" in slots else engine.settings.model,
         "shards": shards,
         "model_version": max(versions),
-        "frozen": program.model_set.frozen,
+        "frozen": program.shared.frozen,
         "as_of": iso_time(min(moments) or -1),
         **{name: write_money(value) if name == "spent" else value for name, value in figures.items()},
         "labelled": scores.labelled,

@@ -59,24 +59,13 @@ def row_events(
                 priced = {name: row.features.pop(name, None) for name in settings.costs}
                 if withheld is not None:
                     withheld[number] = priced
-            label = (
-                None
-                if row.label is None or settings.model == "none"
-                else label_event(number, head, row.label)
-            )
-            yield number, feature_event(number, head, row.features, row.time), label
+            kafka_key, label = [*head.values()][-1].encode(), None  # the model's key, or else the id
+            if row.label is not None and settings.model != "none":
+                label = RowEvent(number, row.label, kafka_key, _encode(head | {"label": row.label}))
+            rest = {"features": row.features} | ({} if row.time is None else {"time": row.time})
+            yield number, RowEvent(number, None, kafka_key, _encode(head | rest)), label
 
     return delay_labels(numbered(), label_delay)
-
-
-def feature_event(row: int, head: dict[str, str], features: dict[str, Any], time: str | None) -> RowEvent:
-    """`head` has the id, and then any key. The last of them is the Kafka key."""
-    rest = {"features": features} if time is None else {"features": features, "time": time}
-    return RowEvent(row, None, next(reversed(head.values())).encode(), _encode(head | rest))
-
-
-def label_event(row: int, head: dict[str, str], label: str) -> RowEvent:
-    return RowEvent(row, label, next(reversed(head.values())).encode(), _encode(head | {"label": label}))
 
 
 def _check_key(table: Table, key_field: str | None) -> None:

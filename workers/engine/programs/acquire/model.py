@@ -1,6 +1,6 @@
 """The model of one key in a pipeline that buys features."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -20,11 +20,10 @@ from thalweg.models.acquisition.settings import (
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureSpace, InputError, stack_rows
 from thalweg.schemas.acquisition import read_price
-from thalweg.schemas.events import DriftEvent
 from thalweg.schemas.money import read_exact_money
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
-from thalweg.workers.engine.learning.drift_watch import DriftWatch
+from thalweg.workers.engine.learning.drift_watch import DriftWatch, Found
 from thalweg.workers.engine.learning.key_model import Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 
@@ -47,18 +46,9 @@ class AcquisitionShared(Shared):
     def read_settings(self) -> None:
         pipeline = self.context.settings
         given = pipeline.acquisition
-        self.settings = AcquisitionSettings(
-            policy=pipeline.policy,
-            confidence=given.confidence,
-            max_cost=MAX_COST if given.max_cost is None else read_exact_money(given.max_cost),
-            class_prior=given.class_prior,
-            discount=given.discount,
-            exploration=given.exploration,
-            n_hypotheses=given.n_hypotheses,
-            n_thresholds=given.n_thresholds,
-            threshold_search=given.threshold_search,
-            seed=pipeline.seed,
-        )
+        fields = msgspec.structs.asdict(given) | {"policy": pipeline.policy, "seed": pipeline.seed}
+        fields["max_cost"] = MAX_COST if given.max_cost is None else read_exact_money(given.max_cost)
+        self.settings = msgspec.convert(fields, AcquisitionSettings)  # It takes those that are its own.
         self.terms = Terms(
             prices={name: Price(*read_price(name, cost)) for name, cost in pipeline.costs.items()},
             feature_types=pipeline.feature_types,
@@ -193,9 +183,7 @@ class AcquisitionModel(KeyModel):
         """Its rows have been decided and learned already."""
         self._labels_learned += 0 if self._shared.frozen else len(batch.labelled)
 
-    def _add_drifts(
-        self, found: Iterator[tuple[int, DriftEvent]], steps: list[int], seen: NDArray[np.bool_]
-    ) -> None:
+    def _add_drifts(self, found: Found, steps: list[int], seen: NDArray[np.bool_]) -> None:
         before = len(self._shared.drifts)
         super()._add_drifts(found, steps, seen)
         self._alarmed |= self._forgets and len(self._shared.drifts) > before

@@ -1,7 +1,7 @@
 """The pipeline that buys features: it asks for one at a time, and predicts when it has enough."""
 
 import math
-from collections.abc import Iterable, Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from typing import Any
 
@@ -44,9 +44,10 @@ class _Saved(msgspec.Struct):
 class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
     """A case enters the join when it is decided. Until then a label for it waits there as an early one."""
 
+    shared: AcquisitionShared
+
     def __init__(self, context: Context) -> None:
-        self._shared = AcquisitionShared(context)
-        super().__init__(self._shared, AcquisitionModel)
+        super().__init__(AcquisitionShared(context), AcquisitionModel)
         self.counters = CaseCounters()
         self.spent = 0  # in millionths: the price of every query so far
         # For a provider in the same process, which `replay` is: it is told of each case as it starts.
@@ -87,7 +88,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         return super().figures(models) | {"spent": self.spent, "open_cases": self.open_cases}
 
     def configure(self) -> None:
-        self._shared.read_settings()
+        self.shared.read_settings()
         super().configure()
         self._read_settings()
         self.advance(self.now)  # The wait may have become shorter.
@@ -95,7 +96,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
     def obey(self, event: ControlEvent) -> None:
         super().obey(event)
         for model in self.models.values():
-            model.catalogue.learner.freeze(self._shared.frozen)
+            model.catalogue.learner.freeze(self.shared.frozen)
 
     def advance(self, now: int) -> None:
         """Each timeout happens at its own deadline, so the steps of the clock make no difference."""
@@ -241,7 +242,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             case.key,
             None if decided == NONE else labels[decided],
             dict(zip(labels, model.catalogue.learner.probabilities())),  # noqa: B905 (hot; lengths agree)
-            self._shared.version,
+            self.shared.version,
             learned,
             learned < model.labels_to_warm_up,
         )

@@ -31,10 +31,10 @@ _FEW_FEATURES, _MAX_EXAMPLE_BYTES = 250, 900_000
 
 class PredictProgram(LabelledProgram[PredictModel]):
     _learns = True
+    shared: PredictShared
 
     def __init__(self, context: Context) -> None:
-        self.shared = PredictShared(context)
-        super().__init__(self.shared, PredictModel)
+        super().__init__(PredictShared(context), PredictModel)
         self.rollout = Rollout(self.shared, self.model_set)
         self._possible_repeats: set[str] = set()
         self._choose_extras()

@@ -17,7 +17,7 @@ _TREE_METRICS = {"nodes": "tree_nodes", "tree_bytes": "tree_bytes", "restructuri
 def figures_of(slot: Slot, models: Iterable[PredictModel]) -> dict[str, int]:
     totals: Counter[str] = Counter()
     for model in models:
-        totals.update(model.learners[slot.number].figures())
+        totals.update(model.by_slot[slot.number].learner.figures())
     return dict(totals)
 
 
@@ -45,7 +45,7 @@ def describe_slots(
                 "params": slot.design.params,
             }
             entry |= {"artifact": slot.artifact, "figures": figures_of(slot, models), **comparison}
-            entry["labels_learned"] = sum(model.labels_by_slot[slot.number] for model in models)
+            entry["labels_learned"] = sum(model.by_slot[slot.number].labels for model in models)
             if not is_serving:
                 entry["takes_over"] = slot.name == slots.successor
                 entry["keys_not_ready"] = sum(not model.is_ready(slot) for model in models)

@@ -1,0 +1,78 @@
+"""The learner that one key has in one slot, with the records that it keeps on waiting rows."""
+
+from typing import NoReturn, Self
+
+import numpy as np
+
+from thalweg.models.core.learner import Answers, Columns, Learner, Operations
+from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import stack_rows
+from thalweg.models.embeddings.artifact import Artifact
+from thalweg.models.embeddings.learners import Embedded, Student
+from thalweg.models.registry import LEARNERS
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.workers.engine.core.rows import Row
+from thalweg.workers.engine.learning.key_model import Batch
+from thalweg.workers.engine.programs.predict.slots import Design
+
+_NO_RECORDS, _NO_PLACES = np.empty((0, 0)), np.empty(0, np.intp)
+
+
+class SlotLearner:
+    def __init__(self, number: int, learner: Learner, labels: int) -> None:
+        self.number = number
+        self.learner = learner
+        self.labels = labels  # that it has learned
+
+    def run(self, batch: Batch, explain: bool) -> Answers:
+        self.labels += len(batch.labelled)
+        if not self.learner.record_width:
+            return self.learner.run(Operations(batch.matrix, batch.targets, _NO_RECORDS, _NO_PLACES), explain)
+        # A row that is both answered and learned in this batch has one record for the two.
+        distinct = {id(row): row for row in batch.rows}
+        place_of = {identity: place for place, identity in enumerate(distinct)}
+        places = np.array([place_of[id(row)] for row in batch.rows], np.intp)
+        records = stack_rows(list(map(self._record, distinct.values())), self.learner.record_width)
+        answers = self.learner.run(Operations(batch.matrix, batch.targets, records, places), explain)
+        for row, record in zip(batch.observed, records[places[batch.is_observed]], strict=True):
+            row.records = (row.records or {}) | {self.number: record.tobytes()}
+        return answers
+
+    def _record(self, row: Row) -> bytes:
+        return (row.records or {}).get(self.number, b"")[: 8 * self.learner.record_width]
+
+
+class _Absent(Learner):
+    """What `model = "none"` has in its slot, so that an embedding can still serve its detector."""
+
+    def reshape(self, columns: Columns, n_classes: int) -> None:
+        pass
+
+    def run(self, operations: Operations, explain: bool) -> NoReturn:
+        raise TypeError('model = "none" answers nothing')
+
+    def to_bytes(self) -> bytes:
+        return b""
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        return cls()
+
+
+def make_learner(
+    design: Design, artifact: Artifact | None, settings: EngineSettings, data: bytes | None
+) -> Learner:
+    if artifact is not None and artifact.kind == "student":
+        return Student(artifact)
+    kind = _Absent if design.model == "none" else LEARNERS.get(design.model)
+    if kind is None:
+        raise StateError(f"this version of Thalweg has no model {design.model!r}: use the one that wrote it")
+    if data:
+        learner = kind.from_bytes(data)
+    else:
+        of_pipeline = {"seed": settings.seed}
+        if settings.max_model_megabytes is not None:
+            of_pipeline["max_bytes"] = settings.max_model_megabytes * 2**20
+        defaults = {name: of_pipeline.get(name, value) for name, value in kind.defaults.items()}
+        learner = kind(**defaults | design.params)
+    return learner if artifact is None else Embedded(artifact, learner)
