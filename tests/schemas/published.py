@@ -18,7 +18,6 @@ EVENTS_BY_TOPIC: dict[str, Any] = {
     "labels": LabelEvent,
     "control": ControlEvent,
     "predictions": Prediction,
-    "challenger-predictions": Prediction,
     "drift": DriftEvent,
     "dead-letters": DeadLetter,
     "queries": Query,

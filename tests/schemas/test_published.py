@@ -25,6 +25,7 @@ def test_each_topic_has_a_file_that_matches_its_type():
         "python -m tests.schemas.published"
     )
     assert {use.replace("_", "-") for use in TopicNames.__struct_fields__} - files.keys() == {
+        "challenger-predictions",  # It has the events of the predictions.
         "journal",
         "snapshots",
     }
