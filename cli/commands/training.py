@@ -1,6 +1,7 @@
 """The training commands and their flags. Each imports what it runs, so that `--help` stays quick."""
 
 import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -25,7 +26,7 @@ job_app = typer.Typer(
 app.add_typer(job_app, name="job")
 
 _USUAL = Recipe()
-_STUDENT = "Teacher and student"
+_student_option = partial(Option, rich_help_panel="Teacher and student")
 
 
 @app.command(epilog="Example: thalweg train flights.csv --embedding auto --out flights.artifact")
@@ -41,34 +42,22 @@ def train(
     ] = _USUAL.dimension,
     student_width: Annotated[
         int | None,
-        Option(
+        _student_option(
             min=1,
             max=training.MAX_STUDENT_WIDTH,
             metavar="W",
             help="Train a teacher, and write a student of W hidden units.",
-            rich_help_panel=_STUDENT,
         ),
     ] = None,
     teacher_width: Annotated[
-        int,
-        Option(
-            min=1,
-            max=training.MAX_TEACHER_WIDTH,
-            metavar="M",
-            help="Its hidden units.",
-            rich_help_panel=_STUDENT,
-        ),
+        int, _student_option(min=1, max=training.MAX_TEACHER_WIDTH, metavar="M", help="Its hidden units.")
     ] = _USUAL.teacher_width,
     selection: Annotated[
-        Selection, Option(help="How the teacher's neurons are picked.", rich_help_panel=_STUDENT)
+        Selection, _student_option(help="How the teacher's neurons are picked.")
     ] = _USUAL.selection,
     privileged: Annotated[
         list[str] | None,
-        Option(
-            metavar="COLUMN",
-            help="A column that only the teacher sees. Repeatable.",
-            rich_help_panel=_STUDENT,
-        ),
+        _student_option(metavar="COLUMN", help="A column that only the teacher sees. Repeatable."),
     ] = None,
     label_delay: Annotated[
         int,

@@ -1,6 +1,6 @@
 """The two-layer network f(x) = Σ c_k · relu(w_k · x) on rows of unit length. Only the w_k are trained."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,14 +16,10 @@ _BATCH_ROWS = 128
 _EPOCHS = 30
 _FEWEST_STEPS, _MOST_STEPS = 500, 3000
 _CHECKS = 20
-_CHECKED_ROWS = 2000
+_BLOCK_ROWS = 2000
 
 # The products are too small to share out, and threads that wait for a busy core make them many times slower.
 torch.set_num_threads(1)
-
-
-def has_cuda() -> bool:
-    return torch.cuda.is_available()
 
 
 def as_tensor(values: Floats, device: str | torch.device) -> Tensor:
@@ -47,7 +43,6 @@ class Labelled(NamedTuple):
 class Network:
     hidden: Tensor  # inputs × width
     output: Tensor  # width × outputs
-    leak: float = 0.0  # the slope below 0
 
     @classmethod
     def random(cls, data: Labelled, width: int, random: np.random.Generator) -> Self:
@@ -55,12 +50,10 @@ class Network:
         return cls(random_weights(data.rows, width, random), as_tensor(signs / width**0.5, data.rows.device))
 
     def activations(self, rows: Tensor) -> Tensor:
-        return torch.nn.functional.leaky_relu(rows @ self.hidden, self.leak)
+        return torch.relu(rows @ self.hidden)
 
     def __call__(self, rows: Tensor) -> Tensor:
-        return torch.cat(
-            [self.activations(block) @ self.output for block in torch.split(rows, _CHECKED_ROWS)]
-        )
+        return torch.cat([self.activations(block) @ self.output for block in torch.split(rows, _BLOCK_ROWS)])
 
     def error(self, data: Labelled) -> float:
         """The mean square of how far the outputs fall short of their targets."""
@@ -68,8 +61,6 @@ class Network:
 
     def hidden_layers(self) -> list[Layer]:
         """The activations, as workers compute them."""
-        if self.leak:
-            raise ValueError("workers have no leaky activation")
         return [Affine(as_array(self.hidden), np.zeros(self.hidden.shape[1])), Relu()]
 
 
@@ -79,22 +70,8 @@ class Hints(NamedTuple):
     activations: Tensor
     strength: float
 
-
-class Schedule(NamedTuple):
-    """Without `batch`, the papers' plain gradient descent.
-
-    With it, Adam on mini-batches with a decaying step, and an output beyond its target costs nothing.
-    """
-
-    steps: int
-    step: float
-    batch: int | None = None
-    noise: float = 0.0  # the length of a random vector that is added to a row each time
-
-    @classmethod
-    def usual(cls, data: Labelled, noise: float = 0.0) -> Self:
-        steps = min(max(_EPOCHS * len(data.rows) // _BATCH_ROWS, _FEWEST_STEPS), _MOST_STEPS)
-        return cls(steps, _ADAM_STEP, _BATCH_ROWS, noise)
+    def loss(self, activations: Tensor, picked: slice | np.ndarray) -> Tensor:
+        return self.strength * (activations - self.activations[picked]).square().sum()
 
 
 class Check(NamedTuple):
@@ -110,34 +87,31 @@ def random_weights(rows: Tensor, width: int, random: np.random.Generator) -> Ten
 def train(
     network: Network,
     data: Labelled,
-    schedule: Schedule,
     random: np.random.Generator,
+    noise: float = 0.0,
     hints: Hints | None = None,
     validation: Labelled | None = None,
 ) -> tuple[Network, list[Check]]:
-    """Minimise ½ Σ (f − y)² + λ/2 Σ (hint − activation)².
+    """Minimise ½ Σ (f − y)² + λ/2 Σ (hint − activation)², where an output beyond its target costs nothing.
 
+    `noise` is the length of a random vector that is added to a row each time.
     With `validation`, return the network that did best on it at any check, and the checks.
     """
-    learning = replace(network, hidden=network.hidden.clone().requires_grad_())
-    descent = torch.optim.SGD if schedule.batch is None else torch.optim.Adam
-    optimiser = descent([learning.hidden], schedule.step, fused=True)
-    probe = Labelled(*(part[:: 1 + len(part) // _CHECKED_ROWS] for part in data))
+    steps = min(max(_EPOCHS * len(data.rows) // _BATCH_ROWS, _FEWEST_STEPS), _MOST_STEPS)
+    learning = Network(network.hidden.clone().requires_grad_(), network.output)
+    adam = torch.optim.Adam([learning.hidden], fused=True)
+    probe = Labelled(*(part[:: 1 + len(part) // _BLOCK_ROWS] for part in data))
     checks: list[Check] = []
-    for step in range(1, schedule.steps + 1):
-        picked = (
-            slice(None) if schedule.batch is None else random.integers(len(data.rows), size=schedule.batch)
-        )
-        activations = learning.activations(_shaken(data.rows[picked], schedule.noise, random))
-        shortfall = 1 - activations @ network.output * data.targets[picked]  # (f − y)² is its square
-        loss = (shortfall if schedule.batch is None else shortfall.relu()).square().sum()
+    for step in range(1, steps + 1):
+        picked = random.integers(len(data.rows), size=_BATCH_ROWS)
+        activations = learning.activations(_shaken(data.rows[picked], noise, random))
+        loss = torch.relu(1 - activations @ network.output * data.targets[picked]).square().sum()
         if hints is not None and hints.strength:
-            loss = loss + hints.strength * (activations - hints.activations[picked]).square().sum()
-        if schedule.batch is not None:
-            optimiser.param_groups[0]["lr"] = schedule.step * (1 - (step - 1) / schedule.steps)
-        descend(optimiser, loss / 2)
-        if step == schedule.steps or (validation and step % -(-schedule.steps // _CHECKS) == 0):
-            current = replace(network, hidden=learning.hidden.detach().clone())
+            loss = loss + hints.loss(activations, picked)
+        adam.param_groups[0]["lr"] = _ADAM_STEP * (1 - (step - 1) / steps)
+        descend(adam, loss / 2)
+        if step == steps or (validation and step % -(-steps // _CHECKS) == 0):
+            current = Network(learning.hidden.detach().clone(), network.output)
             if validation is not None:
                 checks.append(Check(step, current.error(probe), current.error(validation)))
             if not checks or min(checks, key=lambda check: check.validation_error).step == step:

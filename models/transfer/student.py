@@ -32,11 +32,10 @@ class Lesson:
             chosen = sample_positions(len(output), width, random).tolist()
             weights = output[chosen] * len(output) / width
         else:
-            activations = as_array(
-                teacher.activations(rows[sample_positions(len(rows), _SELECTION_ROWS, random)])
-            )
+            sampled = rows[sample_positions(len(rows), _SELECTION_ROWS, random)]
+            activations = as_array(teacher.activations(sampled))
             chosen, weights = _select_greedily(activations, activations @ output, width)
-        neurons = Network(teacher.hidden[:, chosen], as_tensor(weights, rows.device), teacher.leak)
+        neurons = Network(teacher.hidden[:, chosen], as_tensor(weights, rows.device))
         return cls(neurons, neurons.activations(rows))
 
     def fresh_student(self, rows: Tensor, random: np.random.Generator) -> Network:

@@ -1,8 +1,10 @@
 """The comparison of inputs to a two-layer network, in the papers' regime. The benchmark uses it too."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import torch
 
 from tests.models.embeddings.support import unit
 from thalweg.models.embeddings.alignment import aligned_kernel
@@ -10,11 +12,11 @@ from thalweg.models.embeddings.diagnostics import Spectrum
 from thalweg.models.embeddings.feature_maps import fourier, gaussian, median_gamma, nystroem, sample
 from thalweg.models.embeddings.layers import Affine, ArcCosine, run_layers
 from thalweg.models.embeddings.readout import signed_targets
-from thalweg.models.transfer.network import Labelled, Network, Schedule, train
+from thalweg.models.transfer.network import Labelled, Network, descend
 
 TRAINING_ROWS = 500
 DIMENSION = 256
-SCHEDULE = Schedule(steps=500, step=0.005)
+STEPS, STEP = 500, 0.005
 
 
 class Figures(NamedTuple):
@@ -32,8 +34,19 @@ def accuracy(network, data):
     return float((network(data.rows) * data.targets > 0).float().mean())
 
 
-def descend(data, width, schedule, random):
-    return train(Network.random(data, width, random), data, schedule, random)[0]
+def plain_descent(network, data, steps, step, hints=None):
+    """The papers' gradient descent on the squared error of all rows, where the product uses Adam."""
+    network = replace(network, hidden=network.hidden.clone().requires_grad_())
+    optimiser = torch.optim.SGD([network.hidden], step, fused=True)
+    for _ in range(steps):
+        activations = network.activations(data.rows)
+        loss = (activations @ network.output - data.targets).square().sum()
+        descend(optimiser, (loss + hints.loss(activations, slice(None)) if hints else loss) / 2)
+    return replace(network, hidden=network.hidden.detach())
+
+
+def trained(data, width, steps, step, random):
+    return plain_descent(Network.random(data, width, random), data, steps, step)
 
 
 def compare_inputs(X, digits, seed):
@@ -48,7 +61,7 @@ def compare_inputs(X, digits, seed):
         "nystroem": nystroem(gaussian(landmarks, gamma)),
         "arc-cosine": nystroem(ArcCosine(landmarks)),
         "aligned": nystroem(aligned_kernel(landmarks, seen, known, gamma)),
-        "neural": descend(labelled(seen, known), DIMENSION, Schedule(2000, 0.005), random).hidden_layers(),
+        "neural": trained(labelled(seen, known), DIMENSION, 2000, STEP, random).hidden_layers(),
     }
     found = {name: _measure(run_layers(layers, rows), labels, random) for name, layers in embeddings.items()}
     return found | {"shuffled labels": _measure(rows, random.permutation(labels), random)}
@@ -57,10 +70,10 @@ def compare_inputs(X, digits, seed):
 def _measure(rows, labels, random):
     seen, known = rows[:TRAINING_ROWS], labels[:TRAINING_ROWS]
     data, spectrum = labelled(seen, known), Spectrum.of(unit(seen), signed_targets(known, 2))
-    network = descend(data, 512, SCHEDULE, random)
+    network = trained(data, 512, STEPS, STEP, random)
     return Figures(
         spectrum.complexity,
         float((network(data.rows) - data.targets).square().mean()),
-        spectrum.predicted_error(SCHEDULE.steps, SCHEDULE.step),
+        spectrum.predicted_error(STEPS, STEP),
         accuracy(network, labelled(rows[TRAINING_ROWS:], labels[TRAINING_ROWS:])),
     )

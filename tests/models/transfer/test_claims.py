@@ -1,15 +1,14 @@
 """What the two papers claim, as far as it holds at this scale."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+import torch
 
 from tests.models.embeddings.support import shuffled_digits, unit
-from tests.models.transfer.comparison import accuracy, compare_inputs, descend, labelled
+from tests.models.transfer.comparison import accuracy, compare_inputs, labelled, plain_descent, trained
 from thalweg.models.embeddings.feature_maps import gaussian, nystroem
 from thalweg.models.embeddings.layers import run_layers
-from thalweg.models.transfer.network import Labelled, Network, Schedule, train
+from thalweg.models.transfer.network import Labelled, Network
 from thalweg.models.transfer.student import Lesson
 
 X, DIGITS = shuffled_digits(0)
@@ -26,7 +25,14 @@ def taught():
     """A teacher with its training rows, and the test rows."""
     rows = unit(X) - unit(X)[:1000].mean(0)
     data, test = labelled(rows[:1000], LABELS[:1000]), labelled(rows[1000:], LABELS[1000:])
-    return descend(data, 256, Schedule(500, 0.02), np.random.default_rng(0)), data, test
+    return trained(data, 256, 500, 0.02, np.random.default_rng(0)), data, test
+
+
+class Leaky(Network):
+    """No unit can die, so it is free enough to reach the limit."""
+
+    def activations(self, rows):
+        return torch.nn.functional.leaky_relu(rows @ self.hidden, 0.3)
 
 
 def safe_step(student, data, hints):
@@ -54,10 +60,10 @@ def test_shuffled_labels_are_far_more_complex(figures):
 def test_a_student_settles_between_the_labels_and_its_teacher(strength):
     random, rows = np.random.default_rng(0), unit(X[:40])
     data = labelled(run_layers(nystroem(gaussian(rows, 6.4)), rows), LABELS[:40])
-    start = replace(Network.random(data, 32, random), leak=0.3)
-    teacher, _ = train(start, data, Schedule(10, 0.1), random)
+    start = Leaky.random(data, 32, random)
+    teacher = plain_descent(start, data, 10, 0.1)
     hints = Lesson(teacher, teacher.activations(data.rows)).hints(strength)
-    student, _ = train(start, data, Schedule(4000, safe_step(start, data, hints)), random, hints)
+    student = plain_descent(start, data, 4000, safe_step(start, data, hints), hints)
     expected = (data.targets + strength * teacher(data.rows)) / (1 + strength)
     distance = (data.targets - teacher(data.rows)).norm()
     assert (student(data.rows) - data.targets).norm() / distance == pytest.approx(
@@ -85,7 +91,7 @@ def test_hints_help_a_student_that_starts_at_random_on_few_rows(taught):
     lesson = Lesson(neurons, neurons.activations(few.rows))
     start = lesson.fresh_student(few.rows, random)
     alone, helped = (
-        accuracy(train(start, few, Schedule(1000, safe_step(start, few, hints)), random, hints)[0], test)
+        accuracy(plain_descent(start, few, 1000, safe_step(start, few, hints), hints), test)
         for hints in (lesson.hints(0), lesson.hints(0.1))
     )
     assert helped > alone + 0.02

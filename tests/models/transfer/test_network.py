@@ -8,7 +8,7 @@ from thalweg.models.embeddings.layers import Affine
 from thalweg.models.embeddings.preprocessing import fit_inputs, fit_sphere
 from thalweg.models.embeddings.readout import signed_targets
 from thalweg.models.transfer import online
-from thalweg.models.transfer.network import Labelled, Network, Schedule, as_array, train
+from thalweg.models.transfer.network import Labelled, Network, as_array, train
 
 
 def test_a_worker_computes_what_torch_does():
@@ -16,7 +16,7 @@ def test_a_worker_computes_what_torch_does():
     inputs = fit_inputs(rows, [False, False, True])
     sphere = fit_sphere(inputs(rows))
     data = Labelled.of(sphere(inputs(rows)), signed_targets(np.digitize(rows[:, 0], [-1, 1]), 3), "cpu")
-    network, _ = train(Network.random(data, 32, random), data, Schedule(200, 0.1, 64), random)
+    network, _ = train(Network.random(data, 32, random), data, random)
     layers = [inputs, sphere, *network.hidden_layers()]
     embedding = Artifact.build("embedding", "neural", FEATURES, [], layers)
     student = Artifact.build(
@@ -33,9 +33,7 @@ def test_training_keeps_the_network_that_validated_best():
         Labelled.of(random.normal(size=(50, 20)), random.choice([-1.0, 1.0], (50, 1)), "cpu")
         for _ in range(2)
     )
-    network, checks = train(
-        Network.random(data, 32, random), data, Schedule(100, 0.02, 50), random, None, validation
-    )
+    network, checks = train(Network.random(data, 32, random), data, random, validation=validation)
     assert (
         network.error(validation)
         == min(check.validation_error for check in checks)

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.optimize
-import scipy.special
+from scipy.special import log_softmax
 
 from thalweg.models.embeddings.elementwise import softmax
 from thalweg.models.embeddings.layers import Affine, Layer, Sphere, run_layers
 from thalweg.models.embeddings.preprocessing import Scaling, fit_scaling, fit_sphere
-from thalweg.models.embeddings.products import Classes, Floats
-from thalweg.models.embeddings.readout import by_class, signed_targets
-from thalweg.models.transfer.network import Labelled, Network, Schedule, as_array, train
+from thalweg.models.embeddings.products import Floats
+from thalweg.models.embeddings.readout import by_class
+from thalweg.models.transfer.network import Labelled, Network, as_array, train
 from thalweg.models.transfer.student import Lesson
 from thalweg.schemas.training import Method, Recipe
 from thalweg.workers.training.fitting.result import Candidate, Outcome, Score, Student
@@ -32,7 +32,7 @@ class _View:
     def __init__(self, split: Split, parts: Sequence[Floats], device: str) -> None:
         self.sphere: Sphere = fit_sphere(parts[0])
         self.training, self.validation, self._test = (
-            Labelled.of(self.sphere(rows), signed_targets(part.labels, len(part.classes)), device)
+            Labelled.of(self.sphere(rows), part.targets, device)
             for rows, part in zip(parts, split, strict=True)
         )
         self._split = split
@@ -40,10 +40,11 @@ class _View:
     def sharpness(self, network: Network) -> float:
         """The factor that turns outputs near ±1 into the logits that fit the validation rows best."""
         outputs, labels = _outputs(network, self.validation), self._split.validation.labels
-        found = scipy.optimize.minimize_scalar(
-            lambda factor: _log_loss(factor * outputs, labels), bounds=_SHARPNESS, method="bounded"
-        )
-        return float(found.x)
+
+        def log_loss(factor: float) -> float:
+            return -float(log_softmax(factor * outputs, axis=1)[np.arange(len(labels)), labels].mean())
+
+        return float(scipy.optimize.minimize_scalar(log_loss, bounds=_SHARPNESS, method="bounded").x)
 
     def scores(self, network: Network) -> tuple[Score, Score]:
         """On the validation rows and on the test rows."""
@@ -77,8 +78,7 @@ def train_student(
     def judge(method: Method, scaling: Scaling, layers: list[Layer], noise: float = 0.0) -> _Taught:
         seen, random = view(layers, scaling), np.random.default_rng(recipe.seed)
         start = Network.random(seen.training, recipe.teacher_width, random)
-        schedule = Schedule.usual(seen.training, noise)
-        teacher, _ = train(start, seen.training, schedule, random, validation=seen.validation)
+        teacher, _ = train(start, seen.training, random, noise, validation=seen.validation)
         validation, test = seen.scores(teacher)
         return _Taught(method, scaling, layers, validation, teacher, test)
 
@@ -93,26 +93,16 @@ def train_student(
     lesson = Lesson.of(best.teacher, taught, width, random, recipe.selection == "greedy")
     seen = view(best.layers, None)
     start = lesson.fresh_student(seen.training.rows, random) if recipe.privileged else lesson.neurons
-    student, trial, trials = _choose_student(start, lesson, seen, recipe.seed, progress)
+    student, validation, tried = _choose_student(start, lesson, seen, recipe.seed, progress)
     logits = seen.sharpness(student) * by_class(as_array(student.output))
     layers = [*best.layers, seen.sphere, *student.hidden_layers(), Affine(logits, np.zeros(logits.shape[1]))]
     test = Score.of(softmax(run_layers(layers, split.test.rows)), split.test.labels)
-    return Outcome(
-        best,
-        list(candidates),
-        layers,
-        trial.validation,
-        test,
-        "probabilities",
-        teacher_test=best.test,
-        students=trials,
-        student=trial,
-    )
+    return Outcome(best, candidates, layers, validation, test, teacher_test=best.test, students=tried)
 
 
 def _choose_student(
     start: Network, lesson: Lesson, seen: _View, seed: int, progress: Progress
-) -> tuple[Network, Student, list[Student]]:
+) -> tuple[Network, Score, list[Student]]:
     """Choose the noise with λ = 0, then λ. Every student meets the same batches."""
     tried: list[tuple[Network, Student]] = []
 
@@ -120,15 +110,14 @@ def _choose_student(
         for strength, noise in settings:
             done = len(tried) / (len(_NOISES) + len(_STRENGTHS))
             progress(_TEACHERS_SHARE + (1 - _TEACHERS_SHARE) * done, f"student, λ = {strength:g} A")
-            schedule, random = Schedule.usual(seen.training, noise), np.random.default_rng(seed)
-            network, checks = train(
-                start, seen.training, schedule, random, lesson.hints(strength), seen.validation
-            )
+            random, hints = np.random.default_rng(seed), lesson.hints(strength)
+            network, checks = train(start, seen.training, random, noise, hints, seen.validation)
             tried.append((network, Student(strength, noise, seen.scores(network)[0], list(checks))))
         return min(tried, key=lambda pair: pair[1].validation.loss)
 
     noise = best_after([(0.0, noise) for noise in _NOISES])[1].noise
-    return *best_after([(strength, noise) for strength in _STRENGTHS]), [trial for _, trial in tried]
+    network, chosen = best_after([(strength, noise) for strength in _STRENGTHS])
+    return network, chosen.validation, [trial for _, trial in tried]
 
 
 def _with_privileged(parts: list[Floats], hidden: Split, scaling: Scaling) -> list[Floats]:
@@ -143,7 +132,3 @@ def _with_privileged(parts: list[Floats], hidden: Split, scaling: Scaling) -> li
 
 def _outputs(network: Network, data: Labelled) -> Floats:
     return by_class(as_array(network(data.rows)))
-
-
-def _log_loss(logits: Floats, labels: Classes) -> float:
-    return float((scipy.special.logsumexp(logits, axis=1) - logits[np.arange(len(labels)), labels]).mean())

@@ -9,7 +9,7 @@ import numpy as np
 from thalweg.models.embeddings.layers import Layer, run_layers
 from thalweg.models.embeddings.preprocessing import Scaling
 from thalweg.models.embeddings.products import Classes, Floats
-from thalweg.models.embeddings.readout import fit_readout, followed_by, signed_targets
+from thalweg.models.embeddings.readout import fit_readout, followed_by
 from thalweg.models.trees.learner import TreeLearner
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.schemas.training import Method, Recipe
@@ -79,11 +79,10 @@ class _Fed(Candidate):
 
 def train_embedding(split: Split, methods: Sequence[Method], recipe: Recipe, progress: Progress) -> Outcome:
     latest = split.training[-_READOUT_ROWS:]
-    targets = signed_targets(latest.labels, len(latest.classes))
 
     def judge(method: Method, scaling: Scaling, layers: list[Layer]) -> _Fed:
         # A tree learns sooner from a few class scores, and follows drift better on all the features.
-        scores = followed_by(layers, fit_readout(run_layers(layers, latest.rows), targets))
+        scores = followed_by(layers, fit_readout(run_layers(layers, latest.rows), latest.targets))
         trees = [
             ("class scores", FedTree(scores, False, recipe.label_delay)),
             ("class scores", FedTree(scores, True, recipe.label_delay)),
@@ -93,7 +92,5 @@ def train_embedding(split: Split, methods: Sequence[Method], recipe: Recipe, pro
         return min(judged, key=lambda fed: fed.validation.loss * (1 if fed.tree.keeps_raw else _RAW_MARGIN))
 
     best, candidates = search(split.training, methods, recipe, judge, progress)
-    test = best.tree.test_then_train(split.test)
-    return Outcome(
-        best, list(candidates), best.tree.layers, best.validation, test, best.output, best.tree.keeps_raw
-    )
+    tree, test = best.tree, best.tree.test_then_train(split.test)
+    return Outcome(best, candidates, tree.layers, best.validation, test, best.output, tree.keeps_raw)

@@ -12,7 +12,6 @@ from thalweg.models.embeddings.diagnostics import Spectrum
 from thalweg.models.embeddings.feature_maps import sample_positions
 from thalweg.models.embeddings.layers import Inputs, Layer, run_layers
 from thalweg.models.embeddings.preprocessing import fit_sphere
-from thalweg.models.embeddings.readout import signed_targets
 from thalweg.schemas.section import suggest
 from thalweg.schemas.training import Method, Recipe
 from thalweg.workers.training.fitting.doubts import find_doubts
@@ -23,7 +22,7 @@ from thalweg.workers.training.rows.examples import Examples, Split
 from thalweg.workers.training.terms import Progress, TrainingError
 
 _DIAGNOSED_ROWS = 1000
-_SEARCH_SHARE = 0.95  # of the progress bar
+_SEARCH_SHARE = 0.95  # of the progress bar; the search never reports more
 
 
 def run_job(examples: Examples, recipe: Recipe, progress: Progress = lambda done, note: None) -> Result:
@@ -48,16 +47,12 @@ def _train(examples: Examples, recipe: Recipe, progress: Progress) -> Result:
             f"can be used: {remedy}, or shorten the delay"
         )
     split, methods = whole.without(recipe.privileged), _methods(recipe, warnings)
-
-    def searching(done: float, note: str) -> None:
-        progress(_SEARCH_SHARE * done, note)
-
     if recipe.student_width is None:
-        outcome = train_embedding(split, methods, recipe, searching)
+        outcome = train_embedding(split, methods, recipe, progress)
     else:
         from thalweg.workers.training.fitting.for_student import train_student
 
-        outcome = train_student(whole, recipe.student_width, methods, recipe, searching)
+        outcome = train_student(whole, recipe.student_width, methods, recipe, progress)
     progress(_SEARCH_SHARE, "diagnostics")
     plain = FedTree([], True, recipe.label_delay)
     plain.test_then_train(split.training)
@@ -66,7 +61,7 @@ def _train(examples: Examples, recipe: Recipe, progress: Progress) -> Result:
     random = np.random.default_rng(recipe.seed)
     diagnosed = split.training[sample_positions(len(split.training), _DIAGNOSED_ROWS, random)]
     spectra = {candidate.method: _spectrum(candidate.layers, diagnosed) for candidate in outcome.candidates}
-    artifact = _pack(outcome, split.training, _scores(outcome, plain_test, spectra[outcome.chosen.method]))
+    artifact = _pack(outcome, split.training, plain_test, spectra[outcome.chosen.method])
     warnings += find_doubts(split, len(examples), outcome, plain_test)
     return Result(artifact, outcome, split, plain_test, spectra, warnings)
 
@@ -83,10 +78,11 @@ def _methods(recipe: Recipe, warnings: list[str]) -> list[Method]:
 
 def _spectrum(layers: list[Layer], examples: Examples) -> Spectrum:
     embedded = run_layers(layers, examples.rows)
-    return Spectrum.of(fit_sphere(embedded)(embedded), signed_targets(examples.labels, len(examples.classes)))
+    return Spectrum.of(fit_sphere(embedded)(embedded), examples.targets)
 
 
-def _scores(outcome: Outcome, plain_test: Score, spectrum: Spectrum) -> dict[str, float]:
+def _pack(outcome: Outcome, training: Examples, plain_test: Score, spectrum: Spectrum) -> Artifact:
+    """Features that no input reads are left out, so that a stream need not have them."""
     scores = {
         "validation_accuracy": outcome.validation.accuracy,
         "test_accuracy": outcome.test.accuracy,
@@ -95,11 +91,6 @@ def _scores(outcome: Outcome, plain_test: Score, spectrum: Spectrum) -> dict[str
         "lambda": outcome.student.strength if outcome.student else None,
         "complexity": spectrum.complexity,
     }
-    return {name: score for name, score in scores.items() if score is not None}
-
-
-def _pack(outcome: Outcome, training: Examples, scores: dict[str, float]) -> Artifact:
-    """Features that no input reads are left out, so that a stream need not have them."""
     inputs, *rest = outcome.layers
     assert isinstance(inputs, Inputs)
     read, columns = np.unique(inputs.columns, return_inverse=True)
@@ -112,7 +103,7 @@ def _pack(outcome: Outcome, training: Examples, scores: dict[str, float]) -> Art
             training.classes,
             [replace(inputs, columns=columns.astype(np.float64)), *rest],
             outcome.keeps_raw,
-            scores,
+            {name: score for name, score in scores.items() if score is not None},
         )
     except StateError as error:
         raise TrainingError(f"{error}: lower the dimension, or leave some features out") from None

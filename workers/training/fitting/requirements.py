@@ -24,9 +24,9 @@ def check_recipe(recipe: Recipe) -> None:
         if is_wanted and not has_torch():
             raise TrainingError(f"{what} needs torch, which is absent: {INSTALL_TORCH}")
     if recipe.device == "cuda":
-        from thalweg.models.transfer.network import has_cuda
+        import torch
 
-        if not has_cuda():
+        if not torch.cuda.is_available():
             raise TrainingError(
                 "torch finds no CUDA device: use the device 'cpu', or check the driver and torch's build"
             )

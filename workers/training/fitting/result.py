@@ -1,6 +1,7 @@
 """What a training job found. Accuracies are shares of the rows, and a loss is the Brier score."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -53,15 +54,19 @@ class Outcome:
     """The chosen model, before it is packed."""
 
     chosen: Candidate
-    candidates: list[Candidate]  # the best of each method
+    candidates: Sequence[Candidate]  # the best of each method
     layers: list[Layer]
     validation: Score
     test: Score
-    output: str  # "features" or "class scores" of an embedding, or a student's "probabilities"
+    output: str = "probabilities"  # of a student; an embedding gives "features" or "class scores"
     keeps_raw: bool = False
     teacher_test: Score | None = None
-    students: list[Student] = field(default_factory=list)
-    student: Student | None = None  # the chosen one
+    students: Sequence[Student] = ()
+
+    @property
+    def student(self) -> Student | None:
+        """The chosen one."""
+        return min(self.students, key=lambda student: student.validation.loss, default=None)
 
 
 @dataclass

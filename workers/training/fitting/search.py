@@ -6,7 +6,7 @@ from typing import TypeVar, get_args
 from thalweg.models.embeddings.layers import Layer
 from thalweg.models.embeddings.preprocessing import Scaling
 from thalweg.schemas.training import Method, Recipe
-from thalweg.workers.training.fitting.methods import Scaled
+from thalweg.workers.training.fitting.methods import fit_method, scale
 from thalweg.workers.training.fitting.result import Candidate
 from thalweg.workers.training.rows.examples import Examples
 from thalweg.workers.training.terms import Progress
@@ -31,10 +31,10 @@ def search(
     scalings: tuple[Scaling, ...] = get_args(Scaling)
     best: dict[Method, Judged] = {}
     for round_, scaling in enumerate(scalings):
-        scaled = Scaled(training, scaling, recipe)
+        layers, scaled = scale(training, scaling)
         for index, method in enumerate(tried):
             progress((round_ + index / len(tried)) / len(scalings), f"{method}, scaled by {scaling}")
-            judged = judge(method, scaling, scaled.embedding(method))
+            judged = judge(method, scaling, layers + fit_method(method, scaled, recipe))
             best[method] = min(best.get(method, judged), judged, key=_loss)
         leaders = sorted((best[method] for method in methods), key=_loss)[:_LEADERS]
         tried = list(dict.fromkeys(["raw", *(leader.method for leader in leaders)]))

@@ -16,6 +16,7 @@ from thalweg.models.core.vocabulary import (
 )
 from thalweg.models.embeddings.preprocessing import most_inputs
 from thalweg.models.embeddings.products import Classes, Floats
+from thalweg.models.embeddings.readout import signed_targets
 from thalweg.schemas.training import MIN_ROWS
 from thalweg.workers.training.terms import MAX_CELLS, MAX_INPUTS, TrainingError
 
@@ -54,6 +55,10 @@ class Examples:
         return [categories is not None for categories in self.features.categories]
 
     @property
+    def targets(self) -> Floats:
+        return signed_targets(self.labels, len(self.classes))
+
+    @property
     def sorted_by_label(self) -> bool:
         return int(np.count_nonzero(np.diff(self.labels))) + 1 == len(self.classes) > 1
 
@@ -72,7 +77,14 @@ class Split(NamedTuple):
     @classmethod
     def of(cls, examples: Examples, width: int) -> Self:
         """Hold out the latest rows. Drop the oldest if a matrix `width` wide would pass `MAX_CELLS`."""
-        _check(examples)
+        if len(examples) < MIN_ROWS:
+            raise TrainingError(f"there are {len(examples)} labelled rows, and training needs {MIN_ROWS}")
+        if len(examples.classes) > min(MAX_CLASSES, len(examples) // 2):
+            raise TrainingError(
+                f"the label takes {len(examples.classes):,} values in {len(examples):,} rows, and the "
+                f"limit is {MAX_CLASSES:,} or half the rows: is it a quantity or an id?"
+            )
+        check_features(len(examples.features.names))
         inputs = most_inputs(examples.features.categories)
         examples = examples[-(MAX_CELLS // max(width, inputs, len(examples.classes))) :]
         held = round(_HELD_OUT * len(examples))
@@ -90,17 +102,6 @@ class Split(NamedTuple):
 
     def without(self, names: Iterable[str]) -> "Split":
         return Split(*(part.without(names) for part in self))
-
-
-def _check(examples: Examples) -> None:
-    if len(examples) < MIN_ROWS:
-        raise TrainingError(f"there are {len(examples)} labelled rows, and training needs {MIN_ROWS}")
-    if len(examples.classes) > min(MAX_CLASSES, len(examples) // 2):
-        raise TrainingError(
-            f"the label takes {len(examples.classes):,} values in {len(examples):,} rows, and the limit is "
-            f"{MAX_CLASSES:,} or half the rows: is it a quantity or an id?"
-        )
-    check_features(len(examples.features.names))
 
 
 def check_features(count: int) -> None:

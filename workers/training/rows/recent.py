@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import msgspec
 
@@ -15,24 +14,17 @@ from thalweg.workers.training.terms import MAX_CELLS, MAX_INPUTS, UNREADABLE
 _MAX_BYTES = 256 * 2**20
 
 
-class HeldExample(NamedTuple):
+class HeldExample(msgspec.Struct, order=True, gc=False):
+    """The features stay undecoded in `value` until a job needs them."""
+
     arrived: int
     partition: int
     offset: int
     event_id: str
-    value: bytes
+    value: bytes = b""
 
 
-class _Head(msgspec.Struct, gc=False):
-    """The features stay undecoded until a job needs them."""
-
-    event_id: str
-    arrived: int
-    partition: int
-    offset: int
-
-
-_decode_head = msgspec.json.Decoder(_Head).decode
+_decode_held = msgspec.json.Decoder(HeldExample).decode
 
 
 class RecentExamples:
@@ -47,13 +39,12 @@ class RecentExamples:
 
     def add(self, value: bytes) -> None:
         """Take an `Example` as JSON, or raise one of `UNREADABLE`. A repeat is passed over."""
-        head = _decode_head(value)
-        if head.event_id in self._ids:
+        held = _decode_held(value)
+        if held.event_id in self._ids:
             return
-        heapq.heappush(
-            self._heap, HeldExample(head.arrived, head.partition, head.offset, head.event_id, value)
-        )
-        self._ids.add(head.event_id)
+        held.value = value
+        heapq.heappush(self._heap, held)
+        self._ids.add(held.event_id)
         self._bytes += len(value)
         while len(self._heap) > self._max_rows or self._bytes > _MAX_BYTES:
             oldest = heapq.heappop(self._heap)

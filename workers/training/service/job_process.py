@@ -6,18 +6,17 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
-from thalweg.schemas.training import Recipe
+from thalweg.schemas.training import TrainingConfig
 from thalweg.workers.training.terms import TrainingError
 
 
 class _Order(msgspec.Struct):
     parent: int
-    recipe: Recipe
+    recipe: TrainingConfig
     examples: list[bytes]
 
 
@@ -28,12 +27,11 @@ class Answer(msgspec.Struct):
 
 
 class JobProcess:
-    def __init__(self, recipe: Recipe, examples: Sequence[bytes]) -> None:
-        plain = Recipe(**{name: getattr(recipe, name) for name in Recipe.__struct_fields__})
+    def __init__(self, recipe: TrainingConfig, examples: list[bytes]) -> None:
         # Files without a name vanish with a killed trainer, and unlike pipes they never fill up.
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by `end`)
         with tempfile.TemporaryFile() as order:
-            order.write(msgspec.msgpack.encode(_Order(os.getpid(), plain, list(examples))))
+            order.write(msgspec.msgpack.encode(_Order(os.getpid(), recipe, examples)))
             order.seek(0)
             # Its own session keeps Ctrl-C from it, which would look like a failure of the job.
             self._process = subprocess.Popen(
@@ -80,13 +78,9 @@ def _work(order: _Order) -> Answer:
     return Answer(result.artifact.to_bytes(), result.summary() | {"rejected": refused})
 
 
-def _main() -> None:
+if __name__ == "__main__":
     with os.fdopen(os.dup(1), "wb") as output:
         os.dup2(2, 1)  # so that a library's chatter cannot get into the answer
         order = msgspec.msgpack.decode(sys.stdin.buffer.read(), type=_Order)
         threading.Thread(target=_end_with, args=(order.parent,), daemon=True).start()
         output.write(msgspec.msgpack.encode(_work(order)))
-
-
-if __name__ == "__main__":
-    _main()

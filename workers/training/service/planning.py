@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
@@ -43,10 +43,10 @@ class Planner:
         return self._for_drift(statuses, now) or self._on_schedule(statuses, now)
 
     def _again(self, status: JobStatus, now: int) -> Job:
-        rows = self.sample.in_order()
-        job = _new(status.job, status.trigger, since(status.onset, rows) if status.onset else rows, now)
+        held = self.sample.in_order()
+        rows = since(status.onset, held) if status.onset else held
         cause = {name: getattr(status, name) for name in ("drift", "drift_at", "onset")}
-        return Job(replace(job.status, attempt=status.attempt + 1, **cause), job.rows)
+        return _new(status.job, status.trigger, rows, now, attempt=status.attempt + 1, **cause)
 
     def _for_drift(self, statuses: Mapping[str, JobStatus], now: int) -> Job | None:
         """Answer the latest drift that has enough rows behind it, and so every earlier one."""
@@ -61,8 +61,7 @@ class Planner:
             name = "drift-" + hashlib.blake2b(event.event_id.encode(), digest_size=6).hexdigest()
             rows = since(event.onset, held)
             if name not in statuses and len(rows) >= self._settings.min_rows:
-                status = _new(name, "drift", rows, now).status
-                return Job(replace(status, drift=event.event_id, drift_at=at, onset=event.onset), rows)
+                return _new(name, "drift", rows, now, drift=event.event_id, drift_at=at, onset=event.onset)
         return None
 
     def _on_schedule(self, statuses: Mapping[str, JobStatus], now: int) -> Job | None:
@@ -76,7 +75,7 @@ class Planner:
         return None if last is not None and last.last_row == job.status.last_row else job
 
 
-def _new(name: str, trigger: Trigger, rows: Sequence[HeldExample], now: int) -> Job:
+def _new(name: str, trigger: Trigger, rows: Sequence[HeldExample], now: int, **more: Any) -> Job:
     status = JobStatus(
         job=name,
         state="running",
@@ -87,4 +86,4 @@ def _new(name: str, trigger: Trigger, rows: Sequence[HeldExample], now: int) -> 
         rows=len(rows),
         last_row=rows[-1].event_id if rows else None,
     )
-    return Job(status, rows)
+    return Job(replace(status, **more), rows)
