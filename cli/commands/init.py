@@ -11,7 +11,7 @@ from thalweg.cli import options
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.replay.variant import key_field_for
-from thalweg.workers.tables import Table, TableOptions, open_table
+from thalweg.workers.tables import Table, TableOptions
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.terms import quote
 from thalweg.workers.tables.text.source import STANDARD_INPUT
@@ -28,7 +28,7 @@ _toml_text = json.JSONEncoder(ensure_ascii=False).encode  # JSON and TOML quote 
 @options.file_flags()
 def init(file: options.File, as_json: options.Json = False, *, reading: TableOptions) -> None:
     """Print a commented configuration for a stream like this file, judged by its first rows."""
-    with open_table(file, reading) as table:
+    with Table(file, reading) as table:
         name = _pipeline_name(file)
         text = "".join(f"{line}\n" for line in _configuration(table, name, _arguments(file, reading)))
     for warning in table.warnings:

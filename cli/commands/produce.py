@@ -7,7 +7,7 @@ from typer import Exit, Option
 from thalweg.cli import options
 from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, reporting, say, warn
 from thalweg.workers.errors import UsageError
-from thalweg.workers.tables import TableOptions, open_table
+from thalweg.workers.tables import Table, TableOptions
 
 
 @options.file_flags()
@@ -32,7 +32,7 @@ def produce(
     if len(id_prefix) > 1000 or not id_prefix.isprintable():
         raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
     config, name = options.load_pipeline(config_file, pipeline)
-    with open_table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
+    with Table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
         result = send_table(table, config, name, label_delay, rate, id_prefix, reporter)
     for warning in table.warnings:
         warn(warning)

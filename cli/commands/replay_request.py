@@ -20,7 +20,7 @@ from thalweg.workers.replay.recording import is_recording
 from thalweg.workers.replay.results import refuse_overwriting
 from thalweg.workers.replay.story import Story
 from thalweg.workers.replay.variant import Variant
-from thalweg.workers.tables import TableOptions, open_table
+from thalweg.workers.tables import Table, TableOptions
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
 _AS_RECORDED = Variant("as recorded", {})
@@ -67,7 +67,7 @@ class Request:
         results = {}
         for variant in self._variants():
             with (
-                open_table(self.file, self.table_options, variant.pipeline) as table,
+                Table(self.file, self.table_options, variant.pipeline) as table,
                 reporting("Replaying") as reporter,
             ):
                 engine = start_engine(variant, table, self.load_state, reporter)

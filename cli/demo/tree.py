@@ -9,7 +9,7 @@ from thalweg.cli.terminal import describe_baselines, describe_drift, percent, pr
 from thalweg.schemas.events import DriftEvent
 from thalweg.workers.kafka.remote.producing import EventSender
 from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
-from thalweg.workers.tables import open_table
+from thalweg.workers.tables import Table
 
 _DATA = Path(__file__).parents[1] / "data" / "covertype.csv.gz"
 _LABEL_DELAY = 100
@@ -57,7 +57,7 @@ class _Scoreboard:
 
 def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     say("Forest cover types from Covertype (Blackard, Dean and Anderson; CC BY 4.0).")
-    with demo_pipeline(brokers, "", say, "predictions", "drift") as client, open_table(_DATA) as table:
+    with demo_pipeline(brokers, "", say, "predictions", "drift") as client, Table(_DATA) as table:
         settings = client.config.pipelines[client.pipeline]
         events = list(row_events(table, settings, lambda row: warn(row.problem), _LABEL_DELAY))
         say(f"Labels come {_LABEL_DELAY} rows late.")

@@ -4,8 +4,8 @@ The file's metadata has one entry, `thalweg`, a JSON description. Its checksum i
 file with that checksum spelled as zeros. Tensor `3.weights` is that parameter of layer 3.
 """
 
-import hashlib
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from typing import Annotated, Any, Literal, Self
 
 import msgspec
@@ -58,6 +58,7 @@ class Artifact:
     """
 
     def __init__(self, data: bytes) -> None:
+        """Load what `to_bytes` wrote, or raise a `StateError` that says why not."""
         self._data = bytes(data)
         try:
             description = _open(self._data)
@@ -104,12 +105,7 @@ class Artifact:
             for name in layer.AXES
         }
         data = safetensors.numpy.save(tensors, {"thalweg": msgspec.json.encode(description).decode()})
-        return cls(data.replace(_NO_CHECKSUM.encode(), _digest(data).encode(), 1))
-
-    @classmethod
-    def from_bytes(cls, data: bytes) -> Self:
-        """Load what `to_bytes` wrote, or raise a `StateError` that says why not."""
-        return cls(data)
+        return cls(data.replace(_NO_CHECKSUM.encode(), sha256(data).hexdigest().encode(), 1))
 
     def to_bytes(self) -> bytes:
         return self._data
@@ -132,10 +128,6 @@ def starts_like_artifact(data: bytes) -> bool:
     return data.startswith(_OPENING, _LENGTH_BYTES)
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
-
-
 def _open(data: bytes) -> _Description:
     if len(data) > MAX_BYTES:
         raise StateError(f"the artifact has {len(data):,} bytes, and the limit is {MAX_BYTES:,}")
@@ -151,7 +143,7 @@ def _open(data: bytes) -> _Description:
             f"the artifact has format {seal.format}, and this version of Thalweg reads format {FORMAT}: "
             "use the version that wrote it, or a later one"
         )
-    if _digest(data.replace(seal.checksum.encode(), _NO_CHECKSUM.encode(), 1)) != seal.checksum:
+    if sha256(data.replace(seal.checksum.encode(), _NO_CHECKSUM.encode(), 1)).hexdigest() != seal.checksum:
         raise StateError("the artifact is truncated or altered: its checksum does not match")
     return msgspec.json.decode(text, type=_Description)
 

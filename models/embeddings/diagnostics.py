@@ -8,14 +8,11 @@ import scipy.linalg
 
 from thalweg.models.embeddings.products import Floats
 
-MAX_ROWS = 2000
 _JITTER = 1e-8  # relative to the mean eigenvalue; repeated rows make H∞ singular
 
 
 def h_infinity(rows: Floats) -> Floats:
     """The network's Gram matrix in the limit of infinite width, for rows of unit length."""
-    if not np.allclose(np.linalg.norm(rows, axis=1), 1):
-        raise ValueError("H∞ needs rows of unit length")
     cosines = np.clip(rows @ rows.T, -1, 1)
     np.fill_diagonal(cosines, 1)
     return np.asarray(cosines * (np.pi - np.arccos(cosines)) / (2 * np.pi))
@@ -30,8 +27,7 @@ class Spectrum:
 
     @classmethod
     def of(cls, rows: Floats, targets: Floats) -> Self:
-        if len(rows) > MAX_ROWS:
-            raise ValueError(f"the diagnostics take at most {MAX_ROWS:,} rows: pass a sample")
+        """Time goes with the cube of `rows`: pass a sample."""
         values, vectors = scipy.linalg.eigh(h_infinity(rows), driver="evd")
         projections = ((vectors.T @ targets) ** 2).mean(1) / len(rows)
         return cls(np.maximum(values, 0)[::-1], projections[::-1])

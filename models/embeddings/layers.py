@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 
@@ -30,14 +30,16 @@ class Layer(ABC):
         sizes = {"i": width}
         for name, axes in self.AXES.items():
             values = np.asarray(getattr(self, name))
-            if values.ndim != len(axes) or any(
-                sizes.setdefault(axis, size) != size or not 0 < size <= MAX_WIDTH
-                for axis, size in zip(axes, values.shape, strict=True)
-            ):
-                raise ValueError(f"the shape {values.shape} of its {name} does not fit {width} inputs")
+            for axis, size in zip(axes, values.shape, strict=True):
+                if sizes.setdefault(axis, size) != size or not 0 < size <= MAX_WIDTH:
+                    raise ValueError(f"the shape {values.shape} of its {name} does not fit {width} inputs")
             if not (np.abs(values) <= LARGEST).all():
                 raise ValueError(f"its {name} are not all finite and at most {LARGEST:g}")
+        self._check(width)
         return sizes.get("o", width)
+
+    def _check(self, width: int) -> None:  # noqa: B027 (most layers have no rule of their own)
+        """Refuse parameters that have the right shapes, but that this layer cannot use."""
 
 
 @dataclass(frozen=True)
@@ -53,18 +55,13 @@ class Inputs(Layer):
     AXES: ClassVar = {"columns": "o", "tests": "o", "centres": "o", "gains": "o", "limit": ""}
 
     def __call__(self, rows: Floats) -> Floats:
-        return elementwise.read_inputs(for_kernel(rows), *self._parameters)
+        rows, tests, centres, gains = map(for_kernel, (rows, self.tests, self.centres, self.gains))
+        columns = self.columns.astype(np.uint64)
+        return elementwise.read_inputs(rows, columns, tests, centres, gains, float(self.limit))
 
-    def width_after(self, width: int) -> int:
-        after = super().width_after(width)
+    def _check(self, width: int) -> None:
         if not np.isin(self.columns, np.arange(width)).all():
             raise ValueError(f"it reads a column that is not among the {width} features")
-        return after
-
-    @cached_property
-    def _parameters(self) -> tuple[Any, ...]:
-        floats = map(for_kernel, (self.tests, self.centres, self.gains))
-        return self.columns.astype(np.uint64), *floats, float(self.limit)
 
 
 @dataclass(frozen=True)
@@ -79,11 +76,9 @@ class Warp(Layer):
     def __call__(self, rows: Floats) -> Floats:
         return elementwise.interpolate(for_kernel(rows), for_kernel(self.knots), for_kernel(self.values))
 
-    def width_after(self, width: int) -> int:
-        after = super().width_after(width)
+    def _check(self, width: int) -> None:
         if (np.diff(self.knots) < 0).any():
             raise ValueError("its knots are not in order")
-        return after
 
 
 @dataclass(frozen=True)
@@ -164,11 +159,9 @@ class Gaussian(Kernel):
     def __call__(self, rows: Floats) -> Floats:
         return elementwise.gaussians(*self._products(rows), for_kernel(self.gammas), for_kernel(self.shares))
 
-    def width_after(self, width: int) -> int:
-        after = super().width_after(width)
+    def _check(self, width: int) -> None:
         if len(self.gammas) > _MAX_BASES or (self.gammas <= 0).any() or (np.abs(self.shares) > 1).any():
             raise ValueError(f"it needs at most {_MAX_BASES} kernels, with γ above 0 and shares of at most 1")
-        return after
 
 
 @dataclass(frozen=True)
@@ -183,11 +176,9 @@ class ArcCosine(Kernel):
     def __call__(self, rows: Floats) -> Floats:
         return elementwise.arc_cosines(*self._products(rows), int(self.order), int(self.depth))
 
-    def width_after(self, width: int) -> int:
-        after = super().width_after(width)
+    def _check(self, width: int) -> None:
         if self.order not in range(3) or self.depth not in range(1, _MAX_DEPTH + 1):
             raise ValueError(f"its order must be 0, 1 or 2, and its depth from 1 to {_MAX_DEPTH}")
-        return after
 
 
 # By their names in an artifact.

@@ -10,7 +10,7 @@ from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.replay import from_table
 from thalweg.workers.replay.variant import Variant
-from thalweg.workers.tables import TableOptions, batches, open_table
+from thalweg.workers.tables import Table, TableOptions, batches
 
 
 def write_awkward_table(path, start=0, stop=4000):
@@ -44,7 +44,7 @@ def replay(tmp_path, monkeypatch):
             forms.update(type(event.features) for event in events or () if hasattr(event, "features"))
             return process(engine, frame, events)
 
-        with pytest.MonkeyPatch.context() as patch, open_table(path, TableOptions(**options)) as table:
+        with pytest.MonkeyPatch.context() as patch, Table(path, TableOptions(**options)) as table:
             patch.setattr(Engine, "process", count_forms)
             if not as_columns:
                 patch.setattr(from_table, "columns_suffice", lambda *_: False)

@@ -26,7 +26,7 @@ from thalweg.workers.replay import recording
 from thalweg.workers.replay.from_table import replay_table, start_engine
 from thalweg.workers.replay.story import Story
 from thalweg.workers.replay.variant import Variant
-from thalweg.workers.tables import open_table
+from thalweg.workers.tables import Table
 
 MARKUP = '<script>"$\\x{$\u202e'
 
@@ -89,7 +89,7 @@ def test_the_page_has_the_results_and_users_text_stays_text(table, report):
 @pytest.mark.parametrize("as_events", [False, True])
 def test_readings_are_the_true_totals_and_follow_the_stream_closely(table, tmp_path, as_events):
     def replay(out, story):
-        with open_table(table) as rows:
+        with Table(table) as rows:
             return replay_table(
                 rows, start_engine(Variant("", {}), rows, None, Mock()), 0, Mock(), out, story
             )

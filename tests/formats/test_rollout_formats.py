@@ -52,6 +52,6 @@ def test_the_trial_goes_on_and_the_shadow_can_be_promoted(feed):
 
 
 def test_the_upload_can_be_finished(feed, samples):
-    artifact = Artifact.from_bytes((samples / "unfinished.artifact").read_bytes())
+    artifact = Artifact((samples / "unfinished.artifact").read_bytes())
     upload(feed, artifact, lambda events: events[2:])
     assert (artifacts(feed)["shadow"]["name"], feed.dead_letters) == (artifact.name, [])

@@ -1,13 +1,13 @@
 import pytest
 
-from thalweg.workers.tables import BadRow, Row, TableOptions, open_table
+from thalweg.workers.tables import BadRow, Row, Table, TableOptions
 
 
 class Reading:
     """Everything that a table gives."""
 
     def __init__(self, path, **options):
-        with open_table(path, TableOptions(**options)) as table:
+        with Table(path, TableOptions(**options)) as table:
             self.rows = list(table)
         self.types = table.feature_types
         self.target = table.target

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tables.writers import parquet
-from thalweg.workers.tables import TableOptions, open_table
+from thalweg.workers.tables import Table, TableOptions
 from thalweg.workers.tables.rows import RowReader
 
 
@@ -34,7 +34,7 @@ def compare(read, tmp_path_factory):
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         expected = read(path, **options)
         singly = []
-        with open_table(path, TableOptions(**options)) as table, pytest.MonkeyPatch.context() as patch:
+        with Table(path, TableOptions(**options)) as table, pytest.MonkeyPatch.context() as patch:
             one = RowReader.__next__
             patch.setattr(RowReader, "__next__", lambda reader: singly.append(1) or one(reader))
             batches = list(table.batches())

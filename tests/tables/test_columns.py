@@ -42,7 +42,7 @@ def test_the_sample_grows_until_an_empty_column_shows_its_type(read):
 
 
 def test_a_column_that_stays_empty_is_numeric_with_a_warning(read, monkeypatch):
-    monkeypatch.setattr("thalweg.workers.tables.layout.sample._MAX_SAMPLE_CELLS", 100)
+    monkeypatch.setattr("thalweg.workers.tables.layout.sample.MAX_SAMPLE_CELLS", 100)
     text = table_of([""] * 200 + ["2.5", "red"])
     table = read(text, header=True)
     assert "'x' is empty up to line 51" in table.warnings

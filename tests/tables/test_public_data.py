@@ -5,7 +5,7 @@ from collections import Counter
 import pandas as pd
 import pytest
 
-from thalweg.workers.tables import open_table
+from thalweg.workers.tables import Table
 
 # Rows, numeric features, categorical features.
 COUNTS = {
@@ -50,7 +50,7 @@ COUNTS = {
 @pytest.mark.parametrize("name", COUNTS)
 def test_every_row_is_read(data, name):
     rows, numeric, categorical = COUNTS[name]
-    with open_table(data / name) as table:
+    with Table(data / name) as table:
         counts = [(len(batch.numbers), len(batch.bad_rows)) for batch in table.batches()]
     assert [sum(column) for column in zip(*counts, strict=True)] == [rows, 0]
     assert Counter(table.feature_types.values()) == Counter(numeric=numeric, categorical=categorical)

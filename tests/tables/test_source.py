@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.tables.writers import zstd
-from thalweg.workers.tables import TableError, TableOptions, open_table
+from thalweg.workers.tables import Table, TableError, TableOptions
 
 TEXT = "città,n,y\nZürich,1,a\nKöln €,2,b\n"
 
@@ -125,7 +125,7 @@ def test_a_pipe(read, pack):
 def test_progress_rises_to_one_and_a_loop_can_be_resumed(tmp_path):
     path = tmp_path / "long.csv.gz"
     path.write_bytes(gzip.compress(long_text(25_000).encode()))
-    with open_table(path) as table:
+    with Table(path) as table:
         assert next(iter(table)).number == 0
         fractions = [table.fraction_read for row in table if row.number % 5_000 == 1]
     assert len(fractions) == 5
@@ -140,7 +140,7 @@ def test_memory_does_not_grow_with_the_file(tmp_path, monkeypatch):
         path.write_text(long_text(rows))
         tracemalloc.start()
         try:
-            with open_table(path, TableOptions(categorical=("a",))) as table:
+            with Table(path, TableOptions(categorical=("a",))) as table:
                 assert sum(1 for _ in table) == rows
             return tracemalloc.get_traced_memory()[1]
         finally:

@@ -11,7 +11,7 @@ from tests.support.artifacts import ring_rows
 from thalweg.cli.terminal import reporting
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.transfer import network
-from thalweg.workers.tables import open_table
+from thalweg.workers.tables import Table
 from thalweg.workers.training.rows.sampling import sample_table
 
 QUICK = ("--embedding", "nystroem", "--dimension", 32)
@@ -38,7 +38,7 @@ def out(tmp_path):
 def test_train_writes_the_artifact_that_it_describes(command, table, out):
     table.write_text(table.read_text() + "1,2\n3,4,left,\n")
     summary, errors = command("train", table, *QUICK, "--out", out, "--json")
-    artifact = Artifact.from_bytes(out.read_bytes())
+    artifact = Artifact(out.read_bytes())
     assert (artifact.name, artifact.method) == (summary["artifact"], "nystroem")
     assert artifact.features.names == ["x", "y", "side"]
     assert set(artifact.features.categories[2]) == {"left", "right"}
@@ -78,7 +78,7 @@ def test_a_file_sorted_by_label_is_shuffled_unless_told_not_to(command, tmp_path
 
 def test_a_long_table_gives_stretches_from_all_over_in_order(tmp_path):
     path = write(tmp_path / "long.csv", (({"n": n}, n % 2) for n in range(20_000)), ("n", "class"))
-    with open_table(path) as table, reporting("Reading") as reporter:
+    with Table(path) as table, reporting("Reading") as reporter:
         examples, total, _ = sample_table(table, 1000, 0, reporter)
     steps = np.diff(examples.rows[:, 0])
     assert (len(examples), total) == (1000, 20_000)

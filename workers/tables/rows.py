@@ -24,7 +24,7 @@ class RowReader:
         self.last_line = 0
         self._count = 0
         self._records = chain(grid.sample, grid.rest)
-        self._memos: dict[Callable[[str], Any], Memo[Any]] = {}
+        self._memos: dict[Callable[[str], Any], Memo] = {}
         self._names = [column.name for column in roles.features]
         self._pick = _picker([column.index for column in roles.features])
         self.cell_readers = [
@@ -84,10 +84,10 @@ class RowReader:
             raise ValueError(f"in column {quote(self._names[len(values)])}, {error}") from None
         return values
 
-    def _text_reader(self, column: Column | None) -> tuple[int, Memo[Any]] | None:
+    def _text_reader(self, column: Column | None) -> tuple[int, Memo] | None:
         return None if column is None else (column.index, self._memo(column.read_text))
 
-    def _memo(self, read: Callable[[str], Any]) -> Memo[Any]:
+    def _memo(self, read: Callable[[str], Any]) -> Memo:
         """Columns that are read in the same way share one, which bounds the memory of a wide table."""
         return self._memos.setdefault(read, Memo(read))
 

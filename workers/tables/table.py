@@ -10,10 +10,9 @@ from thalweg.workers.tables.columns.advice import advise
 from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
 from thalweg.workers.tables.formats.by_content import naming_the_file, open_grid
 from thalweg.workers.tables.rows import RowReader
-from thalweg.workers.tables.terms import BadRow, Row, TableOptions
+from thalweg.workers.tables.terms import BadRow, FeatureType, Row, TableOptions
 
 if TYPE_CHECKING:
-    from thalweg.models.core.vocabulary import FeatureType
     from thalweg.workers.tables.batches import RowBatch
 
 Item = TypeVar("Item")
@@ -77,6 +76,3 @@ class Table:
         with naming_the_file(self._path):
             yield from items
         self._finished = True
-
-
-open_table = Table

@@ -3,12 +3,10 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, Protocol
-
-if TYPE_CHECKING:
-    from thalweg.models.core.vocabulary import FeatureType
+from typing import Any, Literal, NamedTuple, Protocol
 
 DateOrder = Literal["dmy", "mdy"]
+FeatureType = Literal["numeric", "categorical"]  # as the models have it; importing theirs would load numba
 
 # The decimal mark of a number that the file stores as a number, to which --decimal must not apply.
 STORED_POINT = "\u2396"
@@ -78,11 +76,6 @@ Record = tuple[int, list[str], str, str | None]
 BlockColumn = tuple[Any, list[str] | None]
 
 
-class BlockRequest(NamedTuple):
-    columns: list[tuple[int, bool]]  # each one's index, and whether it may be given as numbers
-    decimal: str | None
-
-
 class BlockReader(Protocol):
     """Gives many rows at once, without a Python object for each cell."""
 
@@ -90,8 +83,11 @@ class BlockReader(Protocol):
     def line(self) -> int:
         """The last line that has been taken, in a block or for a record."""
 
-    def peek(self, request: BlockRequest, rows: int) -> list[BlockColumn]:
-        """Show at most so many of the next rows, or no columns if the next must be read as a record."""
+    def peek(self, wanted: list[tuple[int, bool]], decimal: str | None, rows: int) -> list[BlockColumn]:
+        """Show at most so many of the next rows, or no columns if the next must be read as a record.
+
+        `wanted` has each column's index, and whether it may be given as numbers.
+        """
 
     def skip(self, rows: int, /) -> None:
         """Take the first rows of those that were shown last."""
@@ -110,7 +106,7 @@ class Grid:
     separator: str | None = None
     header: list[str] | None = None  # as it is written
     # The types that the file states, by column. The text of such categories is taken as it is.
-    types: dict[int, "FeatureType"] = field(default_factory=dict)
+    types: dict[int, FeatureType] = field(default_factory=dict)
     # In a file of events: the columns that are no features, and the defaults for the flags.
     envelope: frozenset[int] = frozenset()
     roles: TableOptions = TableOptions()
@@ -118,6 +114,10 @@ class Grid:
     fraction_read: Callable[[], float] | None = None
     # Makes a quicker way to the records of `rest`, where there is one.
     block_reader: Callable[[], BlockReader] | None = None
+
+    def __post_init__(self) -> None:
+        if not self.sample:
+            raise TableError("the table is empty. Give one that has rows of data.")
 
 
 def quote(text: str) -> str:

@@ -27,7 +27,7 @@ def resealed(artifact, tensors=None, **fields):
 @pytest.mark.parametrize("method", METHODS)
 def test_a_loaded_artifact_is_the_same(method):
     artifact, rows = small_artifact(method), mixed_rows(50, 1)
-    loaded = Artifact.from_bytes(artifact.to_bytes())
+    loaded = Artifact(artifact.to_bytes())
     assert (loaded.method, loaded.features, loaded.classes) == (method, FEATURES, ["no", "yes"])
     assert (loaded.keeps_raw, loaded.scores) == (True, {"accuracy": 0.5})
     assert loaded.name == small_artifact(method).name
@@ -59,7 +59,7 @@ def test_wild_cells_give_finite_answers(method):
 def test_the_largest_weights_that_load_do_not_overflow():
     student = small_artifact("student")
     huge = {f"{i}.weights": np.sign(student.layers[i].weights) * 1e100 for i in (2, 4)}
-    assert np.isfinite(Artifact.from_bytes(resealed(student, huge)).probabilities(mixed_rows(50))).all()
+    assert np.isfinite(Artifact(resealed(student, huge)).probabilities(mixed_rows(50))).all()
 
 
 def test_every_cut_and_every_changed_byte_is_refused():
@@ -68,7 +68,7 @@ def test_every_cut_and_every_changed_byte_is_refused():
         altered = data[:position] + bytes([data[position] ^ 1]) + data[position + 1 :]
         for damaged in (data[:position], altered):
             with pytest.raises(StateError, match="artifact"):
-                Artifact.from_bytes(damaged)
+                Artifact(damaged)
 
 
 @pytest.mark.parametrize(
@@ -92,16 +92,16 @@ def test_every_cut_and_every_changed_byte_is_refused():
     ],
 )
 def test_an_inconsistent_artifact_is_refused_by_name(method, changes, cause):
-    Artifact.from_bytes(resealed(small_artifact(method)))
+    Artifact(resealed(small_artifact(method)))
     with pytest.raises(StateError, match=cause):
-        Artifact.from_bytes(resealed(small_artifact(method), **changes))
+        Artifact(resealed(small_artifact(method), **changes))
 
 
 def test_other_files_are_refused():
     with pytest.raises(StateError, match="the limit is"):
-        Artifact.from_bytes(bytes(MAX_BYTES + 1))
+        Artifact(bytes(MAX_BYTES + 1))
     with pytest.raises(StateError, match="not an artifact"):
-        Artifact.from_bytes(safetensors.numpy.save({"weights": np.ones(3)}))
+        Artifact(safetensors.numpy.save({"weights": np.ones(3)}))
 
 
 def test_rows_of_another_width_are_refused():

@@ -26,9 +26,3 @@ def test_the_spectrum_agrees_with_the_definitions():
 def test_repeated_rows_and_several_classes_have_a_finite_complexity():
     targets = signed_targets(np.arange(120) % 7, 7)
     assert 1 < Spectrum.of(np.repeat(ROWS, 2, axis=0), targets).complexity < np.inf
-
-
-@pytest.mark.parametrize(("rows", "cause"), [(0 * ROWS, "unit length"), (np.ones((2001, 1)), "2,000 rows")])
-def test_rows_that_do_not_suit_are_refused(rows, cause):
-    with pytest.raises(ValueError, match=cause):
-        Spectrum.of(rows, Y)

@@ -57,7 +57,7 @@ def artifact_events(artifact: Artifact, max_record_bytes: int) -> list[ControlEv
 
 def send_artifact(config: Config, pipeline: str, data: bytes, seconds: float | None) -> Command | None:
     """Wait up to `seconds` for the workers and return the outcome; with None, wait only for Kafka."""
-    events = artifact_events(Artifact.from_bytes(data), config.pipelines[pipeline].max_record_bytes)
+    events = artifact_events(Artifact(data), config.pipelines[pipeline].max_record_bytes)
     publisher, topic = Publisher(config.kafka), config.topics(pipeline).control
     for event in events if seconds is None else events[:-1]:
         publisher.send_now(topic, msgspec.json.encode(event), None, partition=0)

@@ -119,32 +119,22 @@ def _doubt_labels(target: Column) -> str | None:
 def _doubt_categories(column: Column) -> str | None:
     if column.stated_type:
         return None
-    if column.holds_numbers:
-        return _doubt_codes(column)
     spellings: dict[str, str] = {}
+    if column.holds_numbers:
+        # 1 and 1.0 are surely one code, but 1.1 and 1.10 may be two.
+        for cell in dict.fromkeys(column.present):
+            code = column.notation.code(cell)
+            if code is not None and "." in code and (first := spellings.setdefault(code, cell)) != cell:
+                return (
+                    f"has both {quote(first)} and {column.show(cell)}, which count as one value. "
+                    "If they differ, put a letter before each value."
+                )
+        return None
     for cell in dict.fromkeys(column.cells):
-        category = column.notation.category(cell)
-        if category is not None:
-            first = spellings.setdefault(
-                unicodedata.normalize("NFKC", category).casefold().rstrip("."), category
-            )
-            if first != category:
+        if (category := column.notation.category(cell)) is not None:
+            folded = unicodedata.normalize("NFKC", category).casefold().rstrip(".")
+            if (first := spellings.setdefault(folded, category)) != category:
                 return f"has both {quote(first)} and {column.show(cell)}, which count as different values."
     if "NA" in column.cells:
-        return (
-            f"has {column.show('NA')}, which is read as missing. If it is a category, spell it another way."
-        )
-    return None
-
-
-def _doubt_codes(column: Column) -> str | None:
-    """1 and 1.0 are surely one code, but 1.1 and 1.10 may be two."""
-    spellings: dict[str, str] = {}
-    for cell in dict.fromkeys(column.present):
-        code = column.notation.code(cell)
-        if code is not None and "." in code and (first := spellings.setdefault(code, cell)) != cell:
-            return (
-                f"has both {quote(first)} and {column.show(cell)}, which count as one value. "
-                "If they differ, put a letter before each value."
-            )
+        return f"has {column.show('NA')}, which is read as missing. If it is a category, rename it."
     return None

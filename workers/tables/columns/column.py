@@ -4,14 +4,10 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
-from thalweg.workers.tables.terms import DateOrder, quote
-from thalweg.workers.tables.values.calendars import Calendar, fitting_calendars
+from thalweg.workers.tables.terms import FeatureType, quote
 from thalweg.workers.tables.values.cells import Notation
-
-if TYPE_CHECKING:
-    from thalweg.models.core.vocabulary import FeatureType
+from thalweg.workers.tables.values.dates import Calendar, fitting_calendars
 
 # The share of a numeric column's sample that may be typos.
 _TYPO_SHARE = 0.05
@@ -28,8 +24,7 @@ class Column:
     lines: list[int]
     notation: Notation
     declared_categorical: bool  # by the user, or by a feature event
-    stated_type: "FeatureType | None" = None  # by the file
-    date_order: DateOrder | None = None
+    stated_type: FeatureType | None  # by the file
 
     @cached_property
     def present(self) -> list[str]:
@@ -55,7 +50,7 @@ class Column:
         """The ways in which the values are dates or times of day. Two mean that the order is in doubt."""
         if self.stated_type == "numeric" or not self.words or self.holds_numbers:
             return []
-        return fitting_calendars(Counter(self.present), self._typos_allowed, self.date_order)
+        return fitting_calendars(Counter(self.present), self._typos_allowed, self.notation.date_order)
 
     @property
     def calendar(self) -> Calendar | None:

@@ -115,17 +115,8 @@ def _sample_columns(
         voters = (column for column in distinct if sum(map(is_number, column)) * 2 >= len(column))
         values = (value for column in voters for value in reversed(column.items()))
         decimal = detect_decimal(values, grid.separator, warnings)
-    notation = Notation(decimal, options.missing)
+    notation = Notation(decimal, options.missing, options.date_order)
     return {
-        i: Column(
-            grid.names[i],
-            i,
-            texts[i],
-            lines,
-            notation,
-            i in categorical,
-            grid.types.get(i),
-            options.date_order,
-        )
-        for i in kept
+        i: Column(grid.names[i], i, cells, lines, notation, i in categorical, grid.types.get(i))
+        for i, cells in texts.items()
     }

@@ -6,8 +6,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from thalweg.workers.tables.layout.header import distinct_names
-from thalweg.workers.tables.layout.sample import require_rows, take_sample
-from thalweg.workers.tables.terms import STORED_POINT, Grid, Record, TableError, quote
+from thalweg.workers.tables.layout.sample import take_sample
+from thalweg.workers.tables.terms import STORED_POINT, FeatureType, Grid, Record, TableError, quote
 from thalweg.workers.tables.text.lines import Lines
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -22,7 +22,7 @@ _JAVA_DATE_FIELDS |= {"ss": "%S", "SSS": "%f", "Z": "%z", "X": "%z", "XXX": "%z"
 
 class _Attribute(NamedTuple):
     name: str
-    kind: str
+    kind: FeatureType | None  # None for a date, which may be read as either
     zero: str = ""  # the cell that a sparse row leaves out
     values: frozenset[str] = frozenset()
     date_format: str = ""
@@ -46,12 +46,9 @@ class _Attribute(NamedTuple):
 def read_arff(lines: Lines, warnings: list[str]) -> Grid:
     attributes = _read_header(lines)
     records = _records(lines, attributes, warnings)
-    sample = require_rows(take_sample(records))
-    grid = Grid(distinct_names([attribute.name for attribute in attributes], warnings), sample, records)
-    for index, attribute in enumerate(attributes):
-        if attribute.kind != "date":
-            grid.types[index] = "numeric" if attribute.kind == "numeric" else "categorical"
-    return grid
+    names = distinct_names([attribute.name for attribute in attributes], warnings)
+    types = {index: attribute.kind for index, attribute in enumerate(attributes) if attribute.kind}
+    return Grid(names, take_sample(records), records, types=types)
 
 
 def _read_header(lines: Lines) -> list[_Attribute]:
@@ -72,12 +69,12 @@ def _attribute(name: str, tokens: list[str], line: int) -> _Attribute:
     if kind in ("numeric", "real", "integer"):
         return _Attribute(name, "numeric", "0")
     if kind == "string":
-        return _Attribute(name, kind)
+        return _Attribute(name, "categorical")
     if kind == "date":
-        return _Attribute(name, kind, date_format=_date_format(_unquoted(" ".join(tokens[1:]))))
+        return _Attribute(name, None, date_format=_date_format(_unquoted(" ".join(tokens[1:]))))
     if kind == "{" and tokens[-1] == "}" and len(tokens) > 2:
         values = list(map(_unquoted, tokens[1:-1]))
-        return _Attribute(name, "nominal", values[0], frozenset(values))
+        return _Attribute(name, "categorical", values[0], frozenset(values))
     raise TableError(
         f"on line {line}, the type of {quote(name)} cannot be read. "
         "Use numeric, string, date or a list such as {a, b}."

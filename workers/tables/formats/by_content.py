@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from thalweg.workers.tables.formats.arff import read_arff
 from thalweg.workers.tables.formats.delimited import read_delimited
+from thalweg.workers.tables.formats.json_lines import read_json_lines
 from thalweg.workers.tables.terms import Grid, TableError, TableOptions
 from thalweg.workers.tables.text.lines import Lines
 from thalweg.workers.tables.text.source import STANDARD_INPUT, Source
@@ -38,7 +40,8 @@ _CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0e-\x19]")
 @contextmanager
 def open_grid(path: Path, options: TableOptions, warnings: list[str]) -> Iterator[Grid]:
     """Open a table of any format as untyped cells. A `TableError` within gets the file's name."""
-    with naming_the_file(path), Source(path) as source:
+    with naming_the_file(path), ExitStack() as opened:
+        source = Source(path, opened)
         grid = _read_grid(source, options, warnings)
         yield replace(grid, fraction_read=grid.fraction_read or source.fraction_read)
 
@@ -52,7 +55,7 @@ def naming_the_file(path: Path) -> Iterator[None]:
 
 
 def _read_grid(source: Source, options: TableOptions, warnings: list[str]) -> Grid:
-    """Each reader is imported when needed, since their libraries are slow to load."""
+    """The readers of xlsx and Parquet are imported when needed, since their libraries are slow to load."""
     if source.head.startswith(b"PK\x03\x04"):
         from thalweg.workers.tables.formats.workbook import read_workbook
 
@@ -66,12 +69,8 @@ def _read_grid(source: Source, options: TableOptions, warnings: list[str]) -> Gr
     lines = Lines(source, options.encoding, warnings)
     _refuse_other_formats(source.head, lines.start)
     if _JSON_LINES.match(lines.start):
-        from thalweg.workers.tables.formats.json_lines import read_json_lines
-
         return read_json_lines(source, lines, options, warnings)
     if _ARFF.match(lines.start):
-        from thalweg.workers.tables.formats.arff import read_arff
-
         return read_arff(lines, warnings)
     return read_delimited(lines, options, warnings)
 

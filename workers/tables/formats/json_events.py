@@ -12,7 +12,15 @@ from thalweg.workers.tables.formats.json_objects import MAX_COLUMNS, JsonLine
 from thalweg.workers.tables.layout.header import distinct_names
 from thalweg.workers.tables.layout.sample import take_sample
 from thalweg.workers.tables.names import fold
-from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, explaining, quote
+from thalweg.workers.tables.terms import (
+    FeatureType,
+    Grid,
+    Record,
+    TableError,
+    TableOptions,
+    explaining,
+    quote,
+)
 from thalweg.workers.tables.text.source import Source
 from thalweg.workers.tables.values.stored import as_cell
 
@@ -49,7 +57,7 @@ def read_events(
 ) -> Grid:
     with explaining(*_NO_ROOM):
         # With no name, SQLite makes a temporary file.
-        events = _Events(source.enter_context(closing(sqlite3.connect(""))), options.key)
+        events = _Events(source.keep_open(closing(sqlite3.connect(""))), options.key)
         for entry in entries:
             events.add(entry)
         warnings.extend(events.remarks())
@@ -59,23 +67,23 @@ def read_events(
     envelope = {name: f"event.{name}" if name in events.features else name for name in events.envelope}
     names = distinct_names([*features, *envelope.values()], warnings)
     column = dict(zip(envelope, names[len(features) :], strict=True))
+    types: list[FeatureType] = list(events.features.values())
+    types += ["categorical"] * len(envelope)
     records = events.records()
-    grid = Grid(
+    return Grid(
         names,
         take_sample(records),
         records,
+        types=dict(enumerate(types)),
         envelope=frozenset(range(len(features), len(names))),
         roles=TableOptions(target=column.get("label", "none"), id=column["id"], time=column.get("time")),
         fraction_read=events.fraction_read,
     )
-    for index, numeric in enumerate([*events.features.values(), *[False] * len(envelope)]):
-        grid.types[index] = "numeric" if numeric else "categorical"
-    return grid
 
 
 class _Events:
     def __init__(self, store: sqlite3.Connection, key: str | None) -> None:
-        self.features: dict[str, bool] = {}  # whether each is numeric, which its first value settles
+        self.features: dict[str, FeatureType] = {}  # a feature's first value settles its type
         self.envelope: dict[str, None] = {"id": None}
         self._store = store
         self._key = key and fold(key)
@@ -138,13 +146,12 @@ class _Events:
             if isinstance(value, list | dict):
                 return self._add_row(entry, problem=f"the feature {quote(name)} is an array or an object")
         envelope = {_KAFKA_KEY: entry.kafka_key} | entry.fields
+        del envelope["features"]
         if envelope.get("time") is None and entry.timestamp is not None:
             envelope["time"] = _EPOCH + timedelta(milliseconds=entry.timestamp)
-        envelope = {
-            name: value for name, value in envelope.items() if value is not None and name != "features"
-        }
+        envelope = {name: value for name, value in envelope.items() if value is not None}
         for name, value in features.items():
-            self.features.setdefault(name, type(value) in (int, float))
+            self.features.setdefault(name, "numeric" if type(value) in (int, float) else "categorical")
         self.envelope |= dict.fromkeys(envelope)
         if len(self.features) + len(self.envelope) > MAX_COLUMNS:
             raise TableError(f"by line {entry.line} there are over {MAX_COLUMNS:,} fields. Leave some out.")

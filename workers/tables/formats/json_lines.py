@@ -8,7 +8,7 @@ from typing import Any
 from thalweg.workers.tables.formats.json_events import are_events, read_events, refuse_late_event
 from thalweg.workers.tables.formats.json_objects import MAX_COLUMNS, JsonLine, json_objects
 from thalweg.workers.tables.layout.header import distinct_names
-from thalweg.workers.tables.layout.sample import SAMPLE_ROWS, is_full, take_sample
+from thalweg.workers.tables.layout.sample import MAX_SAMPLE_CELLS, SAMPLE_ROWS, take_sample
 from thalweg.workers.tables.terms import Grid, Record, TableError, TableOptions, quote
 from thalweg.workers.tables.text.lines import Lines
 from thalweg.workers.tables.text.source import Source
@@ -38,7 +38,7 @@ def _take_head(entries: Iterator[JsonLine]) -> list[JsonLine]:
     for entry in entries:
         head.append(entry)
         size += len(entry.text) // 32
-        if len(head) >= SAMPLE_ROWS or is_full(size):
+        if len(head) >= SAMPLE_ROWS or size >= MAX_SAMPLE_CELLS:
             break
     return head
 
@@ -53,26 +53,20 @@ def _column_order(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def _records(entries: Iterable[JsonLine], fields: list[str], warnings: list[str]) -> Iterator[Record]:
-    known = set(fields)
+    known, most = set(fields), len(fields) + _LATE_FIELDS_SHOWN
     for entry in entries:
         row = _flat(entry.fields)
         if not row.keys() <= known:
             refuse_late_event(entry, known)
-            _note_late_fields(row, entry.line, known, len(fields) + _LATE_FIELDS_SHOWN, warnings)
+            late = [name for name, value in row.items() if name not in known and value is not None]
+            for name in late[: most - len(known)]:
+                known.add(name)
+                warnings.append(
+                    f"The field {quote(name)} first appears on line {entry.line}, after the columns were "
+                    f"settled, so it is left out{', as are any further ones' if len(known) == most else ''}. "
+                    "To keep it, give it in one of the first rows."
+                )
         yield entry.line, list(map(as_cell, map(row.get, fields))), entry.text, entry.problem
-
-
-def _note_late_fields(
-    row: dict[str, Any], line: int, known: set[str], most: int, warnings: list[str]
-) -> None:
-    for name, value in row.items():
-        if name not in known and value is not None and len(known) < most:
-            known.add(name)
-            warnings.append(
-                f"The field {quote(name)} first appears on line {line}, after the columns were settled, so "
-                f"it is left out{', as are any further ones' if len(known) == most else ''}. "
-                "To keep it, give it in one of the first rows."
-            )
 
 
 def _flat(fields: dict[str, Any]) -> dict[str, Any]:

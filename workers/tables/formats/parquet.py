@@ -8,16 +8,8 @@ from pyarrow import types
 
 from thalweg.workers.tables.formats.arrow import as_cells, as_numbers, as_words, holds_numbers
 from thalweg.workers.tables.layout.header import distinct_names
-from thalweg.workers.tables.layout.sample import require_rows, take_sample
-from thalweg.workers.tables.terms import (
-    BlockColumn,
-    BlockRequest,
-    Grid,
-    Record,
-    TableError,
-    explaining,
-    quote,
-)
+from thalweg.workers.tables.layout.sample import take_sample
+from thalweg.workers.tables.terms import BlockColumn, Grid, Record, TableError, explaining, quote
 from thalweg.workers.tables.text.source import Source
 
 _BATCH_CELLS = 250_000
@@ -30,9 +22,8 @@ def read_parquet(source: Source, warnings: list[str]) -> Grid:
         file = pyarrow.parquet.ParquetFile(source.seekable(), buffer_size=1 << 16, pre_buffer=False)
         fields = _usable_fields(file.schema_arrow, warnings)
     rows = _Rows(file, [field.name for field in fields])
-    sample = require_rows(take_sample(rows))
     names = distinct_names([field.name for field in fields], warnings)
-    grid = Grid(names, sample, rows, fraction_read=rows.fraction_read, block_reader=lambda: rows)
+    grid = Grid(names, take_sample(rows), rows, fraction_read=rows.fraction_read, block_reader=lambda: rows)
     for index, field in enumerate(fields):
         if holds_numbers(field.type) or types.is_decimal(field.type):
             grid.types[index] = "numeric"
@@ -86,10 +77,10 @@ class _Rows:
         self.skip(1)
         return self.line, cells, "\t".join(cells), None
 
-    def peek(self, request: BlockRequest, rows: int) -> list[BlockColumn]:
+    def peek(self, wanted: list[tuple[int, bool]], decimal: str | None, rows: int) -> list[BlockColumn]:
         if not self._read_ahead():
             return []
-        columns = [(self._ahead[index][:rows], numeric) for index, numeric in request.columns]
+        columns = [(self._ahead[index][:rows], numeric) for index, numeric in wanted]
         # Arrow cannot number the distinct values of a type such as UUID.
         if any(isinstance(column.type, pa.BaseExtensionType) for column, _ in columns):
             return []

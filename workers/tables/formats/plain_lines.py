@@ -15,7 +15,7 @@ import pyarrow.csv
 from thalweg.workers.tables.formats.arrow import as_numbers, as_words
 from thalweg.workers.tables.layout.grid import TOTALS
 from thalweg.workers.tables.layout.records import EMPTY_ROW
-from thalweg.workers.tables.terms import BlockColumn, BlockRequest, Grid
+from thalweg.workers.tables.terms import BlockColumn, Grid
 from thalweg.workers.tables.text.lines import Lines
 from thalweg.workers.tables.values.cells import MISSING
 
@@ -43,7 +43,7 @@ class PlainLines:
     def line(self) -> int:
         return self._lines.number
 
-    def peek(self, request: BlockRequest, rows: int) -> list[BlockColumn]:
+    def peek(self, wanted: list[tuple[int, bool]], decimal: str | None, rows: int) -> list[BlockColumn]:
         text = "".join(takewhile(self._is_plain, self._lines.peek(rows))).encode()
         if not text:
             return []
@@ -66,7 +66,7 @@ class PlainLines:
         if not len(table):
             return []
         columns = table.combine_chunks().to_batches()[0]
-        return [_read(columns[index], numeric, request.decimal) for index, numeric in request.columns]
+        return [_read(columns[index], numeric, decimal) for index, numeric in wanted]
 
 
 def _read(column: Any, numeric: bool, decimal: str | None) -> BlockColumn:

@@ -26,7 +26,7 @@ def read_workbook(source: Source, options: TableOptions, warnings: list[str]) ->
     file = source.seekable()
     with _explaining_failures():
         _check_archive(file)
-        book = source.enter_context(closing(openpyxl.load_workbook(file, read_only=True, data_only=True)))
+        book = source.keep_open(closing(openpyxl.load_workbook(file, read_only=True, data_only=True)))
     sizes = {sheet.title: sheet.max_row for sheet in book.worksheets}
     for sheet in book.worksheets:
         # Some programs state a wrong size, which would cut rows off.

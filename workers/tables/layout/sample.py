@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
-from thalweg.workers.tables.terms import Record, TableError
+from thalweg.workers.tables.terms import Record
 from thalweg.workers.tables.values.cells import is_absent
 
 SAMPLE_ROWS = 1_000
-_MAX_SAMPLE_CELLS = 500_000
+MAX_SAMPLE_CELLS = 500_000
 
 
 def take_sample(records: Iterator[Record], untyped: Iterable[int] = ()) -> list[Record]:
@@ -20,16 +20,6 @@ def take_sample(records: Iterator[Record], untyped: Iterable[int] = ()) -> list[
         # Long text counts as several cells, so that the sample's memory is bounded too.
         size += max(len(cells), len(text) // 32)
         unseen = {index for index in unseen if index >= len(cells) or is_absent(cells[index].strip())}
-        if is_full(size) or (len(sample) >= SAMPLE_ROWS and not unseen):
+        if size >= MAX_SAMPLE_CELLS or (len(sample) >= SAMPLE_ROWS and not unseen):
             break
-    return sample
-
-
-def is_full(cells: int) -> bool:
-    return cells >= _MAX_SAMPLE_CELLS
-
-
-def require_rows(sample: list[Record]) -> list[Record]:
-    if not sample:
-        raise TableError("the table is empty. Give one that has rows of data.")
     return sample

@@ -18,27 +18,29 @@ STANDARD_INPUT = Path("-")
 _HEAD_BYTES = 65_536
 
 
-class Source(ExitStack):
+class Source:
     """An open file or pipe. `stream` gives its bytes once, unpacked; `head` shows the first of them."""
 
-    def __init__(self, path: Path) -> None:
-        super().__init__()
-        self._file = self.enter_context(_open(path))
+    def __init__(self, path: Path, opened: ExitStack) -> None:
+        self.keep_open = opened.enter_context
+        self._file = self.keep_open(_open(path))
         self._size = os.fstat(self._file.fileno()).st_size if self._file.seekable() else 0
         self._packing: str | None = None
-        try:
-            with self.explaining_failures():
-                self.head, self.stream = _peek(self._file)
-                if self.head.startswith(b"\x1f\x8b"):
-                    self._packing = "gzip"
-                    self.head, self.stream = _peek(gzip.GzipFile(fileobj=self.stream))
-                # The second mark is of a frame to skip, with which parallel compressors begin.
-                elif self.head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
-                    self._packing = "zstd"
-                    self.head, self.stream = _peek(_unpack_zstd(self.stream))
-        except BaseException:
-            self.close()
-            raise
+        with self.explaining_failures():
+            self._start(self._file)
+            if self.head.startswith(b"\x1f\x8b"):
+                self._packing = "gzip"
+                self._start(gzip.GzipFile(fileobj=self.stream))
+            # The second mark is of a frame to skip, with which parallel compressors begin.
+            elif self.head.startswith((b"\x28\xb5\x2f\xfd", b"\x50\x2a\x4d\x18")):
+                import pyarrow
+
+                self._packing = "zstd"
+                self._start(io.BufferedReader(pyarrow.CompressedInputStream(self.stream, "zstd")))
+
+    def _start(self, stream: io.BufferedIOBase) -> None:
+        self.head: bytes = stream.read(_HEAD_BYTES)
+        self.stream: io.BufferedReader = io.BufferedReader(_Rejoined(self.head, stream))
 
     def fraction_read(self) -> float:
         """The share of the stored bytes that has been read. A pipe gives 0."""
@@ -49,7 +51,7 @@ class Source(ExitStack):
         if self._size and self._packing is None:
             self._file.seek(0)
             return self._file
-        copy = self.enter_context(tempfile.TemporaryFile())  # noqa: SIM115 (closed with the source)
+        copy = self.keep_open(tempfile.TemporaryFile())  # noqa: SIM115 (closed with the source)
         with self.explaining_failures():
             shutil.copyfileobj(self.stream, copy)
         copy.seek(0)
@@ -85,12 +87,6 @@ def _open(path: Path) -> io.BufferedReader:
         raise TableError(f"cannot open it ({error.strerror}). Check the path and its rights.") from None
 
 
-def _unpack_zstd(stream: io.BufferedReader) -> io.BufferedReader:
-    import pyarrow
-
-    return io.BufferedReader(pyarrow.CompressedInputStream(stream, "zstd"))
-
-
 class _Rejoined(io.RawIOBase):
     """Bytes already taken from a stream, followed by the rest of it. A pipe cannot seek back."""
 
@@ -103,8 +99,3 @@ class _Rejoined(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         return self._head.readinto(buffer) or self._rest.readinto1(buffer)
-
-
-def _peek(stream: io.BufferedIOBase) -> tuple[bytes, io.BufferedReader]:
-    head = stream.read(_HEAD_BYTES)
-    return head, io.BufferedReader(_Rejoined(head, stream))

@@ -3,9 +3,9 @@
 import math
 import re
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any
 
-from thalweg.workers.tables.terms import STORED_POINT, TableError, quote
+from thalweg.workers.tables.terms import STORED_POINT, DateOrder, TableError, quote
 
 MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"))
 # These can be real categories, so they mean missing only among numbers, and in any letter case.
@@ -84,10 +84,10 @@ def detect_decimal(
 class Notation:
     """How one file writes its values."""
 
-    def __init__(self, decimal: str | None, missing: Iterable[str]) -> None:
+    def __init__(self, decimal: str | None, missing: Iterable[str], order: DateOrder | None = None) -> None:
         if decimal not in _NUMBERS:
             raise TableError(f"--decimal {decimal!r} cannot be used. Give '.' or ','.")
-        self.decimal = decimal
+        self.decimal, self.date_order = decimal, order
         self._declared = declared = {text.strip() for text in missing}
         self._missing = MISSING | declared
         # So that --missing -200 also covers "-200.0" and "-200,0".
@@ -150,16 +150,13 @@ def _parse(text: str, decimal: str | None) -> float | None:
     return None
 
 
-Value = TypeVar("Value")
-
-
-class Memo(dict[str, Value]):
+class Memo(dict[str, Any]):
     """Remembers what short cells mean, up to a fixed number of them. Most columns repeat their values."""
 
-    def __init__(self, read: Callable[[str], Value]) -> None:
+    def __init__(self, read: Callable[[str], Any]) -> None:
         self._read = read
 
-    def __missing__(self, cell: str) -> Value:
+    def __missing__(self, cell: str) -> Any:
         value = self._read(cell)
         if len(cell) <= 64:
             if len(self) >= _MEMO_SIZE:

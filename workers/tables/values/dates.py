@@ -1,7 +1,9 @@
-"""Dates and times of day, in their common spellings."""
+"""Dates and times of day, in their common spellings, and the order in which a column writes day and month."""
 
 import re
+from collections import Counter
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple, get_args
 
 from thalweg.workers.tables.terms import DateOrder
 
@@ -24,9 +26,58 @@ _DATES = [re.compile(rf"(?ai)(?:[a-z]{{3,9}}, )?{day}(?:(?:T|,? +){_CLOCK}{_ZONE
 _TIME_OF_DAY = re.compile(f"(?ai){_CLOCK}")
 _ISO = re.compile(r"(?a)\d{4}-\d\d-\d\d(?:[T ]\d\d:|$)")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_DAY = timedelta(days=1)
 
 
-def parse_date(text: str, order: DateOrder | None) -> datetime | None:
+class Calendar(NamedTuple):
+    has_dates: bool  # or else times of day
+    order: DateOrder | None = None
+
+    @property
+    def kind(self) -> str:
+        orders = {"dmy": " with the day first", "mdy": " with the month first", None: ""}
+        return f"a date{orders[self.order]}" if self.has_dates else "a time of day"
+
+    def measure(self, text: str) -> float | None:
+        """Days since 1970, or hours since midnight."""
+        if not self.has_dates:
+            match = _TIME_OF_DAY.fullmatch(text)
+            seconds = None if match is None else _seconds(match.groupdict())
+            return None if seconds is None else seconds / 3600
+        moment = _parse_date(text, self.order)
+        # A date without a zone counts as UTC, so that the machine's own zone has no effect.
+        return None if moment is None else (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _DAY
+
+    def spell(self, text: str) -> str:
+        moment = _parse_date(text, self.order)
+        return text if moment is None else moment.isoformat()
+
+
+def fitting_calendars(values: Counter[str], typos: float, order: DateOrder | None) -> list[Calendar]:
+    """Return the calendar that reads most of the values, or both orders if they read as many."""
+    orders = [order] if order else get_args(DateOrder)
+    candidates = [Calendar(True), *(Calendar(True, order) for order in orders), Calendar(False)]
+    misses = {}
+    for calendar in candidates:
+        misses[calendar] = _count_misses(calendar, values, typos)
+        if not misses[calendar] and calendar.order is None:
+            break
+    least = min(misses.values())
+    best = [calendar for calendar in misses if misses[calendar] == least <= typos]
+    if best and best[0].order is None:
+        return best[:1]
+    return [calendar for calendar in best if calendar.order]
+
+
+def _count_misses(calendar: Calendar, values: Counter[str], enough: float) -> int:
+    misses = 0
+    for text, count in values.items():
+        if calendar.measure(text) is None and (misses := misses + count) > enough:
+            break
+    return misses
+
+
+def _parse_date(text: str, order: DateOrder | None) -> datetime | None:
     """Without an `order`, a spelling that needs one is no date. Short years are from 1969 to 2068."""
     if _ISO.match(text):
         try:
@@ -49,20 +100,6 @@ def parse_date(text: str, order: DateOrder | None) -> datetime | None:
         return None if seconds is None else midnight + timedelta(seconds=seconds)
     except (ValueError, OverflowError):
         return None
-
-
-def days_since_1970(text: str, order: DateOrder | None) -> float | None:
-    """A date without a zone counts as UTC, so that the machine's own zone has no effect."""
-    moment = parse_date(text, order)
-    if moment is None:
-        return None
-    return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) / timedelta(days=1)
-
-
-def hours_since_midnight(text: str) -> float | None:
-    match = _TIME_OF_DAY.fullmatch(text)
-    seconds = None if match is None else _seconds(match.groupdict())
-    return None if seconds is None else seconds / 3600
 
 
 def _seconds(parts: dict[str, str]) -> float | None:

@@ -22,7 +22,7 @@ from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
 from thalweg.workers.replay.reporter import Reporter
-from thalweg.workers.tables import BadRow, Table, TableOptions, open_table
+from thalweg.workers.tables import BadRow, Table, TableOptions
 from thalweg.workers.training.rows.examples import Examples, check_features, encode_example
 from thalweg.workers.training.rows.recent import RecentExamples, decode_examples
 from thalweg.workers.training.terms import MAX_CELLS
@@ -36,7 +36,7 @@ def read_sample(
     """Return the sample, and what a job's summary says of the file. None shuffles only sorted labels."""
     warnings = []
     if not recording.is_recording(path):
-        with open_table(path, options) as table:
+        with Table(path, options) as table:
             examples, total, rejected = sample_table(table, max_rows, seed, reporter)
         warnings = table.warnings
     elif options == TableOptions():

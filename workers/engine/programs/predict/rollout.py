@@ -107,7 +107,7 @@ class Rollout:
         self._shared.slots, self._by_checkpoint = saved.slots, saved.by_checkpoint
         self._saved_artifacts = set(self._artifacts_in_use())
         for name in self._artifacts_in_use():
-            self._shared.artifacts[name] = Artifact.from_bytes(parts[f"artifacts/{name}"])
+            self._shared.artifacts[name] = Artifact(parts[f"artifacts/{name}"])
         self._uploads.restore(saved.uploads, parts)
         self.promotions, self.latest_promotion = saved.promotions, saved.latest_promotion
 
@@ -126,7 +126,7 @@ class Rollout:
             self._uploads.add(event.name, event.chunk, now)
             return
         try:
-            artifact = Artifact.from_bytes(self._uploads.take(event.name, now))
+            artifact = Artifact(self._uploads.take(event.name, now))
         except StateError as error:
             raise InputError("invalid_artifact", f"{event.name} was refused: {error}") from None
         if misfit := describe_misfit(artifact, self._models, self._context.settings):
