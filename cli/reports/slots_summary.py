@@ -22,7 +22,9 @@ def print_slots(found: Mapping[str, Any]) -> None:
             say(f"Serving{place(item)}: {Design(item['model'], item['params'])}, {name}")
     for item in found.get("challengers", ()):
         design = Design(item["model"], item["params"])
-        say(f"Challenger {item['name']}{place(item)}: {design}, after {item['labels_learned']:,} labels")
+        artifact = f" with artifact {item['artifact']}" if item["artifact"] else ""
+        learned = f"after {item['labels_learned']:,} labels"
+        say(f"Challenger {item['name']}{place(item)}: {design}{artifact}, {learned}")
         _print_trial("Beside the serving model", item)
         if item["takes_over"]:
             say(f"  It takes over once it is no worse{_recently(item)}")

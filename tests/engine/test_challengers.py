@@ -176,6 +176,56 @@ def test_a_promoted_challenger_that_changes_or_goes_is_succeeded_and_not_emptied
         )
 
 
+def test_a_twin_keeps_its_name_so_that_a_repeated_promotion_undoes_nothing():
+    feed = Feed()
+    teach(feed, 1000)
+    feed.restart(challengers=challengers(fresh={}))
+    teach(feed, 300)
+    for _ in range(2):
+        feed.command("promote", "fresh")
+        assert (slots(feed)[0]["name"], slots(feed)[0]["labels_learned"]) == ("fresh", 300)
+    assert ["serving already" in letter.message for letter in feed.dead_letters] == [True]
+
+
+def test_rolling_back_an_artifact_brings_back_the_model_that_was_to_take_over():
+    feed = Feed()
+    test_rollout.teach(feed, 300)
+    feed.restart(model="efdt")
+    test_rollout.teach(feed, 600)
+    upload(feed, ring_artifact("student"))
+    feed.command("promote")
+    feed.restore()
+    feed.command("rollback")
+    serving, (main,) = slots(feed)[0], slots(feed)[1].values()
+    assert (serving["labels_learned"], main["labels_learned"], main["artifact"]) == (900, 600, None)
+    assert "main will not take over by itself" in feed.engine.commands[-1].warning
+
+
+def test_a_takeover_outlasts_a_rollback_of_labels_but_not_the_promotion_of_another():
+    settings = {"challengers": challengers(other=STUMP)}
+    feed = Feed(**settings)
+    teach(feed, 300)
+    feed.restart(params=QUICK, **settings)
+    feed.command("checkpoint", "c")
+    feed.command("rollback", "c")
+    assert (slots(feed)[1]["main"]["takes_over"], feed.engine.commands[-1].warning) == (True, None)
+    feed.command("promote", "other")
+    assert not slots(feed)[1]["main"]["takes_over"]
+    assert "main will not take over by itself" in feed.warnings[-1]
+
+
+def test_taking_a_change_back_leaves_a_promoted_challenger_serving():
+    settings = {"challengers": challengers(quick=QUICK)}
+    feed = Feed(**settings)
+    teach(feed, 300)
+    feed.command("promote", "quick")
+    feed.restart(model="efdt", **settings)
+    assert [name for name, item in slots(feed)[1].items() if item["takes_over"]] == ["quick"]
+    feed.restart(model="plastic-a", **settings)
+    teach(feed, 4000)
+    assert (slots(feed)[0]["name"], slots(feed)[0]["labels_learned"]) == ("quick", 4300)
+
+
 def test_what_is_no_change_of_model():
     feed = Feed(model="efdt", leaves="majority")
     teach(feed, 10)
@@ -268,9 +318,10 @@ def test_a_served_record_comes_back_with_its_label_after_a_restart():
 def test_a_warm_start_brings_its_model_and_its_challengers():
     trained = Feed(model="efdt", challengers=challengers(quick=QUICK, other=STUMP))
     teach(trained, 400)
+    trained.command("promote", "quick")
     state, settings = (
         pack_parts(trained.engine.save(True)),
-        {"challengers": challengers(other={}, quick=QUICK)},
+        {"challengers": challengers(other={"delta": 0.1}, quick=QUICK)},
     )
     feed = Feed(**settings)
     for _, frame in warm_start_frames(state, EngineSettings(**settings)):
@@ -278,8 +329,9 @@ def test_a_warm_start_brings_its_model_and_its_challengers():
     serving, others = slots(feed)
     assert (serving["model"], serving["labels_learned"]) == ("efdt", 400)
     assert {name: item["labels_learned"] for name, item in others.items()} == {"other": 0, "quick": 400}
-    with pytest.raises(StateError, match=r"saved with the model efdt, not efdt \(grace_period = 50\)"):
-        warm_start_frames(state, EngineSettings(params=QUICK))
+    assert feed.engine.models[None].serving.to_bytes() != trained.engine.models[None].serving.to_bytes()
+    with pytest.raises(StateError, match=r"saved with the model efdt, not efdt \(grace_period = 60\)"):
+        warm_start_frames(state, EngineSettings(params={"grace_period": 60}))
 
 
 def test_neither_batches_nor_restarts_move_a_takeover_or_a_challengers_answers():

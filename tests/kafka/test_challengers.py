@@ -96,6 +96,18 @@ def test_a_changed_model_takes_over_when_it_is_no_worse(deployment, covertype, t
     assert verify(deployment, tmp_path)["verification"]["passed"]
 
 
+def test_parameters_are_checked_against_the_model_that_a_pipeline_has_kept(deployment, covertype):
+    deployment.configure(model="efdt")
+    worker = deployment.start_worker()
+    deployment.produce(*next(covertype))
+    deployment.wait_until_done()
+    worker.stop()
+    deployment.configure(params={"reach": 3})
+    worker = deployment.start_worker(wait=False)
+    assert worker.process.wait(120) != 0
+    assert "params.reach is no parameter of efdt" in worker.log
+
+
 def test_a_toy_learner_runs_in_a_worker_as_a_challenger_and_in_model_show(deployment, covertype, tmp_path):
     def run(*arguments):
         log = tmp_path / "command.log"

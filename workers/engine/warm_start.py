@@ -8,7 +8,7 @@ from thalweg.workers.engine.core.framing import Framer, shard_of
 from thalweg.workers.engine.core.journal import Chunk, Frame, Identity
 from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine, inheriting_model
-from thalweg.workers.engine.learning.saved_models import pack_models
+from thalweg.workers.engine.learning.saved_models import SAVE_IT_AGAIN, pack_models
 
 _CHUNK_BYTES = 512_000
 
@@ -17,11 +17,8 @@ def warm_start_frames(state: bytes, given: EngineSettings) -> list[tuple[int, Fr
     """Return each frame with its shard. Only models carry over: no scores, detectors or waiting rows."""
     engine = Engine.restore(unpack_parts(state))
     identity, settings = Identity.of(given), inheriting_model(given, engine.settings)
-    differences = Identity.of(engine.settings).differences(identity, ignore="shards")
-    if differences := differences or engine.program.model_differences(settings):
-        raise StateError(
-            f"it was saved with {differences}; save it with `thalweg replay -c` and this pipeline"
-        )
+    if differences := Identity.of(engine.settings).differences(identity, ignore="shards"):
+        raise StateError(f"it was saved with {differences}; {SAVE_IT_AGAIN}")
     by_shard = defaultdict(list)
     for model in engine.labelled_program.starting_points(settings):
         by_shard[shard_of(model.learned.key, settings.shards)].append(model)

@@ -101,10 +101,6 @@ class Program(ABC):
         """Describe what serves these of its models, the challengers and the artifacts, if it has such."""
         return {}
 
-    def model_differences(self, settings: EngineSettings) -> str:
-        """Say how the model that serves departs from theirs, if their model could not take over its state."""
-        return ""
-
     @abstractmethod
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         """Add to `parts`, and return its fields of `SavedEngine`, if it has any."""

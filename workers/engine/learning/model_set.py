@@ -82,11 +82,7 @@ class ModelSet(Generic[Model]):
         if event.command in ("freeze", "resume"):
             self._shared.frozen = event.command == "freeze"
         elif event.command not in ("checkpoint", "rollback", "delete-checkpoint"):
-            job = self._shared.context.settings.kind.job
-            raise InputError(
-                "invalid_command",
-                f"this pipeline {job}, and has no challengers or trained artifacts",
-            )
+            raise InputError("invalid_command", "only a pipeline with a tree takes trained artifacts")
         elif event.name is None:
             raise InputError("invalid_command", f"{event.command} needs the name of a checkpoint")
         elif event.command == "checkpoint":

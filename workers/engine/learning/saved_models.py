@@ -9,6 +9,7 @@ from thalweg.models.core.vocabulary import SavedFeatures
 from thalweg.workers.engine.learning.drift_watch import SavedWatch
 
 _FORMAT = 2
+SAVE_IT_AGAIN = "save it with `thalweg replay -c` and this pipeline"  # for a warm start that does not fit
 OLD_SHADOW_SLOT = 1  # In format 1, the only challenger was the shadow, and it had no number.
 
 

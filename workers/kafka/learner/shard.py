@@ -9,13 +9,14 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.state import StateError
-from thalweg.schemas.config.pipelines import PipelineConfig, TopicNames
+from thalweg.schemas.config.parameters import check_models
+from thalweg.schemas.config.pipelines import PipelineConfig, TopicNames, engine_settings
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.journal import Frame, Identity, decode_frame
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.crashes import pinpoint
-from thalweg.workers.engine.engine import Engine, EngineCrashError
-from thalweg.workers.errors import WorkerError
+from thalweg.workers.engine.engine import Engine, EngineCrashError, inheriting_model
+from thalweg.workers.errors import SetupError, WorkerError
 from thalweg.workers.kafka.admin.cluster import require_identity
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.group.stage import Commit, Membership, Record
@@ -64,6 +65,10 @@ class Shard:
         self.engine: Engine | None = recovered[1] if recovered else None
         if self.engine is not None:
             require_identity(pipeline.name, Identity.of(self.engine.settings), pipeline.config)
+            try:  # Without a `model`, the parameters were checked only against the default one.
+                check_models(inheriting_model(engine_settings(pipeline.config), self.engine.settings))
+            except ValueError as error:
+                raise SetupError(f"pipelines.{pipeline.name}.{error}") from None
         self.next_offset = self._durable_offset
         self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
         self._snapshot_at = self._busy_at = time.monotonic()

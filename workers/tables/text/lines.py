@@ -51,8 +51,9 @@ class Lines:
     def peek(self, most: int) -> list[str]:
         """Show some of the next lines. At the end of the text there are none."""
         if not self._ahead:
-            lines = io.StringIO(self._read(_BLOCK_CHARACTERS))
-            self._ahead.extend(map(self._cleaned, lines, count(self.number + 1)))
+            block = self._read(_BLOCK_CHARACTERS)
+            lines, is_clean = io.StringIO(block), block.isascii() and len(block) < _MAX_LINE_LENGTH
+            self._ahead.extend(lines if is_clean else map(self._cleaned, lines, count(self.number + 1)))
         return list(islice(self._ahead, most))
 
     def skip(self, lines: int) -> None:

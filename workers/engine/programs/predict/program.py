@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from thalweg.models.core.state import StateError
 from thalweg.models.drift import detector
@@ -18,7 +19,7 @@ from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.labelled import LabelledProgram
-from thalweg.workers.engine.learning.saved_models import SavedModel
+from thalweg.workers.engine.learning.saved_models import SAVE_IT_AGAIN, Learned, SavedModel
 from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
 from thalweg.workers.engine.programs.predict.rollout import Rollout
 from thalweg.workers.engine.programs.predict.row_decoder import decode_rows
@@ -72,25 +73,24 @@ class PredictProgram(LabelledProgram[PredictModel]):
     def slots(self, models: list[PredictModel]) -> dict[str, list[dict[str, Any]]]:
         return describe_slots(self.shared, self.rollout, models)
 
-    def model_differences(self, settings: EngineSettings) -> str:
-        serving, wanted = self.shared.slots.serving.design, configured_designs(settings)[MAIN]
-        return "" if serving.matches(wanted) else f"the model {serving}, not {wanted}"
-
     def starting_points(self, settings: EngineSettings) -> list[SavedModel]:
+        """Each configured model starts from the one of its design, whether that served or not."""
         slots, designs = self.shared.slots, configured_designs(settings)
         if slots.serving.artifact is not None:
             raise StateError(
                 "its model is behind a trained artifact; send that with `thalweg model shadow` instead"
             )
-        names = {
-            slot.number: name
-            for name, design in designs.items()
-            for slot in slots.challengers
-            if slot.name == name and slot.design.matches(design) and slot.artifact is None
-        }
+        bare = [slot for slot in slots.all if slot.artifact is None]
+        numbers = {name: s.number for name in designs for s in bare[::-1] if s.design.matches(designs[name])}
+        if MAIN not in numbers:
+            raise StateError(
+                f"it was saved with the model {slots.main}, not {designs[MAIN]}; {SAVE_IT_AGAIN}"
+            )
         models = super().starting_points(settings)
-        for learned in (model.learned for model in models):
-            learned.challengers = {name: learned.challengers[number] for number, name in names.items()}
+        for model in models:
+            saved = model.learned.challengers | {slots.serving.number: replace(model.learned, challengers={})}
+            by_name: dict[int | str, Learned] = {name: saved[number] for name, number in numbers.items()}
+            model.learned = replace(by_name.pop(MAIN), challengers=by_name)
         return models
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:

@@ -7,6 +7,7 @@ import msgspec
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.embeddings.artifact import Artifact
+from thalweg.schemas.config.settings import MAIN, RETIRING
 from thalweg.schemas.events import ControlEvent
 from thalweg.schemas.section import suggest
 from thalweg.workers.engine.core.parts import Parts
@@ -33,7 +34,7 @@ class Rollout:
         self._model_set = model_set
         self._models = model_set.by_key.values()
         self._uploads = Uploads()
-        self._by_checkpoint: dict[str, Slot] = {}
+        self._by_checkpoint: dict[str, list[Slot]] = {}
         self._saved_artifacts: set[str] = set()
 
     def configure(self, now: int) -> None:
@@ -46,7 +47,7 @@ class Rollout:
         slots.configure(settings, now)
         successor = slots.challenger(slots.successor)
         if successor is not None and has_nothing_to_lose:
-            slots.serve(successor, settings, now)
+            slots.promote(successor, settings, now)
         elif successor is not None and successor != before:
             self._context.outputs.warnings.append(
                 f"the model has changed: {slots.serving.design} goes on serving, while {successor.design} "
@@ -65,11 +66,11 @@ class Rollout:
                 raise InputError("invalid_command", f"{event.name} is in the configuration: remove it there")
             self._set_shadow(None, now)
         elif event.command == "rollback":
-            self._roll_back(event, now)
+            return self._roll_back(event, now)
         else:
             self._model_set.obey(event, now)
             if event.command == "checkpoint" and event.name:
-                self._by_checkpoint[event.name] = self._shared.slots.serving
+                self._by_checkpoint[event.name] = self._shared.slots.all
         return None
 
     def count_label(self, now: int) -> None:
@@ -112,8 +113,10 @@ class Rollout:
         self.promotions, self.latest_promotion = saved.promotions, saved.latest_promotion
 
     def _artifacts_in_use(self) -> list[str]:
-        slots = (*self._shared.slots.all, *self._by_checkpoint.values())
-        return list(dict.fromkeys(slot.artifact for slot in slots if slot.artifact))
+        earlier = (slot for slots in self._by_checkpoint.values() for slot in slots if not slot.is_shadow)
+        return list(
+            dict.fromkeys(slot.artifact for slot in (*self._shared.slots.all, *earlier) if slot.artifact)
+        )
 
     def _forget_unused(self) -> None:
         self._by_checkpoint = {name: self._by_checkpoint[name] for name in self._model_set.checkpoints}
@@ -145,14 +148,16 @@ class Rollout:
         if found := slots.shadow if name is None else slots.challenger(name):
             return found
         names = [slot.name for slot in slots.challengers]
-        if name == slots.serving.name:
-            problem = f"{name} is serving already"
-        elif not names:
-            problem = "no model is in shadow, and there is no challenger: see `thalweg model shadow --help`"
+        if not names:
+            problem = "no model is in shadow: send one with `thalweg model shadow`"
+        elif slots.challengers == [slots.shadow]:
+            problem = f"the artifact in shadow is {names[0]}, not {name}"
         elif name is None:
             problem = f"no model is in shadow; the challengers are: {', '.join(names)}"
+        elif name == slots.serving.name:
+            problem = f"{name} is serving already"
         else:
-            problem = f"there is no challenger or artifact in shadow named {name}: {suggest(name, names)}"
+            problem = f"there is no challenger named {name}: {suggest(name, names)}"
         raise InputError("invalid_command", problem)
 
     def _set_shadow(self, artifact: str | None, now: int) -> None:
@@ -181,24 +186,28 @@ class Rollout:
         return True
 
     def _promote(self, slot: Slot, now: int, automatic: bool) -> str | None:
-        """Return a warning if it has learned too little."""
-        slots, not_ready = self._shared.slots, self.keys_not_ready(slot)
+        """Return a warning if it has learned too little, or if it cancels another's takeover."""
+        slots, not_ready, successor = (
+            self._shared.slots,
+            self.keys_not_ready(slot),
+            self._shared.slots.successor,
+        )
         self._model_set.take_checkpoint(BEFORE_PROMOTION, now)
-        self._by_checkpoint[BEFORE_PROMOTION] = slots.serving
+        self._by_checkpoint[BEFORE_PROMOTION] = slots.all
         self.promotions += 1
         self.latest_promotion = Promotion(now, slot.number, automatic, slots.trials[slot.number])
-        slots.serve(slot, self._context.settings, now)
+        slots.promote(slot, self._context.settings, now)
         self._model_set.reconfigure()
+        if not not_ready:
+            return self._note_no_takeover(successor)
         keys = f" for {not_ready:,} of {len(self._models):,} keys" if self._context.settings.key_field else ""
-        warning = f"{slot.name} now serves, but has learned little or nothing{keys}"
-        return f"{warning}. `thalweg model rollback` undoes this" if not_ready else None
+        return f"{slot.name} now serves, but has learned little or nothing{keys}; a rollback undoes this"
 
-    def _roll_back(self, event: ControlEvent, now: int) -> None:
+    def _roll_back(self, event: ControlEvent, now: int) -> str | None:
         name, slots = event.name or BEFORE_PROMOTION, self._shared.slots
+        successor = slots.successor
         if name in self._model_set.checkpoints:
-            slots.serve(self._by_checkpoint[name], self._context.settings, now)
-            if slots.shadow is not None:  # It has learned the labels that are to be forgotten.
-                slots.set_shadow(slots.shadow.artifact, now)
+            slots.roll_back(self._by_checkpoint[name], self._context.settings, now)
         elif event.name is None:
             raise InputError(
                 "invalid_command", "there is no promotion to undo, so rollback needs the name of a checkpoint"
@@ -206,3 +215,9 @@ class Rollout:
         self._model_set.obey(msgspec.structs.replace(event, name=name), now)
         if event.name is None:
             self._model_set.delete_checkpoint(name)
+        return self._note_no_takeover(successor or (MAIN if slots.serving.name == RETIRING else None))
+
+    def _note_no_takeover(self, name: str | None) -> str | None:
+        if self._shared.slots.successor or name in (None, self._shared.slots.serving.name):
+            return None
+        return f"{name} will not take over by itself: `thalweg model promote {name}` lets it serve"

@@ -26,7 +26,7 @@ class Promotion(msgspec.Struct):
 
 class SavedRollout(msgspec.Struct):
     slots: Slots
-    by_checkpoint: dict[str, Slot]  # what served when each was taken
+    by_checkpoint: dict[str, list[Slot]]  # those that there were, the serving one first
     uploads: dict[str, SavedUpload] = {}
     promotions: int = 0
     latest_promotion: Promotion | None = None
@@ -52,9 +52,8 @@ def read_rollout(parts: Mapping[str, bytes], main: Design, checkpoints: Iterable
         saved = SavedRollout(slots, {}, msgspec.convert(old.get("uploads", {}), dict[str, SavedUpload]))
         for name in checkpoints:
             slots.last_number += 1
-            saved.by_checkpoint[name] = Slot(
-                slots.last_number, MAIN, main, old.get("by_checkpoint", {}).get(name)
-            )
+            artifact = old.get("by_checkpoint", {}).get(name)
+            saved.by_checkpoint[name] = [Slot(slots.last_number, MAIN, main, artifact)]
         saved.promotions = old.get("promotions", 0)
         if (last := old.get("latest_promotion")) and last["artifact"] == slots.serving.artifact:
             saved.latest_promotion = Promotion(last["at"], 0, last["automatic"], _with_losses(last["trial"]))

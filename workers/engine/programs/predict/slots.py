@@ -84,15 +84,17 @@ class Slots(msgspec.Struct):
         return next((slot for slot in self.challengers if slot.name == name), None)
 
     def configure(self, settings: EngineSettings, now: int) -> None:
-        served_as, designs = self.serving.name, configured_designs(settings)
-        self._arrange(designs, now)
-        if not designs[MAIN].matches(self.main):
+        was_called, designs = self.serving.name, configured_designs(settings)
+        self._follow(designs, now)
+        if was_called == RETIRING != self.serving.name:  # The change has been taken back.
+            self.successor = None
+        elif self.serving.name == RETIRING != was_called:  # What served has been changed, or removed.
+            self.successor = was_called
+        elif not designs[MAIN].matches(self.main) and not designs[MAIN].matches(self.serving.design):
             self.successor = MAIN
-        elif self.serving.name == RETIRING != served_as:
-            self.successor = served_as if served_as in designs else MAIN
-        elif self.successor not in (None, *designs):
+        if self.successor is not None and self.successor not in designs:
             self.successor = MAIN
-        if self.challenger(self.successor) is None:
+        if self.successor == self.serving.name:
             self.successor = None
         self.main = designs[MAIN]
 
@@ -104,29 +106,43 @@ class Slots(msgspec.Struct):
             self.challengers.append(Slot(self._new_number(), artifact, design, artifact))
         self._start_trials(now)
 
-    def serve(self, slot: Slot, settings: EngineSettings, now: int) -> None:
-        """The model that served goes on as a challenger if the configuration has it. Trials start anew."""
-        others = [other for other in self.all if other.number != slot.number]
-        self.serving, self.challengers, self.trials = slot, others, {}
-        self._arrange(configured_designs(settings), now)
-        if not slot.is_shadow or self.challenger(self.successor) is None:
+    def promote(self, slot: Slot, settings: EngineSettings, now: int) -> None:
+        """What served goes on as a challenger, if it is configured. An artifact replaces a slot instead."""
+        others, is_shadow = [other for other in self.all if other is not slot], slot.is_shadow
+        if is_shadow and (alike := [other for other in others if other.design.matches(slot.design)]):
+            others.remove(alike[0])
+            slot = replace(slot, name=alike[0].name)
+        self._restart([slot, *others], settings, now)
+        if not is_shadow or self.successor == self.serving.name:
             self.successor = None
 
-    def _arrange(self, designs: dict[str, Design], now: int) -> None:
-        """Give each design a slot, one that has it already if there is such a one."""
-        shadow, names = self.shadow, {slot.name for slot in self.all}
-        free = [slot for slot in self.all if slot is not shadow]
-        found = {}
-        for name in sorted(designs, key=lambda name: (name != MAIN, name not in names)):
-            fitting = [slot for slot in free if slot.design.matches(designs[name])]
-            if self.serving in fitting and (name == MAIN or self.serving.artifact):
-                slot = self.serving
-            else:
-                fitting.sort(key=lambda slot: slot.name != name)
-                slot = fitting[0] if fitting else Slot(self._new_number(), name, designs[name])
-            free = [other for other in free if other is not slot]
-            found[name] = replace(slot, name=name)
-        by_number = {found[name].number: found[name] for name in designs}
+    def roll_back(self, earlier: list[Slot], settings: EngineSettings, now: int) -> None:
+        """`earlier` is `all` at a checkpoint. The shadow starts anew, as it has learned what is to go."""
+        shadow = self.shadow
+        if earlier[0].number != self.serving.number:  # What is undone must not come back by itself.
+            self.successor = None
+        self._restart([slot for slot in earlier if not slot.is_shadow], settings, now)
+        if self.successor == self.serving.name:
+            self.successor = None
+        self.set_shadow(shadow.artifact if shadow else None, now)
+
+    def _restart(self, slots: list[Slot], settings: EngineSettings, now: int) -> None:
+        """The first is to serve, so no comparison holds any longer."""
+        self.serving, self.challengers, self.trials = slots[0], slots[1:], {}
+        self._follow(configured_designs(settings), now)
+
+    def _follow(self, designs: dict[str, Design], now: int) -> None:
+        """Give each configured name a slot. Challengers that are left over go."""
+        shadow = self.shadow
+        # A slot keeps its name for as long as the configuration means the same design by it.
+        named = {s.name: s for s in self.all if s.name in designs and s.design.matches(designs[s.name])}
+        spare = [slot for slot in self.all if slot is not shadow and slot not in named.values()]
+        for name, design in designs.items():
+            if name not in named:  # It takes over what a model of its design has learned under another name.
+                alike = [slot for slot in spare if slot.design.matches(design)]
+                slot = spare.pop(spare.index(alike[0])) if alike else Slot(self._new_number(), name, design)
+                named[name] = replace(slot, name=name)
+        by_number = {named[name].number: named[name] for name in designs}
         self.serving = by_number.pop(self.serving.number, replace(self.serving, name=RETIRING))
         self.challengers = [*by_number.values(), *([shadow] if shadow else [])]
         self._start_trials(now)
