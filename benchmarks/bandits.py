@@ -11,10 +11,11 @@ import numpy as np
 import pandas as pd
 
 from tests.models.bandits.instances import BUDGET, MEANS, TEN_ARMS, delayed_regret, ten_arm_regrets
+from tests.models.bandits.laws import GradedArms, simulate
 from tests.models.bandits.reference import play_bernoulli
 from tests.support.data import DATA
 from thalweg.models.bandits.omega_ucb import OmegaUcb
-from thalweg.models.bandits.simulation import OMEGA_POLICIES, POLICIES, SimulatedArms, simulate
+from thalweg.models.bandits.simulation import OMEGA_POLICIES, POLICIES, SimulatedArms
 
 PULLS_OF_THE_CHEAPEST = 150_000
 ADVERTISEMENTS = DATA / "ads_campaign_shifted_rows.csv.gz"
@@ -73,9 +74,9 @@ def synthetic(kind: str, n_arms: int, rng: np.random.Generator) -> SimulatedArms
     if kind == "Bernoulli":
         return SimulatedArms.bernoulli(rng.random(n_arms), rng.uniform(0.01, 1, n_arms))
     if kind == "Beta":
-        return SimulatedArms.from_shapes(rng.uniform(0, 5, (2, n_arms, 2)))
+        return GradedArms.from_shapes(rng.uniform(0, 5, (2, n_arms, 2)))
     weights = rng.random((2, n_arms, 5))
-    return SimulatedArms.from_levels(weights / weights.sum(axis=2, keepdims=True))
+    return GradedArms.from_levels(weights / weights.sum(axis=2, keepdims=True))
 
 
 def campaigns() -> list[np.ndarray]:
@@ -90,7 +91,7 @@ def campaigns() -> list[np.ndarray]:
 def with_beta_draws(means: np.ndarray, rng: np.random.Generator) -> SimulatedArms:
     shares = np.stack([0.99 * means, 1 - 0.99 * means], axis=2)
     larger = rng.uniform(0, 5, (*means.shape, 1))
-    return SimulatedArms.from_shapes(larger * shares / shares.max(axis=2, keepdims=True))
+    return GradedArms.from_shapes(larger * shares / shares.max(axis=2, keepdims=True))
 
 
 def compare(title: str, instances: list[SimulatedArms], rng: np.random.Generator) -> None:

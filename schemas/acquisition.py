@@ -1,34 +1,31 @@
 """The settings and events of a pipeline that buys features."""
 
-import math
-from collections.abc import Mapping
-from itertools import pairwise
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
 
 from thalweg.schemas.events import MAX_LABEL_LENGTH, EventId
 from thalweg.schemas.money import Amount, read_exact_money
-from thalweg.schemas.section import Count, Section, milliseconds, require_plain_text
+from thalweg.schemas.section import Count, Name, Section, check_names, milliseconds, require_plain_text
+
+if TYPE_CHECKING:
+    from thalweg.models.acquisition.settings import Terms
 
 Policy = Literal["ec2", "ig", "us", "random"]
 ClassPrior = Literal["learned", "uniform"]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _PriorCount = Annotated[float, Meta(ge=0.001, le=1e12)]
 
-# These two keep a prediction, which lists what was read, within one Kafka record.
+# With the limit on names, it keeps a prediction, which lists what was read, within one Kafka record.
 MAX_PRICED_FEATURES = 1000
-_MAX_NAME_LENGTH = 256
-_MAX_THRESHOLDS = 99
-_MAX_CATEGORIES = 250
 
 
 class SharedCost(Section, frozen=True, kw_only=True):
     """An entry of `costs` for a feature that is cheaper once a case has bought another of its group."""
 
     cost: Amount
-    group: Annotated[str, Meta(min_length=1, max_length=_MAX_NAME_LENGTH)]
+    group: Name
     cost_if_group_paid: Amount
 
 
@@ -58,7 +55,7 @@ class AcquisitionConfig(Section, frozen=True, kw_only=True):
     forget_on_drift: bool = False
     exploration: _Share = 0.05
     n_hypotheses: Annotated[int, Meta(ge=1, le=1000)] = 50
-    n_thresholds: Annotated[int, Meta(ge=1, le=_MAX_THRESHOLDS)] = 9
+    n_thresholds: Annotated[int, Meta(ge=1, le=99)] = 9
     threshold_search: Literal["exhaustive", "exp3"] = "exhaustive"
     thresholds: dict[str, list[float]] = {}
     priors: dict[str, dict[str, dict[str, _PriorCount] | list[_PriorCount]]] = {}
@@ -67,43 +64,35 @@ class AcquisitionConfig(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         milliseconds(self.answer_wait, "answer_wait")
-        _check_names(*self.thresholds, *self.priors)
-        for name, cuts in self.thresholds.items():
-            finite = 1 <= len(cuts) <= _MAX_THRESHOLDS and all(map(math.isfinite, cuts))
-            if not finite or any(low >= high for low, high in pairwise(cuts)):
-                raise ValueError(
-                    f"thresholds of {name!r}: give 1 to {_MAX_THRESHOLDS} numbers, in rising order"
-                )
-        for name in self.priors:
-            self._check_priors(name)
+        check_names("feature", *self.thresholds, *self.priors)
+        for name, by_class in self.priors.items():
+            for label, counts in by_class.items():
+                if len(label) > MAX_LABEL_LENGTH:
+                    raise ValueError(f"priors of {name!r} name a class of over {MAX_LABEL_LENGTH} characters")
+                require_plain_text(label, *counts)
+        if self.thresholds or self.priors:
+            self.terms({}, {})
 
-    def _check_priors(self, name: str) -> None:
-        cuts, categories = self.thresholds.get(name), set[str]()
-        for label, counts in self.priors[name].items():
-            if len(label) > MAX_LABEL_LENGTH:
-                raise ValueError(f"priors of {name!r} name a class of over {MAX_LABEL_LENGTH} characters")
-            if cuts is None and isinstance(counts, dict):
-                categories.update(counts)
-            elif cuts is None:
-                raise ValueError(f"priors of {name!r} are a list: give its thresholds, or counts by category")
-            elif isinstance(counts, dict) or len(counts) != len(cuts) + 1:
-                raise ValueError(f"priors of {name!r}: list {len(cuts) + 1} counts for a class, one a bin")
-        if len(categories) > _MAX_CATEGORIES:
-            raise ValueError(f"priors of {name!r} pass the limit of {_MAX_CATEGORIES} categories")
-        require_plain_text(*self.priors[name], *categories)
+    def terms(self, costs: Costs, feature_types: dict[str, Any]) -> "Terms":
+        """What the models are told of the features. Building it checks the thresholds and the priors."""
+        from thalweg.models.acquisition.settings import Price, Terms  # `--help` must not load numba
+
+        return Terms(
+            prices={name: Price(*read_price(name, cost)) for name, cost in costs.items()},
+            feature_types=feature_types,
+            thresholds={name: tuple(cuts) for name, cuts in self.thresholds.items()},
+            priors=self.priors,
+        )
 
 
 def check_acquisition(
-    costs: Costs,
-    acquisition: AcquisitionConfig,
-    feature_types: Mapping[str, str],
-    watches_errors: bool,
+    costs: Costs, acquisition: AcquisitionConfig, feature_types: dict[str, Any], watches_errors: bool
 ) -> None:
     if not costs:
         raise ValueError('model = "ufodt" needs the features that it may buy: give costs = { NAME = PRICE }')
     if len(costs) > MAX_PRICED_FEATURES:
         raise ValueError(f"{len(costs):,} features have a cost, and the limit is {MAX_PRICED_FEATURES:,}")
-    _check_names(*costs)
+    check_names("feature", *costs)
     cheapest = min(read_price(name, given)[0] for name, given in costs.items())
     if acquisition.max_cost is not None and read_exact_money(acquisition.max_cost, "max_cost") < cheapest:
         raise ValueError(f"max_cost is {acquisition.max_cost}, which buys no feature: raise it")
@@ -114,13 +103,6 @@ def check_acquisition(
             raise ValueError(f"{name!r} has thresholds, but feature_types says that it is categorical")
         if kind == "numeric" and name in acquisition.priors and name not in acquisition.thresholds:
             raise ValueError(f"{name!r} is numeric, so its priors need its thresholds")
-
-
-def _check_names(*names: str) -> None:
-    require_plain_text(*names)
-    for name in names:
-        if len(name) > _MAX_NAME_LENGTH:
-            raise ValueError(f"the name of feature {name[:40]!r}… passes {_MAX_NAME_LENGTH} characters")
 
 
 class Query(msgspec.Struct, gc=False):

@@ -8,11 +8,10 @@ from msgspec import Meta
 
 from thalweg.schemas.events import EventId
 from thalweg.schemas.money import MILLIONTHS, Amount, read_exact_money
-from thalweg.schemas.section import Section, milliseconds, require_plain_text
+from thalweg.schemas.section import Section, check_names, milliseconds, require_plain_text
 
 MAX_ARMS = 1000
 MAX_REWARD = 1e100  # so that sums stay finite
-_MAX_NAME_LENGTH = 256
 _MAX_BUDGETS = 10_000
 _MAX_COST = 10**9  # so that a float holds its millionths exactly, as the bandit needs
 
@@ -80,14 +79,7 @@ def check_budget(
         raise ValueError("spending.budgets lists budgets by key, so it needs a key_field")
     if len(arms) > MAX_ARMS:
         raise ValueError(f"there are {len(arms):,} arms, and the limit is {MAX_ARMS:,}")
-    for name in arms:
-        check_arm_name(name)
-
-
-def check_arm_name(name: str) -> None:
-    if len(name) > _MAX_NAME_LENGTH:
-        raise ValueError(f"the name of arm {name[:40]!r}… passes {_MAX_NAME_LENGTH} characters")
-    require_plain_text(name)
+    check_names("arm", *arms)
 
 
 class Request(msgspec.Struct, kw_only=True, gc=False):
@@ -151,7 +143,7 @@ class BudgetCommand(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unk
             elif field not in needed + optional:
                 raise ValueError(f"{self.command} has no field {field!r}")
         if self.arm is not None:
-            check_arm_name(self.arm)
+            check_names("arm", self.arm)
         if self.command == "add-arm":
             self.arm_config()
         elif self.command == "top-up" and not read_exact_money(self.amount, "amount"):

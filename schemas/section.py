@@ -7,7 +7,9 @@ from typing import Annotated
 
 import msgspec
 
+MAX_NAME_LENGTH = 256
 Count = Annotated[int, msgspec.Meta(ge=1, le=2**31 - 1)]
+Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 _MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _DURATION_PART = re.compile(r"\s*(\d{1,12}(?:\.\d{1,6})?)\s*(ms|s|m|h|d)\s*")
@@ -34,6 +36,13 @@ def require_plain_text(*names: object) -> None:
     for name in names:
         if isinstance(name, str) and (not name or name != name.strip() or "\xa0" in name):
             raise ValueError(f"{name!r} is empty, or has a stray or no-break space: retype it")
+
+
+def check_names(what: str, *names: str) -> None:
+    for name in names:
+        if len(name) > MAX_NAME_LENGTH:
+            raise ValueError(f"the name of {what} {name[:40]!r}… passes {MAX_NAME_LENGTH} characters")
+    require_plain_text(*names)
 
 
 def suggest(wrong: str, valid: Iterable[str]) -> str:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import msgspec
-import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from thalweg.models.acquisition.kernels.entries import NOVEL
@@ -14,14 +13,7 @@ from thalweg.models.acquisition.learner import AcquisitionLearner
 from thalweg.models.acquisition.settings import MAX_CATEGORIES, AcquisitionSettings, Price, Terms
 from thalweg.models.acquisition.storage import Shape
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import (
-    MAX_NAME_LENGTH,
-    FeatureType,
-    InputError,
-    as_feature,
-    as_text,
-    require_room,
-)
+from thalweg.models.core.vocabulary import FeatureType, as_feature, check_name, is_nominal, require_room
 
 _UNIT_PRICE = Price(1_000_000, None, 1_000_000)
 
@@ -45,21 +37,21 @@ class Catalogue:
     """A feature has a column once it is for sale, and a type once it has a value or the terms give one.
 
     Only values that a case was given or has bought get codes. After an `InputError` nothing has changed.
-    `on_overflow` is told the name of a feature when it first passes the limit of categories.
+    `warn` is given a message when a feature first passes the limit of categories.
     """
 
     def __init__(
         self,
         settings: AcquisitionSettings,
         terms: Terms,
-        on_overflow: Callable[[str], None],
+        warn: Callable[[str], None],
         saved: SavedCatalogue | None = None,
     ) -> None:
         self.max_features = 10_000
         self.names: list[str] = []
         self.labels: list[str] = []
         self._codes: list[_Codes | None] = []
-        self._on_overflow = on_overflow
+        self._warn = warn
         if saved is None:
             self.learner = AcquisitionLearner(settings)
         else:
@@ -172,9 +164,7 @@ class Catalogue:
 
     def _check(self, name: str, value: object) -> float | str | None:
         """Return a number, a category, or None for a missing value."""
-        kind = self.type_of(name)
-        categorical = kind == "categorical" if kind else isinstance(value, str | bool | np.bool_)
-        checked = as_feature(name, value, categorical)
+        checked = as_feature(name, value, is_nominal(self.type_of(name), value))
         return None if isinstance(checked, float) and math.isinf(checked) else checked
 
     def _grow(self, novel: Mapping[str, Any]) -> dict[str, float]:
@@ -201,16 +191,16 @@ class Catalogue:
         if len(codes) < MAX_CATEGORIES:
             return codes.setdefault(value, float(len(codes)))
         codes[None] = float(MAX_CATEGORIES)
-        self._on_overflow(name)
+        self._warn(
+            f"feature {name!r} has over {MAX_CATEGORIES} categories, so further ones count as one; "
+            "if it is an id, leave it out"
+        )
         return codes[None]
 
     def _add_columns(self, new: Mapping[str, Shape], shapes: list[Shape]) -> None:
         """Also take `shapes` for the columns that there are."""
         for name in new:
-            if len(str(as_text(name))) > MAX_NAME_LENGTH:
-                raise InputError(
-                    "too_long", f"feature name {name[:40]!r}… passes {MAX_NAME_LENGTH} characters"
-                )
+            check_name(name)
         unknown = [name for name in new if name not in self.columns and name not in (self.terms.prices or ())]
         require_room(unknown, len(self.columns), self.max_features)
         self.learner.reshape([*shapes, *new.values()], len(self.labels))

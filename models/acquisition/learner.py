@@ -9,10 +9,11 @@ from numpy.typing import NDArray
 
 from thalweg.models.acquisition import storage
 from thalweg.models.acquisition.kernels import entries, layout
-from thalweg.models.acquisition.kernels.layout import NONE, VALUES_START, Doubles
+from thalweg.models.acquisition.kernels.layout import NONE, VALUES_START
 from thalweg.models.acquisition.kernels.questions import Step, step_case
 from thalweg.models.acquisition.settings import AcquisitionSettings, Price
 from thalweg.models.acquisition.storage import Shape
+from thalweg.models.core.compiled import Floats
 
 _N_COLUMNS = struct.Struct(f"{layout.N_COLUMNS_START}xq").unpack_from
 
@@ -112,7 +113,7 @@ class AcquisitionLearner:
         entries.forget(self._block, float(labels_kept))
 
     def play(
-        self, rows: Doubles, offered: NDArray[np.bool_], labels: NDArray[np.int64], stream: int, into: Played
+        self, rows: Floats, offered: NDArray[np.bool_], labels: NDArray[np.int64], stream: int, into: Played
     ) -> int:
         """Run `entries.play_rows`, on arrays that are contiguous and have a row each for `labels`."""
         if rows.shape != into.asked.shape or rows.shape != (len(labels), len(self.shapes)):

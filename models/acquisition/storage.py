@@ -10,8 +10,9 @@ import numpy as np
 
 from thalweg.models.acquisition.kernels import layout
 from thalweg.models.acquisition.kernels.entries import case_is_sound
-from thalweg.models.acquisition.kernels.layout import NONE, RECENT, Model, Records
+from thalweg.models.acquisition.kernels.layout import NONE, RECENT, Model
 from thalweg.models.acquisition.settings import AcquisitionSettings
+from thalweg.models.core.compiled import Records
 from thalweg.models.core.state import StateError, pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 
@@ -53,10 +54,8 @@ def new_block(settings: AcquisitionSettings, shapes: Sequence[Shape], n_classes:
     block = layout.new_model(len(shapes), n_cells, n_classes, settings.n_hypotheses, int(sampled.sum()))
     head = layout.model_head(block)
     head["policy"] = layout.POLICIES.index(settings.policy)
-    head["exp3"], head["uniform_prior"] = (
-        settings.threshold_search == "exp3",
-        settings.class_prior == "uniform",
-    )
+    head["exp3"] = settings.threshold_search == "exp3"
+    head["uniform_prior"] = settings.class_prior == "uniform"
     for name in ("confidence", "discount", "exploration", "max_cost", "seed"):
         head[name] = getattr(settings, name)
     model = layout.view_model(block)

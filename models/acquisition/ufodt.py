@@ -19,7 +19,6 @@ from thalweg.models.acquisition.kernels.questions import Step
 from thalweg.models.acquisition.learner import Played
 from thalweg.models.acquisition.settings import (
     LABELS_KEPT_AFTER_DRIFT,
-    MAX_CATEGORIES,
     MAX_COST,
     AcquisitionSettings,
     ClassPrior,
@@ -189,7 +188,7 @@ class Ufodt:
         self._labels = LabelSpace()
         for by_class in (priors or {}).values():
             self._labels.number_all(list(by_class))
-        self._catalogue = Catalogue(settings, terms, _warn_of_overflow)
+        self._catalogue = Catalogue(settings, terms, warnings.warn)
         self._n_started = 0
         self._lock = threading.RLock()  # the kernels release the GIL
 
@@ -271,14 +270,8 @@ class Ufodt:
     def to_bytes(self) -> bytes:
         """The whole model, without its open cases: one loaded from it continues exactly as this would."""
         with self._lock:
-            catalogue = self._catalogue
-            saved = _Saved(
-                catalogue.learner.settings,
-                catalogue.terms,
-                catalogue.save(),
-                self._labels.save(),
-                self._n_started,
-            )
+            catalogue, labels, n_started = self._catalogue, self._labels.save(), self._n_started
+            saved = _Saved(catalogue.learner.settings, catalogue.terms, catalogue.save(), labels, n_started)
             return pack_state(_KIND, _FORMAT, saved)
 
     @classmethod
@@ -287,7 +280,7 @@ class Ufodt:
         saved, _ = unpack_state(data, _KIND, _FORMAT, _Saved)
         model = cls()
         try:
-            model._catalogue = Catalogue(saved.settings, saved.terms, _warn_of_overflow, saved.catalogue)
+            model._catalogue = Catalogue(saved.settings, saved.terms, warnings.warn, saved.catalogue)
             model._labels.restore(saved.labels)
         except StateError:
             raise
@@ -373,11 +366,3 @@ def _keys(features: Any) -> dict[str, Any]:
 
 def _named(features: Any) -> dict[str, Any]:
     return {name: features[key] for name, key in _keys(features).items()}
-
-
-def _warn_of_overflow(name: str) -> None:
-    warnings.warn(
-        f"feature {name!r} has over {MAX_CATEGORIES} categories, so further ones count as one; "
-        "if it is an id, leave it out",
-        stacklevel=2,
-    )

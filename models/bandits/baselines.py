@@ -4,18 +4,8 @@ import math
 
 import numpy as np
 
-from thalweg.models.bandits.omega import (
-    COST,
-    COUNT,
-    DECISIONS,
-    INDEX,
-    MEAN,
-    REWARD,
-    VARIANCE,
-    Floats,
-    lean,
-)
-from thalweg.models.core.compiled import kernel
+from thalweg.models.bandits.omega import COST, COUNT, DECISIONS, INDEX, MEAN, REWARD, VARIANCE, lean
+from thalweg.models.core.compiled import Floats, kernel
 
 BASELINES = ("bts", "m-ucb", "c-ucb", "i-ucb", "budget-ucb", "ucb-sc-plus", "ucb-b2", "b-greedy")
 BTS, M_UCB, C_UCB, I_UCB, BUDGET_UCB, UCB_SC_PLUS, UCB_B2, B_GREEDY = range(len(BASELINES))

@@ -3,11 +3,8 @@
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel_with
-
-Floats = NDArray[np.float64]
+from thalweg.models.core.compiled import Floats, kernel_with
 
 # Nothing here allocates, and counting references would cost more than the arithmetic.
 lean = kernel_with(_nrt=False, no_cfunc_wrapper=True, forceinline=True)

@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.models.bandits import omega
 from thalweg.models.bandits.omega import COST, COUNT, ETA, HIGHEST, INDEX, LOWEST, MEAN, PENDING, REWARD
 from thalweg.models.bandits.settings import MAX_ARMS, BanditSettings, Ranges
+from thalweg.models.core.compiled import Floats
 from thalweg.models.core.state import StateError
 
 _RANGE_ROWS = [REWARD + LOWEST, REWARD + HIGHEST, COST + LOWEST, COST + HIGHEST]
@@ -46,20 +47,16 @@ class SavedPolicy(msgspec.Struct, array_like=True):
 class Policy:
     """It trusts its caller to pass finite floats. Costs may be in any unit."""
 
-    __slots__ = ("_columns", "_names", "header", "retired", "table")
+    __slots__ = ("_names", "arms", "header", "retired", "table")
 
     def __init__(self, settings: BanditSettings, arms: Mapping[str, Ranges]) -> None:
         self.header = np.zeros(omega.DECISIONS + 1)
         self.table = np.zeros((omega.TABLE_ROWS, 0))
         self.retired: dict[str, int] = {}  # the pending pulls of arms that have gone
-        self._columns: dict[str, int] = {}
+        self.arms: dict[str, int] = {}  # the column of each
         self._names: list[str] = []
         self.configure(settings)
         self.set_arms(arms)
-
-    @property
-    def arms(self) -> Mapping[str, int]:
-        return self._columns
 
     def configure(self, settings: BanditSettings) -> None:
         floor = settings.variance_floor if settings.estimate_variance else 1
@@ -72,7 +69,7 @@ class Policy:
 
     def learn(self, arm: str, reward: float, cost: float) -> bool:
         """Close a pull, and say whether its outcome was outside the arm's ranges."""
-        column = self._columns.get(arm)
+        column = self.arms.get(arm)
         if column is None:
             self.cancel(arm)
             return False
@@ -80,7 +77,7 @@ class Policy:
 
     def cancel(self, arm: str) -> None:
         """Close a pull without learning from it."""
-        if (column := self._columns.get(arm)) is not None:
+        if (column := self.arms.get(arm)) is not None:
             self.table[PENDING, column] = max(self.table[PENDING, column] - 1, 0)
         elif (pending := self.retired.pop(arm, 0)) > 1:
             self.retired[arm] = pending - 1
@@ -99,12 +96,12 @@ class Policy:
         table = np.zeros((omega.TABLE_ROWS, len(arms)))
         table[_RANGE_ROWS] = np.reshape([msgspec.structs.astuple(r) for r in arms.values()], (-1, 4)).T
         columns = {name: column for column, name in enumerate(arms)}
-        if self._columns or self.retired:
+        if self.arms or self.retired:
             self._carry_over(arms, table)
             pending = self.retired | dict(zip(self._names, map(int, self.table[PENDING]), strict=True))
             table[PENDING] = [pending.pop(name, 0) for name in arms]
             self.retired = {name: count for name, count in pending.items() if count}
-        self.table, self._columns, self._names = table, columns, list(arms)
+        self.table, self.arms, self._names = table, columns, list(arms)
 
     def estimates(self) -> dict[str, ArmEstimate]:
         """Describe the arms as the next decision will see them."""
@@ -135,8 +132,8 @@ class Policy:
     def restore(cls, settings: BanditSettings, saved: SavedPolicy) -> Self:
         policy = cls(settings, {})
         policy._names, policy.retired = saved.arms, dict(saved.retired)
-        policy._columns = {name: column for column, name in enumerate(saved.arms)}
-        table = policy.table = np.zeros((omega.TABLE_ROWS, len(policy._columns)))
+        policy.arms = {name: column for column, name in enumerate(saved.arms)}
+        table = policy.table = np.zeros((omega.TABLE_ROWS, len(policy.arms)))
         policy.header[omega.ROUNDS :] = saved.rounds, saved.decisions
         try:
             table[:INDEX] = np.frombuffer(saved.table, "<f8").reshape(INDEX, len(saved.arms))
@@ -149,9 +146,9 @@ class Policy:
             raise StateError("the saved bandit is damaged: its statistics are out of range")
         return policy
 
-    def _carry_over(self, arms: Iterable[str], table: omega.Floats) -> None:
+    def _carry_over(self, arms: Iterable[str], table: Floats) -> None:
         """Copy what is known of the arms that keep their names and ranges."""
-        pairs = [(column, self._columns[name]) for column, name in enumerate(arms) if name in self._columns]
+        pairs = [(column, self.arms[name]) for column, name in enumerate(arms) if name in self.arms]
         new, old = np.array(pairs, np.intp).reshape(-1, 2).T
         same = (table[_RANGE_ROWS][:, new] == self.table[_RANGE_ROWS][:, old]).all(axis=0)
         table[:PENDING, new[same]] = self.table[:PENDING, old[same]]

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from thalweg.models.bandits.baselines import B_GREEDY, BASELINES, BTS, fill_baseline_indices, thompson_choice
-from thalweg.models.bandits.omega import COUNT, DECISIONS, Floats, choose, count_pull, leader, lean, learn
+from thalweg.models.bandits.omega import COUNT, DECISIONS, choose, count_pull, leader, learn
 from thalweg.models.bandits.policy import Policy
 from thalweg.models.bandits.settings import BanditSettings, Ranges
-from thalweg.models.core.compiled import kernel
+from thalweg.models.core.compiled import Floats, kernel, kernel_with
 
 OMEGA_POLICIES = ("omega-star-ucb", "omega-ucb")
 POLICIES = (*OMEGA_POLICIES, *BASELINES)
@@ -22,25 +22,13 @@ _INDICES_PER_CALL = 2_000_000  # between calls, Python can show progress and tak
 
 @dataclass(frozen=True)
 class SimulatedArms:
-    """Independent rewards and costs on [0, 1]. Both arrays have the reward first, then the cost, by arm."""
+    """Independent rewards and costs, each 0 or 1."""
 
-    means: Floats
-    laws: Floats  # the two shapes of a Beta law, or the cumulative probabilities of evenly spaced levels
-    beta: bool
-
-    @classmethod
-    def from_levels(cls, probabilities: Floats) -> Self:
-        means = probabilities @ np.linspace(0, 1, probabilities.shape[2])
-        return cls(means, np.ascontiguousarray(probabilities.cumsum(axis=2)), beta=False)
+    means: Floats  # the rewards, then the costs, by arm
 
     @classmethod
     def bernoulli(cls, rewards: ArrayLike, costs: ArrayLike) -> Self:
-        means = np.array([rewards, costs], np.float64)
-        return cls.from_levels(np.stack([1 - means, means], axis=2))
-
-    @classmethod
-    def from_shapes(cls, shapes: Floats) -> Self:
-        return cls(shapes[..., 0] / shapes.sum(axis=2), np.ascontiguousarray(shapes), beta=True)
+        return cls(np.array([rewards, costs], np.float64))
 
     @property
     def regrets(self) -> Floats:
@@ -73,7 +61,7 @@ def simulate(
     )
     bandit = Policy(settings, dict.fromkeys(map(str, range(n_arms)), Ranges()))
     code = _OMEGA if policy in OMEGA_POLICIES else BASELINES.index(policy)
-    world = (arms.laws, arms.beta, float(arms.means[1].min()), rng)
+    world = (arms.means, float(arms.means[1].min()), rng)
     reward = spent = 0.0
     while spent + 1 <= budget:
         reward, spent = _play(code, bandit.header, bandit.table, *world, float(budget), reward, spent)
@@ -87,38 +75,19 @@ def _play(
     policy: int,
     header: Floats,
     table: Floats,
-    laws: Floats,
-    beta: bool,
+    means: Floats,
     least_cost: float,
     rng: np.random.Generator,
     budget: float,
     earned: float,
     spent: float,
 ) -> tuple[float, float]:
-    n_arms = table.shape[1]
-    for _ in range(_INDICES_PER_CALL // n_arms):
+    for _ in range(_INDICES_PER_CALL // table.shape[1]):
         if spent + 1 > budget:
             break
-        if policy == _OMEGA:
-            arm = choose(header, table, 1.0)
-        else:
-            if policy == BTS:
-                arm = thompson_choice(table, rng)
-            elif header[DECISIONS] < n_arms:
-                arm = int(header[DECISIONS])
-            elif policy == B_GREEDY and rng.random() * header[DECISIONS] < n_arms:
-                arm = int(rng.random() * n_arms)
-            else:
-                fill_baseline_indices(policy, header, table, least_cost)
-                arm = leader(header, table, 1.0)
-            count_pull(header, table, arm)
-        if beta:
-            reward, cost = (
-                rng.beta(laws[0, arm, 0], laws[0, arm, 1]),
-                rng.beta(laws[1, arm, 0], laws[1, arm, 1]),
-            )
-        else:
-            reward, cost = _level(laws, 0, arm, rng.random()), _level(laws, 1, arm, rng.random())
+        arm = pull(policy, header, table, least_cost, rng)
+        reward = np.float64(rng.random() >= 1 - means[0, arm])
+        cost = np.float64(rng.random() >= 1 - means[1, arm])
         earned += reward
         spent += cost
         if policy == BTS:
@@ -127,10 +96,19 @@ def _play(
     return earned, spent
 
 
-@lean
-def _level(laws: Floats, side: int, arm: int, uniform: float) -> float:
-    steps = laws.shape[2] - 1
-    passed = 0
-    for level in range(steps):
-        passed += uniform >= laws[side, arm, level]
-    return float(passed / steps)
+@kernel_with(inline="always")
+def pull(policy: int, header: Floats, table: Floats, least_cost: float, rng: np.random.Generator) -> int:
+    n_arms = table.shape[1]
+    if policy == _OMEGA:
+        return choose(header, table, 1.0)
+    if policy == BTS:
+        arm = thompson_choice(table, rng)
+    elif header[DECISIONS] < n_arms:
+        arm = int(header[DECISIONS])
+    elif policy == B_GREEDY and rng.random() * header[DECISIONS] < n_arms:
+        arm = int(rng.random() * n_arms)
+    else:
+        fill_baseline_indices(policy, header, table, least_cost)
+        arm = leader(header, table, 1.0)
+    count_pull(header, table, arm)
+    return arm

@@ -43,6 +43,10 @@ class SavedArrays:
         self._kind = kind
         self._arrays = arrays
 
+    def require(self, holds: object, fault: str) -> None:
+        if not holds:
+            raise StateError(f"the saved {self._kind} is damaged: {fault}")
+
     def take(self, name: str, dtype: DTypeLike, shape: tuple[int | None, ...]) -> NDArray[Any]:
         """Return a writable copy. `None` in `shape` accepts any length."""
         saved = self._arrays.get(name)

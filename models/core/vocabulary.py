@@ -223,16 +223,9 @@ class FeatureSpace:
         """Return a number, a category, or None for a missing value."""
         column = self._columns.get(name)
         if column is not None:
-            nominal = self.nominal[column]
-        elif len(_checked_text(name)) > MAX_NAME_LENGTH:
-            raise InputError(
-                "too_long", f"feature name {_describe(name)} passes {MAX_NAME_LENGTH} characters"
-            )
-        elif name in self.declared:
-            nominal = self.declared[name] == "categorical"
-        else:
-            nominal = isinstance(value, str | bool | np.bool_)
-        return as_feature(name, value, nominal)
+            return as_feature(name, value, self.nominal[column])
+        check_name(name)
+        return as_feature(name, value, is_nominal(self.declared.get(name), value))
 
     def _code(self, column: int, category: str) -> float:
         codes = self._codes[column]
@@ -274,6 +267,15 @@ def _checked_text(text: str) -> str:
             "wrong_type", f"{_describe(text)} is not valid Unicode, and could not be saved"
         ) from None
     return str(text)
+
+
+def check_name(name: str) -> None:
+    if len(_checked_text(name)) > MAX_NAME_LENGTH:
+        raise InputError("too_long", f"feature name {_describe(name)} passes {MAX_NAME_LENGTH} characters")
+
+
+def is_nominal(declared: FeatureType | None, value: object) -> bool:
+    return declared == "categorical" if declared else isinstance(value, str | bool | np.bool_)
 
 
 def require_room(unknown: Sequence[str], n_known: int, max_features: int) -> None:

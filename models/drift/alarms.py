@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel
+from thalweg.models.core.compiled import Floats, kernel
 
 
 class ColumnChange(NamedTuple):
@@ -40,9 +40,7 @@ class Finding(NamedTuple):
     severity: float
 
 
-def rank_columns(
-    inputs: list[int], scores: NDArray[np.float64], column: NDArray[np.int32]
-) -> dict[int, float]:
+def rank_columns(inputs: list[int], scores: Floats, column: NDArray[np.int32]) -> dict[int, float]:
     """Give each column the score of its strongest input among `inputs`, strongest column first."""
     ranked: dict[int, float] = {}
     for negated, source in sorted((-float(scores[i]), int(column[i])) for i in inputs):
@@ -50,14 +48,14 @@ def rank_columns(
     return ranked
 
 
-def moments(values: NDArray[np.float64]) -> tuple[NDArray[np.float64], ...]:
+def moments(values: Floats) -> tuple[Floats, ...]:
     """The count, mean and population variance of each column's values that are not missing."""
     count = (~np.isnan(values)).sum(axis=0, dtype=np.float64)
     mean = np.nansum(values, axis=0) / np.maximum(count, 1)
     return count, mean, np.nansum((values - mean) ** 2, axis=0) / np.maximum(count, 1)
 
 
-def describe(finding: Finding, rows: NDArray[np.float64], first: int, nominal: NDArray[np.bool_]) -> Alarm:
+def describe(finding: Finding, rows: Floats, first: int, nominal: NDArray[np.bool_]) -> Alarm:
     """Turn a finding in `rows`, which start at stream position `first`, into an alarm."""
     before, after = rows[: finding.split], rows[finding.split :]
     columns = [
@@ -69,13 +67,13 @@ def describe(finding: Finding, rows: NDArray[np.float64], first: int, nominal: N
     return Alarm(first + len(rows) - 1, first + finding.split, columns, finding.localised, finding.severity)
 
 
-def _mean_or_none(rows: NDArray[np.float64], column: int) -> float | None:
+def _mean_or_none(rows: Floats, column: int) -> float | None:
     mean = _finite_mean(rows, column)
     return mean if math.isfinite(mean) else None
 
 
 @kernel
-def _finite_mean(rows: NDArray[np.float64], column: int) -> float:
+def _finite_mean(rows: Floats, column: int) -> float:
     # A power of two shrinks the terms without rounding them, so that the sum cannot overflow.
     shrink = 2.0**-20
     total = count = 0.0

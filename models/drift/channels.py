@@ -10,8 +10,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel, kernel_with
-from thalweg.models.drift.encoders import Doubles, Floats
+from thalweg.models.core.compiled import Floats, Singles, kernel, kernel_with
 from thalweg.models.drift.evidence import could_pass, summarise, weigh
 from thalweg.models.drift.scaling import KNEE, expand
 from thalweg.models.drift.sums import BLOCK, COUNT, LANES, SQUARES, TOTAL, add_block, count_tiles
@@ -28,7 +27,7 @@ def count_marks(window: int) -> int:
     return 2 * (math.ceil(window / (4 * BLOCK)) - 1).bit_length() + 4
 
 
-def to_channels(inputs: Floats, losses: Floats) -> Floats:
+def to_channels(inputs: Singles, losses: Singles) -> Singles:
     """One row of channels for each loss. `inputs` may start one row earlier, for the first step."""
     values = np.empty((len(losses), count_tiles(3 * inputs.shape[1] + 1) * LANES), np.float32)
     _fill(inputs, losses, values)
@@ -36,7 +35,7 @@ def to_channels(inputs: Floats, losses: Floats) -> Floats:
 
 
 @kernel
-def _fill(inputs: Floats, losses: Floats, values: Floats) -> None:
+def _fill(inputs: Singles, losses: Singles, values: Singles) -> None:
     width = inputs.shape[1]
     for row in range(len(losses)):
         now = row + inputs.shape[0] - len(losses)
@@ -70,11 +69,11 @@ def _mark_for(block: int, marks: int) -> int:
 
 @kernel
 def scan(
-    values: Floats,
+    values: Singles,
     width: int,
     position: int,
-    sums: Doubles,
-    marks: Doubles,
+    sums: Floats,
+    marks: Floats,
     marked_at: NDArray[np.int64],
     mark_from: int,
     window: int,

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.compiled import Floats
 from thalweg.models.core.state import SavedArrays, StateError, pack_state, unpack_state
 from thalweg.models.drift.alarms import Alarm, describe
 from thalweg.models.drift.errors import ErrorDetector
@@ -73,7 +74,7 @@ class InputDetector:
         self._history.widen(len(nominal))
         self._adopt(self._monitor)
 
-    def update(self, rows: NDArray[np.float64]) -> list[Alarm]:
+    def update(self, rows: Floats) -> list[Alarm]:
         """Take a matrix of rows, and return the alarms that they raise."""
         if rows.ndim != 2 or rows.shape[1] != len(self._nominal):
             raise ValueError(f"expected rows of {len(self._nominal)} columns, got shape {rows.shape}")
@@ -108,8 +109,7 @@ class InputDetector:
         detector = cls(saved.settings)
         detector._done = saved.rows_seen - saved.rows_seen % detector._monitor_type.stride
         detector._regime_start = saved.regime_start
-        if not 0 <= saved.regime_start <= detector._done < 2**62:
-            raise StateError(f"the saved {_KIND} is damaged: its positions contradict each other")
+        arrays.require(0 <= saved.regime_start <= detector._done < 2**62, "it contradicts itself")
         detector._nominal = arrays.take("nominal", np.uint8, (None,)) != 0
         count, width = saved.rows_seen - detector._oldest(), len(detector._nominal)
         rows, losses = arrays.take("rows", "f8", (count, width)), arrays.take("losses", "f4", (count,))
@@ -192,8 +192,8 @@ def _next_review(position: int) -> int:
 
 def _load_scaling(arrays: SavedArrays, width: int) -> Scaling:
     column = arrays.take("column", np.int32, (None,))
-    if not len(column) or column.min() < 0 or column.max() >= width:
-        raise StateError(f"the saved {_KIND} is damaged: its model reads columns that it does not have")
+    fits = len(column) and column.min() >= 0 and column.max() < width
+    arrays.require(fits, "its model reads columns that it does not have")
     return Scaling(
         column,
         arrays.take("buckets", np.int32, column.shape),

@@ -10,12 +10,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel, kernel_with
+from thalweg.models.core.compiled import Floats, Singles, kernel, kernel_with
 from thalweg.models.core.state import SavedArrays
 from thalweg.models.drift.settings import DetectorSettings
-
-Floats = NDArray[np.float32]
-Doubles = NDArray[np.float64]
 
 _EPOCHS = 50
 # Kernel PCA by method: the kernel's divisor per input, the decoder's ridge, and a factor on the code
@@ -24,11 +21,11 @@ _KERNEL = {"published": (1, 1.0, 1), "improved": (4, 0.001, 2)}
 
 
 class Pca(NamedTuple):
-    mean: Floats
-    directions: Floats  # code x inputs
+    mean: Singles
+    directions: Singles  # code x inputs
 
     @classmethod
-    def fit(cls, X: Doubles, mean: Doubles, size: int, settings: DetectorSettings) -> Self:
+    def fit(cls, X: Floats, mean: Floats, size: int, settings: DetectorSettings) -> Self:
         centred = X - mean
         if len(X) >= X.shape[1]:
             _, directions = _leading_eigenpairs(centred.T @ centred, size)
@@ -41,22 +38,22 @@ class Pca(NamedTuple):
     def load(cls, arrays: SavedArrays, width: int) -> Self:
         return cls(arrays.take("mean", "f4", (width,)), arrays.take("directions", "f4", (None, width)))
 
-    def rebuild(self, inputs: Floats, settings: DetectorSettings) -> Floats:
+    def rebuild(self, inputs: Singles, settings: DetectorSettings) -> Singles:
         rebuilt = np.empty_like(inputs)
         _project(inputs, *self, np.empty((1, inputs.shape[1]), np.float32), rebuilt)
         return rebuilt
 
 
 class KernelPca(NamedTuple):
-    mean: Floats
-    anchors: Floats  # rows x inputs: the training rows
-    projection: Floats  # code x rows: turns a kernel row into a code, centring it on the way
-    offset: Floats  # code
-    codes: Floats  # rows x code
-    decoder: Floats  # rows x inputs
+    mean: Singles
+    anchors: Singles  # rows x inputs: the training rows
+    projection: Singles  # code x rows: turns a kernel row into a code, centring it on the way
+    offset: Singles  # code
+    codes: Singles  # rows x code
+    decoder: Singles  # rows x inputs
 
     @classmethod
-    def fit(cls, X: Doubles, mean: Doubles, size: int, settings: DetectorSettings) -> Self:
+    def fit(cls, X: Floats, mean: Floats, size: int, settings: DetectorSettings) -> Self:
         reach, ridge, factor = _KERNEL[settings.method]
         gram = _gaussian_gram(X, reach * X.shape[1])
         means = gram.mean(axis=0)
@@ -80,7 +77,7 @@ class KernelPca(NamedTuple):
             arrays.take("decoder", "f4", (rows, width)),
         )
 
-    def rebuild(self, inputs: Floats, settings: DetectorSettings) -> Floats:
+    def rebuild(self, inputs: Singles, settings: DetectorSettings) -> Singles:
         width, (reach, _, _) = inputs.shape[1], _KERNEL[settings.method]
         similarity = _similarities(_filled(inputs, self.mean), self.anchors, reach * width)
         code = _layer(similarity, self.projection, self.offset)
@@ -90,14 +87,14 @@ class KernelPca(NamedTuple):
 
 
 class Autoencoder(NamedTuple):
-    mean: Floats
-    hidden_weights: Floats  # code x inputs
-    hidden_bias: Floats
-    output_weights: Floats  # code x inputs
-    output_bias: Floats
+    mean: Singles
+    hidden_weights: Singles  # code x inputs
+    hidden_bias: Singles
+    output_weights: Singles  # code x inputs
+    output_bias: Singles
 
     @classmethod
-    def fit(cls, X: Doubles, mean: Doubles, size: int, settings: DetectorSettings) -> Self:
+    def fit(cls, X: Floats, mean: Floats, size: int, settings: DetectorSettings) -> Self:
         rows, width = _single(X), X.shape[1]
         random = np.random.default_rng(settings.seed % 2**64)
         layout = (((size, width), width), (size, width), ((size, width), size), (width, size))
@@ -120,7 +117,7 @@ class Autoencoder(NamedTuple):
             arrays.take("output_bias", "f4", (width,)),
         )
 
-    def rebuild(self, inputs: Floats, settings: DetectorSettings) -> Floats:
+    def rebuild(self, inputs: Singles, settings: DetectorSettings) -> Singles:
         hidden = _layer(_filled(inputs, self.mean), self.hidden_weights, self.hidden_bias)
         rebuilt = np.empty_like(inputs)
         rebuilt[:] = self.output_bias
@@ -132,7 +129,7 @@ Encoder = Pca | KernelPca | Autoencoder
 ENCODERS: dict[str, type[Encoder]] = {"pca": Pca, "kpca": KernelPca, "autoencoder": Autoencoder}
 
 
-def fit_encoder(inputs: Floats, mean: Doubles, varying: int, settings: DetectorSettings) -> Encoder:
+def fit_encoder(inputs: Singles, mean: Floats, varying: int, settings: DetectorSettings) -> Encoder:
     """Train on `inputs`, which vary in `varying` directions at most. `mean` stands in for missing cells."""
     size = max(1, int(settings.bottleneck * varying)) if varying > 1 else 0
     X = np.where(np.isnan(inputs), mean, inputs)
@@ -140,7 +137,7 @@ def fit_encoder(inputs: Floats, mean: Doubles, varying: int, settings: DetectorS
 
 
 @kernel_with(fastmath={"reassoc"})
-def mean_squared_errors(inputs: Floats, rebuilt: Floats, losses: Floats) -> None:
+def mean_squared_errors(inputs: Singles, rebuilt: Singles, losses: Singles) -> None:
     """Write each row's loss: the mean over the cells that it has, or NaN if it has none."""
     for row in range(inputs.shape[0]):
         total = present = np.float32(0)
@@ -151,31 +148,31 @@ def mean_squared_errors(inputs: Floats, rebuilt: Floats, losses: Floats) -> None
         losses[row] = total / present
 
 
-def _single(array: NDArray[np.floating[Any]]) -> Floats:
+def _single(array: NDArray[np.floating[Any]]) -> Singles:
     return np.ascontiguousarray(array, np.float32)
 
 
-def _filled(inputs: Floats, mean: Floats) -> Floats:
+def _filled(inputs: Singles, mean: Singles) -> Singles:
     return np.where(np.isnan(inputs), mean, inputs)
 
 
-def _sigmoid(values: Floats) -> Floats:
+def _sigmoid(values: Singles) -> Singles:
     return np.asarray(0.5 + 0.5 * np.tanh(0.5 * values))
 
 
-def _leading_eigenpairs(matrix: Doubles, count: int) -> tuple[Doubles, Doubles]:
+def _leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues with their vectors as rows. Those at zero are arbitrary, and dropped."""
     values, vectors = np.linalg.eigh(matrix)
     count = min(count, int(np.count_nonzero(values > max(values[-1] * 1e-10, 1e-12))))
     return values[::-1][:count], vectors.T[::-1][:count]
 
 
-def _gaussian_gram(X: Doubles, width: int) -> Doubles:
+def _gaussian_gram(X: Floats, width: int) -> Floats:
     norms = (X * X).sum(axis=1)
     return np.asarray(np.exp(np.minimum(2 * X @ X.T - norms - norms[:, None], 0) / width))
 
 
-def _adam(X: Floats, weights: list[Floats], published: bool) -> None:
+def _adam(X: Singles, weights: list[Singles], published: bool) -> None:
     """Full-batch Adam on the mean squared error. The paper's network ends in a sigmoid."""
     hidden_weights, hidden_bias, output_weights, output_bias = weights
     # At the paper's rate the network barely leaves its first weights.
@@ -195,13 +192,13 @@ def _adam(X: Floats, weights: list[Floats], published: bool) -> None:
             weight -= rate / (1 - 0.9**step) * first / (np.sqrt(second / (1 - 0.999**step)) + 1e-8)
 
 
-def _layer(inputs: Floats, weights: Floats, bias: Floats) -> Floats:
+def _layer(inputs: Singles, weights: Singles, bias: Singles) -> Singles:
     outputs = np.empty((len(inputs), len(weights)), np.float32)
     _affine(inputs, weights, bias, outputs)
     return outputs
 
 
-def _similarities(points: Floats, anchors: Floats, width: int) -> Floats:
+def _similarities(points: Singles, anchors: Singles, width: int) -> Singles:
     outputs = np.empty((len(points), len(anchors)), np.float32)
     _gaussian(points, anchors, width, outputs)
     return outputs
@@ -209,7 +206,7 @@ def _similarities(points: Floats, anchors: Floats, width: int) -> Floats:
 
 # "reassoc" lets sums vectorise. Their order is still the same for every row, and NaN keeps its meaning.
 @kernel_with(fastmath={"reassoc", "contract"})
-def _project(inputs: Floats, mean: Floats, directions: Floats, centred: Floats, rebuilt: Floats) -> None:
+def _project(inputs: Singles, mean: Singles, directions: Singles, centred: Singles, rebuilt: Singles) -> None:
     last = directions.shape[0] - 1
     for row in range(inputs.shape[0]):
         for i in range(len(mean)):
@@ -233,7 +230,7 @@ def _project(inputs: Floats, mean: Floats, directions: Floats, centred: Floats, 
 
 
 @kernel_with(fastmath={"reassoc", "contract"})
-def _affine(inputs: Floats, weights: Floats, bias: Floats, outputs: Floats) -> None:
+def _affine(inputs: Singles, weights: Singles, bias: Singles, outputs: Singles) -> None:
     for row in range(inputs.shape[0]):
         for unit in range(weights.shape[0]):
             total = np.float32(0)
@@ -243,7 +240,7 @@ def _affine(inputs: Floats, weights: Floats, bias: Floats, outputs: Floats) -> N
 
 
 @kernel_with(fastmath={"reassoc", "contract"})
-def _gaussian(points: Floats, anchors: Floats, width: int, outputs: Floats) -> None:
+def _gaussian(points: Singles, anchors: Singles, width: int, outputs: Singles) -> None:
     for row in range(points.shape[0]):
         for anchor in range(anchors.shape[0]):
             distance = np.float32(0)
@@ -254,7 +251,7 @@ def _gaussian(points: Floats, anchors: Floats, width: int, outputs: Floats) -> N
 
 
 @kernel
-def _combine(amounts: Floats, patterns: Floats, totals: Floats) -> None:
+def _combine(amounts: Singles, patterns: Singles, totals: Singles) -> None:
     for row in range(amounts.shape[0]):
         for pattern in range(patterns.shape[0]):
             amount = amounts[row, pattern]

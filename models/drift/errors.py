@@ -12,8 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel
-from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.models.core.compiled import Floats, kernel
+from thalweg.models.core.state import pack_state, unpack_state
 
 _KIND = "error detector"
 _FORMAT = 1
@@ -30,7 +30,6 @@ _SETTLING_ROWS = 300
 _ABRUPT_ROWS = 48
 
 Flags = NDArray[np.uint8]
-Doubles = NDArray[np.float64]
 
 
 class ErrorAlarm(NamedTuple):
@@ -87,8 +86,7 @@ class ErrorDetector:
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         saved, arrays = unpack_state(data, _KIND, _FORMAT, _Saved)
-        if not 0 <= saved.regime_start <= saved.rows_seen < 2**62:
-            raise StateError(f"the saved {_KIND} is damaged: its positions contradict each other")
+        arrays.require(0 <= saved.regime_start <= saved.rows_seen < 2**62, "it contradicts itself")
         detector = cls()
         detector.rows_seen, detector._regime_start, detector._rising_until = msgspec.structs.astuple(saved)
         errors = np.unpackbits(arrays.take("errors", np.uint8, (_WINDOW // 8,)))
@@ -117,7 +115,7 @@ class ErrorDetector:
 
 
 @kernel
-def _scan(errors: Flags, rings: Flags, swings: Doubles, position: int, start: int) -> tuple[int, int]:
+def _scan(errors: Flags, rings: Flags, swings: Floats, position: int, start: int) -> tuple[int, int]:
     """Take errors until the rate moves. Returns how many, and 1 for a rise, -1 for a fall or 0."""
     # The errors in the newest 0, 1, 2, ... blocks.
     newest, dispersions = np.zeros(_BLOCKS + 1), np.zeros(_SCALES)
@@ -145,7 +143,7 @@ def _scan(errors: Flags, rings: Flags, swings: Doubles, position: int, start: in
 
 
 @kernel
-def _learn_swings(newest: Doubles, blocks: int, in_regime: int, swings: Doubles) -> None:
+def _learn_swings(newest: Floats, blocks: int, in_regime: int, swings: Floats) -> None:
     """Average the squared z-score between neighbouring spans, leaving out the span under test."""
     for scale in range(_SCALES):
         span = 2 << scale
@@ -169,7 +167,7 @@ def _learn_swings(newest: Doubles, blocks: int, in_regime: int, swings: Doubles)
 
 
 @kernel
-def _accumulate_dispersions(swings: Doubles, dispersions: Doubles) -> None:
+def _accumulate_dispersions(swings: Floats, dispersions: Floats) -> None:
     """Write how many times the binomial variance a span of each scale has."""
     below = 1.0
     for scale in range(_SCALES):
@@ -182,7 +180,7 @@ def _accumulate_dispersions(swings: Doubles, dispersions: Doubles) -> None:
 
 
 @kernel
-def _movement(newest: Doubles, blocks: int, dispersions: Doubles) -> int:
+def _movement(newest: Floats, blocks: int, dispersions: Floats) -> int:
     """Weigh geometrically spaced splits of the newest `blocks` blocks."""
     rate = newest[blocks] / (blocks * _BLOCK)
     strongest, direction = _THRESHOLD, 0

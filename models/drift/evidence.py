@@ -8,8 +8,7 @@ autoregression from block to block. Baselines are tiled like the sums, one for e
 
 import math
 
-from thalweg.models.core.compiled import kernel, kernel_with
-from thalweg.models.drift.encoders import Doubles
+from thalweg.models.core.compiled import Floats, kernel, kernel_with
 from thalweg.models.drift.sums import (
     BLOCK,
     BLOCK_BEFORE,
@@ -42,23 +41,23 @@ LEAST_VARIANCE = 1e-3
 _LEAST_BASELINE = 48
 # Slow movement can hide in n rows: their mean is trusted to (this / n) deviations at best.
 _HIDDEN = 36.0
+# An input's block means have a mean square of 1 at most on the rows that it was scaled on.
+_STALE = 3.5
+# An input has settled once it has been calm for this many rows.
+CALM_ROWS = 160
 
 
 @kernel
-def summarise(sums: Doubles, marks: Doubles, mark: int, width: int) -> None:
+def summarise(sums: Floats, marks: Floats, mark: int, width: int) -> None:
     """Write the baseline that `sums` describe to `marks[mark]`. There are `width` inputs."""
     for tile in range(sums.shape[0]):
         for lane in range(LANES):
             count, blocks = sums[tile, COUNT + lane], sums[tile, BLOCKS + lane]
-            total, squares, steps = (
-                sums[tile, TOTAL + lane],
-                sums[tile, SQUARES + lane],
-                sums[tile, STEPS + lane],
-            )
+            total, squares = sums[tile, TOTAL + lane], sums[tile, SQUARES + lane]
             mean = total / count
             variance = squares / count - mean * mean
             third = sums[tile, CUBES + lane] / count - mean * (3 * variance + mean * mean)
-            white = steps / (2 * (count - 1))
+            white = sums[tile, STEPS + lane] / (2 * (count - 1))
             white = (white if white < variance else variance) + LEAST_VARIANCE
 
             share, block_steps = 1 / sums[tile, BLOCK_COUNT + lane], sums[tile, BLOCK_STEPS + lane]
@@ -93,10 +92,8 @@ def summarise(sums: Doubles, marks: Doubles, mark: int, width: int) -> None:
         marks[mark, step // LANES, SLOW + step % LANES] += LEAST_VARIANCE / BLOCK
     # A level that wanders off takes its distance along, however calm that has been so far.
     for level in range(width):
-        slow, worth = (
-            marks[mark, level // LANES, SLOW + level % LANES],
-            marks[mark, level // LANES, WORTH + level % LANES],
-        )
+        tile, lane = divmod(level, LANES)
+        slow, worth = marks[mark, tile, SLOW + lane], marks[mark, tile, WORTH + lane]
         tile, lane = divmod(width + level, LANES)
         if slow / 2 > marks[mark, tile, SLOW + lane]:
             marks[mark, tile, SLOW + lane] = slow / 2
@@ -105,7 +102,7 @@ def summarise(sums: Doubles, marks: Doubles, mark: int, width: int) -> None:
 
 
 @kernel
-def weigh(marks: Doubles, mark: int, channel: int, n2: float, total: float, squares: float) -> float:
+def weigh(marks: Floats, mark: int, channel: int, n2: float, total: float, squares: float) -> float:
     """The evidence that `n2` later values with these sums have another mean than the baseline."""
     tile, lane = divmod(channel, LANES)
     n1, worth = marks[mark, tile, COUNT + lane], marks[mark, tile, WORTH + lane]
@@ -149,7 +146,7 @@ def _student(squared_ratio: float, freedom: float) -> float:
 
 
 @kernel_with(inline="always")
-def could_pass(marks: Doubles, mark: int, sums: Doubles, tile: int, lane: int, threshold: float) -> bool:
+def could_pass(marks: Floats, mark: int, sums: Floats, tile: int, lane: int, threshold: float) -> bool:
     """False only if `weigh` would not pass `threshold`. It is cheap, and vectorises over lanes."""
     n1 = marks[mark, tile, COUNT + lane]
     total1, squares1 = marks[mark, tile, TOTAL + lane], marks[mark, tile, SQUARES + lane]
@@ -164,3 +161,31 @@ def could_pass(marks: Doubles, mark: int, sums: Doubles, tile: int, lane: int, t
     noise *= v1 * share1 + (v2 if v2 > v1 else v1) * share2
     reach = (marks[mark, tile, WALK + lane] * (1.5 + n2 * (1 / (3 * BLOCK))) + v2) * v1
     return bool((mean2 - mean1) ** 2 * v1 > 2 * threshold * (noise if noise < reach else reach))
+
+
+@kernel
+def any_stale(sums: Floats, width: int) -> bool:
+    stale = False
+    for level in range(width):
+        tile, lane = divmod(level, LANES)
+        stale |= sums[tile, BLOCK_SQUARES + lane] > _STALE * sums[tile, BLOCK_COUNT + lane]
+    return stale
+
+
+@kernel
+def any_settled(sums: Floats, marks: Floats, mark: int, width: int) -> bool:
+    """Whether an input has been little but white noise since `mark`, and moved far more before it."""
+    settled = False
+    for level in range(width):
+        tile, lane = divmod(level, LANES)
+        count = sums[tile, COUNT + lane] - marks[mark, tile, COUNT + lane]
+        mean = (sums[tile, TOTAL + lane] - marks[mark, tile, TOTAL + lane]) / count
+        variance = (sums[tile, SQUARES + lane] - marks[mark, tile, SQUARES + lane]) / count - mean * mean
+        # Where the slow part is large, the baseline's white part is half its mean squared step.
+        before = (marks[mark, tile, WHITE + lane] - LEAST_VARIANCE) * (marks[mark, tile, COUNT + lane] - 1)
+        white = (sums[tile, STEPS + lane] / 2 - before) / count
+        ceiling = min(2.5 * white, marks[mark, tile, SLOW + lane] / 2)
+        # A pair of outliers also leaves a slow part, but a smaller one than the white.
+        upheaval = marks[mark, tile, SLOW + lane] > marks[mark, tile, WHITE + lane]
+        settled |= upheaval and count >= CALM_ROWS / 2 and LEAST_VARIANCE < variance < ceiling
+    return settled

@@ -6,28 +6,22 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel
-from thalweg.models.core.state import SavedArrays, StateError
+from thalweg.models.core.compiled import Floats, Singles, kernel
+from thalweg.models.core.state import SavedArrays
 from thalweg.models.drift import channels
 from thalweg.models.drift.alarms import Finding, moments, rank_columns
-from thalweg.models.drift.encoders import ENCODERS, Doubles, Encoder, Floats, fit_encoder, mean_squared_errors
-from thalweg.models.drift.evidence import BASELINE_SIZE, LEAST_VARIANCE, SLOW, WHITE, weigh
+from thalweg.models.drift.encoders import ENCODERS, Encoder, fit_encoder, mean_squared_errors
+from thalweg.models.drift.evidence import (
+    BASELINE_SIZE,
+    CALM_ROWS,
+    LEAST_VARIANCE,
+    any_settled,
+    any_stale,
+    weigh,
+)
 from thalweg.models.drift.scaling import Scaling, expand, standardise
 from thalweg.models.drift.settings import DetectorSettings
-from thalweg.models.drift.sums import (
-    BLOCK,
-    BLOCK_COUNT,
-    BLOCK_SQUARES,
-    COUNT,
-    LANES,
-    SQUARES,
-    STEPS,
-    TOTAL,
-    aligned_empty,
-    new_sums,
-    retile,
-    untile,
-)
+from thalweg.models.drift.sums import BLOCK, LANES, SQUARES, aligned_empty, new_sums, retile, untile
 
 # The change point is fitted to at most this many of the channels that moved most.
 _MOST_WITNESSES = 32
@@ -35,10 +29,6 @@ _MOST_WITNESSES = 32
 _LEAD = 64
 # How many columns an alarm lists when none stands out.
 _MOST_SUSPECTS = 10
-# An input's block means have a mean square of 1 at most on the rows that it was scaled on.
-_STALE = 3.5
-# An input has settled once it has been calm for this many rows.
-_CALM_ROWS = 160
 
 
 class ImprovedMonitor:
@@ -58,7 +48,7 @@ class ImprovedMonitor:
         self._alarmed = -1
 
     @classmethod
-    def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Doubles, first: int) -> Self:
+    def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Floats, first: int) -> Self:
         """Train on `rows`, which start at stream position `first`."""
         inputs = standardise(rows, scaling)
         training = inputs[-settings.training_rows :]
@@ -71,7 +61,7 @@ class ImprovedMonitor:
         monitor._scan(values, first, first + settings.training_rows - BLOCK, math.inf)
         return monitor
 
-    def watch(self, rows: Doubles, losses: Floats, first: int) -> int | None:
+    def watch(self, rows: Floats, losses: Singles, first: int) -> int | None:
         """Score `rows[1:]` into `losses`. On an alarm, return the position after the row that raised it."""
         inputs = standardise(rows, self.scaling)
         mean_squared_errors(inputs[1:], self.encoder.rebuild(inputs[1:], self.settings), losses)
@@ -86,12 +76,12 @@ class ImprovedMonitor:
         such as the end of a short incident, which would otherwise blunt its test for good.
         """
         width, marked_at = len(self.scaling.column), self._marked_at.tolist()
-        old = [(at, mark) for mark, at in enumerate(marked_at) if 0 <= at <= position - _CALM_ROWS]
-        if old and _any_settled(self._sums, self._marks, max(old)[1], width):
+        old = [(at, mark) for mark, at in enumerate(marked_at) if 0 <= at <= position - CALM_ROWS]
+        if old and any_settled(self._sums, self._marks, max(old)[1], width):
             return int(max(old)[0])
-        return 0 if _any_stale(self._sums, width) else None
+        return 0 if any_stale(self._sums, width) else None
 
-    def explain(self, rows: Doubles, losses: Floats, first: int) -> Finding:
+    def explain(self, rows: Floats, losses: Singles, first: int) -> Finding:
         """Explain the alarm that `watch` just raised at the last of `rows`, which start at `first`."""
         width, mark = len(self.scaling.column), self._alarmed
         # The change lies near the mark. Further back, an old trend could explain more than it does.
@@ -136,8 +126,7 @@ class ImprovedMonitor:
     def load(cls, settings: DetectorSettings, scaling: Scaling, arrays: SavedArrays, position: int) -> Self:
         monitor = cls(settings, scaling, ENCODERS[settings.encoder].load(arrays, len(scaling.column)))
         monitor._marked_at = arrays.take("marked_at", np.int64, monitor._marked_at.shape)
-        if monitor._marked_at.max() > position:
-            raise StateError("the saved input detector is damaged: it has a split beyond its last row")
+        arrays.require(monitor._marked_at.max() <= position, "it has a split beyond its last row")
         used, width = monitor._marked_at >= 0, monitor._channels
         sums = arrays.take("sums", np.float64, (monitor._sums.shape[1] // LANES, width))
         monitor._sums[:] = retile(sums)
@@ -145,13 +134,13 @@ class ImprovedMonitor:
         monitor._marks[used] = retile(marks)
         return monitor
 
-    def _scan(self, values: Floats, first: int, mark_from: int, threshold: float) -> tuple[int, int]:
+    def _scan(self, values: Singles, first: int, mark_from: int, threshold: float) -> tuple[int, int]:
         state = self._sums, self._marks, self._marked_at
         return channels.scan(
             values, len(self.scaling.column), first, *state, mark_from, self.settings.window, threshold
         )
 
-    def _error_scores(self, inputs: Floats, losses: Floats, split: int) -> Doubles:
+    def _error_scores(self, inputs: Singles, losses: Singles, split: int) -> Floats:
         """Half of Welch's squared t for each input's reconstruction error, on rows not trained on.
 
         This names the inputs when only their relation changed, and each looks as it did.
@@ -162,7 +151,7 @@ class ImprovedMonitor:
         noise = (v1 + LEAST_VARIANCE) / np.maximum(n1, 1) + (v2 + LEAST_VARIANCE) / np.maximum(n2, 1)
         return np.where(np.minimum(n1, n2) >= BLOCK, (mean2 - mean1) ** 2 / (2 * noise), 0.0)
 
-    def _severity(self, mark: int, after: Doubles, witnesses: list[int]) -> float:
+    def _severity(self, mark: int, after: Floats, witnesses: list[int]) -> float:
         """The largest move of a witness's mean, in deviations of that channel before the change."""
         severity = 0.0
         for channel in witnesses:
@@ -175,43 +164,15 @@ class ImprovedMonitor:
         return severity
 
 
-def _presence_changed(inputs: Floats, split: int) -> bool:
+def _presence_changed(inputs: Singles, split: int) -> bool:
     """Whether an input stopped or resumed. That moves the loss, though no value has changed."""
     missing = np.isnan(inputs)
     return bool(np.abs(missing[:split].mean(axis=0) - missing[split:].mean(axis=0)).max() > 0.5)
 
 
 @kernel
-def _any_stale(sums: Doubles, width: int) -> bool:
-    stale = False
-    for level in range(width):
-        tile, lane = divmod(level, LANES)
-        stale |= sums[tile, BLOCK_SQUARES + lane] > _STALE * sums[tile, BLOCK_COUNT + lane]
-    return stale
-
-
-@kernel
-def _any_settled(sums: Doubles, marks: Doubles, mark: int, width: int) -> bool:
-    """Whether an input has been little but white noise since `mark`, and moved far more before it."""
-    settled = False
-    for level in range(width):
-        tile, lane = divmod(level, LANES)
-        count = sums[tile, COUNT + lane] - marks[mark, tile, COUNT + lane]
-        mean = (sums[tile, TOTAL + lane] - marks[mark, tile, TOTAL + lane]) / count
-        variance = (sums[tile, SQUARES + lane] - marks[mark, tile, SQUARES + lane]) / count - mean * mean
-        # Where the slow part is large, the baseline's white part is half its mean squared step.
-        before = (marks[mark, tile, WHITE + lane] - LEAST_VARIANCE) * (marks[mark, tile, COUNT + lane] - 1)
-        white = (sums[tile, STEPS + lane] / 2 - before) / count
-        ceiling = min(2.5 * white, marks[mark, tile, SLOW + lane] / 2)
-        # A pair of outliers also leaves a slow part, but a smaller one than the white.
-        upheaval = marks[mark, tile, SLOW + lane] > marks[mark, tile, WHITE + lane]
-        settled |= upheaval and count >= _CALM_ROWS / 2 and LEAST_VARIANCE < variance < ceiling
-    return settled
-
-
-@kernel
 def _weigh_rows(
-    values: Floats, start: int, marks: Doubles, mark: int, sums: Doubles, evidence: Doubles
+    values: Singles, start: int, marks: Floats, mark: int, sums: Floats, evidence: Floats
 ) -> None:
     """Write each channel's count, total and squares from row `start` on, and its evidence."""
     for channel in range(len(evidence)):
@@ -228,7 +189,7 @@ def _weigh_rows(
 
 
 @kernel
-def _locate(values: Floats, witnesses: NDArray[np.intp], gain: Doubles) -> int:
+def _locate(values: Singles, witnesses: NDArray[np.intp], gain: Floats) -> int:
     """Return the split that explains the largest share of the witness channels' variance."""
     for channel in witnesses:
         count = total = squares = 0.0

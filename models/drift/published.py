@@ -10,10 +10,10 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel
-from thalweg.models.core.state import SavedArrays, StateError
+from thalweg.models.core.compiled import Floats, Singles, kernel
+from thalweg.models.core.state import SavedArrays
 from thalweg.models.drift.alarms import Finding, moments, rank_columns
-from thalweg.models.drift.encoders import ENCODERS, Doubles, Encoder, Floats, fit_encoder, mean_squared_errors
+from thalweg.models.drift.encoders import ENCODERS, Encoder, fit_encoder, mean_squared_errors
 from thalweg.models.drift.scaling import Scaling, standardise
 from thalweg.models.drift.settings import DetectorSettings
 
@@ -38,13 +38,13 @@ class PublishedMonitor:
         self._after_change = 0
 
     @classmethod
-    def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Doubles, first: int) -> Self:
+    def fit(cls, settings: DetectorSettings, scaling: Scaling, rows: Floats, first: int) -> Self:
         unscaled = scaling._replace(centre=np.zeros_like(scaling.centre), spread=np.ones_like(scaling.spread))
         inputs, columns = standardise(rows, unscaled), len(np.unique(scaling.column))
         _, mean, _ = moments(inputs.astype(np.float64))
         return cls(settings, unscaled, fit_encoder(inputs, mean, columns, settings))
 
-    def watch(self, rows: Doubles, losses: Floats, first: int) -> int | None:
+    def watch(self, rows: Floats, losses: Singles, first: int) -> int | None:
         """Score `rows[1:]` into `losses`. On an alarm, return the position after the row that raised it."""
         inputs, window = standardise(rows[1:], self.scaling), self.settings.window
         if inputs.shape[1] == 1:
@@ -62,7 +62,7 @@ class PublishedMonitor:
         """The published method keeps its model until an alarm."""
         return None
 
-    def explain(self, rows: Doubles, losses: Floats, first: int) -> Finding:
+    def explain(self, rows: Floats, losses: Singles, first: int) -> Finding:
         """Explain the alarm that `watch` just raised at the last of `rows`."""
         scored = np.flatnonzero(~np.isnan(losses))
         inputs = standardise(rows[scored], self.scaling)
@@ -92,8 +92,7 @@ class PublishedMonitor:
     def load(cls, settings: DetectorSettings, scaling: Scaling, arrays: SavedArrays, position: int) -> Self:
         monitor = cls(settings, scaling, ENCODERS[settings.encoder].load(arrays, len(scaling.column)))
         monitor._count = int(arrays.take("count", np.int64, (1,))[0])
-        if not 0 <= monitor._count <= position:
-            raise StateError(f"the saved input detector is damaged: it counts {monitor._count} losses")
+        arrays.require(0 <= monitor._count <= position, f"it counts {monitor._count} losses")
         monitor._prefixes = arrays.take("prefixes", np.float64, (min(monitor._count + 1, settings.window), 2))
         return monitor
 
@@ -109,7 +108,7 @@ def score(n1: float, mean1: float, v1: float, n2: float, mean2: float, v2: float
 
 
 @kernel
-def _scan(losses: Floats, prefixes: Doubles, t: int, window: int, delta: float) -> tuple[int, int, int]:
+def _scan(losses: Singles, prefixes: Floats, t: int, window: int, delta: float) -> tuple[int, int, int]:
     """Take losses up to an alarm. Returns how many, their count in all, and those after the change."""
     for taken in range(len(losses)):
         loss = losses[taken]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel
+from thalweg.models.core.compiled import Floats, Singles, kernel
 
 # A nominal column's categories fall into this many buckets, the first ones into one each. Each bucket
 # seen in training becomes an indicator input, and the rare ones share another.
@@ -29,25 +29,22 @@ class Scaling(NamedTuple):
 
     column: NDArray[np.int32]
     buckets: NDArray[np.int32]
-    centre: NDArray[np.float64]
-    spread: NDArray[np.float64]
+    centre: Floats
+    spread: Floats
 
 
-def fit_scaling(rows: NDArray[np.float64], nominal: NDArray[np.bool_]) -> Scaling:
+def fit_scaling(rows: Floats, nominal: NDArray[np.bool_]) -> Scaling:
     """Scale the columns that have enough values in `rows`, and leave the others out."""
     most = len(nominal) + (BUCKETS + 1) * np.count_nonzero(nominal)
-    column, buckets = np.empty(most, np.int32), np.empty(most, np.int32)
-    centre, spread = np.empty(most), np.empty(most)
-    count = _fit(rows, nominal, column, buckets, centre, spread, np.empty((2, len(rows))))
-    if count == most:
-        return Scaling(column, buckets, centre, spread)
-    return Scaling(column[:count], buckets[:count], centre[:count], spread[:count])
+    scaling = Scaling(np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most), np.empty(most))
+    count = _fit(rows, nominal, scaling, np.empty((2, len(rows))))
+    return Scaling._make(part[:count] for part in scaling)
 
 
-def standardise(rows: NDArray[np.float64], scaling: Scaling) -> NDArray[np.float32]:
+def standardise(rows: Floats, scaling: Scaling) -> Singles:
     """Return a matrix of inputs, with NaN where a cell is missing."""
     inputs = np.empty((len(rows), len(scaling.column)), np.float32)
-    _standardise(rows, *scaling, np.empty(len(scaling.column)), inputs)
+    _standardise(rows, scaling, np.empty(len(scaling.column)), inputs)
     return inputs
 
 
@@ -73,15 +70,8 @@ def _indicate(cell: float, buckets: int) -> float:
 
 
 @kernel
-def _standardise(
-    rows: NDArray[np.float64],
-    column: NDArray[np.int32],
-    buckets: NDArray[np.int32],
-    centre: NDArray[np.float64],
-    spread: NDArray[np.float64],
-    cells: NDArray[np.float64],
-    inputs: NDArray[np.float32],
-) -> None:
+def _standardise(rows: Floats, scaling: Scaling, cells: Floats, inputs: Singles) -> None:
+    column, buckets, centre, spread = scaling
     any_nominal = False
     for i in range(len(column)):
         any_nominal |= buckets[i] != NUMERIC
@@ -106,15 +96,8 @@ def _standardise(
 
 
 @kernel
-def _fit(
-    rows: NDArray[np.float64],
-    nominal: NDArray[np.bool_],
-    column: NDArray[np.int32],
-    buckets: NDArray[np.int32],
-    centre: NDArray[np.float64],
-    spread: NDArray[np.float64],
-    values: NDArray[np.float64],
-) -> int:
+def _fit(rows: Floats, nominal: NDArray[np.bool_], scaling: Scaling, values: Floats) -> int:
+    column, buckets, centre, spread = scaling
     count = 0
     for source in range(rows.shape[1]):
         present = seen = seen_early = 0
@@ -148,7 +131,7 @@ def _fit(
 
 
 @kernel
-def _first_new_code(codes: NDArray[np.float64], count: int) -> int:
+def _first_new_code(codes: Floats, count: int) -> int:
     """One past the codes of the first quarter of the rows, or 0 if every code has its own bucket.
 
     The other rows then show how often a newer category turns up when nothing has changed.
@@ -161,7 +144,7 @@ def _first_new_code(codes: NDArray[np.float64], count: int) -> int:
 
 
 @kernel
-def _winsorised_moments(values: NDArray[np.float64], count: int) -> tuple[float, float]:
+def _winsorised_moments(values: Floats, count: int) -> tuple[float, float]:
     """Mean and deviation with the two lowest and two highest values pulled in to the third."""
     lowest = second_lowest = low = math.inf
     highest = second_highest = high = -math.inf

@@ -8,8 +8,7 @@ import math
 
 import numpy as np
 
-from thalweg.models.core.compiled import kernel
-from thalweg.models.drift.encoders import Doubles, Floats
+from thalweg.models.core.compiled import Floats, Singles, kernel
 
 BLOCK = 8
 LANES = 16
@@ -25,7 +24,7 @@ def count_tiles(channels: int) -> int:
     return -(-channels // LANES)
 
 
-def aligned_empty(*shape: int) -> Doubles:
+def aligned_empty(*shape: int) -> Floats:
     """An array that starts on a cache line, so that no vector of lanes straddles two."""
     size = math.prod(shape)
     buffer = np.empty(size + 7)
@@ -33,21 +32,21 @@ def aligned_empty(*shape: int) -> Doubles:
     return buffer[start : start + size].reshape(shape)
 
 
-def new_sums(channels: int) -> Doubles:
+def new_sums(channels: int) -> Floats:
     sums = aligned_empty(count_tiles(channels), _SIZE)
     sums[:] = 0
     sums[:, LAST : LAST + LANES] = np.nan
     return sums
 
 
-def untile(tiles: Doubles, channels: int) -> Doubles:
+def untile(tiles: Floats, channels: int) -> Floats:
     """Rearrange the last two axes as statistics x channels."""
     *outer, count, size = tiles.shape
     spread = tiles.reshape(*outer, count, size // LANES, LANES).swapaxes(-3, -2)
     return spread.reshape(*outer, size // LANES, count * LANES)[..., :channels]
 
 
-def retile(plain: Doubles) -> Doubles:
+def retile(plain: Floats) -> Floats:
     """Undo `untile`. The spare lanes are zero, as those of a channel that never had a value."""
     *outer, statistics, channels = plain.shape
     count = count_tiles(channels)
@@ -58,7 +57,7 @@ def retile(plain: Doubles) -> Doubles:
 
 
 @kernel
-def add_block(values: Floats, start: int, stop: int, sums: Doubles) -> None:
+def add_block(values: Singles, start: int, stop: int, sums: Floats) -> None:
     """Add one block's rows of `values`, which has a column for every lane and NaN for no value."""
     for tile in range(sums.shape[0]):
         for row in range(start, stop):

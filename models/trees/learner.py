@@ -7,6 +7,7 @@ import numba
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from thalweg.models.core.compiled import Floats, Records
 from thalweg.models.core.learner import Operator
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.trees.learning.growth import change_due_node
@@ -14,7 +15,8 @@ from thalweg.models.trees.learning.stream import BAD_CLASS, run_rows
 from thalweg.models.trees.saving import load_model, save_model
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.storage import abandon_row, empty_model, widened, with_room
-from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure import layout, statistics
+from thalweg.models.trees.structure.branches import EQUALS, MULTIWAY, YES
 from thalweg.models.trees.structure.memory_cap import bytes_in_use, shrink
 
 _UNWEIGHTED = np.zeros(0)
@@ -34,7 +36,7 @@ class Predictions(NamedTuple):
     """One entry per predicted row, in order."""
 
     classes: NDArray[np.int32]  # -1 while nothing has been learned
-    probabilities: NDArray[np.float64]  # all 0 where the class is -1
+    probabilities: Floats  # all 0 where the class is -1
     paths: list[list[Step]] | None
 
 
@@ -59,7 +61,7 @@ class TreeLearner:
 
     def run(
         self,
-        rows: NDArray[np.float64],
+        rows: Floats,
         classes: NDArray[np.int32],
         weights: ArrayLike | None = None,
         explain: bool = False,
@@ -81,21 +83,11 @@ class TreeLearner:
         predicted = np.empty(n_rows, np.int32)
         probabilities = np.zeros((n_rows, self._n_classes))
         steps = np.zeros((n_rows, self.settings.max_depth), layout.STEP) if explain else _NO_STEPS
+        given, answers = (rows, classes, weights, answer_all), (predicted, probabilities, steps)
         row, output, stopped = 0, 0, True
         try:
             while stopped:
-                row, output, stopped = run_rows(
-                    self.model,
-                    rows,
-                    classes,
-                    weights,
-                    answer_all,
-                    row,
-                    output,
-                    predicted,
-                    probabilities,
-                    steps,
-                )
+                row, output, stopped = run_rows(self.model, *given, row, output, *answers)
                 if row == BAD_CLASS:
                     raise ValueError(f"classes must be -1, or at least 0 and below {self._n_classes}")
                 if stopped:
@@ -149,10 +141,8 @@ class TreeLearner:
         if head["n_nodes"] > 1:
             return False
         blocks = model.blocks[model.block_of[root][model.block_of[root] != layout.NONE]]
-        low, high = (
-            blocks[:, layout.LOW].min(0, initial=np.inf),
-            blocks[:, layout.HIGH].max(0, initial=-np.inf),
-        )
+        low = blocks[:, statistics.LOW].min(0, initial=np.inf)
+        high = blocks[:, statistics.HIGH].max(0, initial=-np.inf)
         return not ((low < high).any() or (model.cells["size"][model.cells["node"] == root] > 1).any())
 
     @property
@@ -171,33 +161,33 @@ def compile_kernels() -> None:
         cast(Any, kernel).compile((numba.typeof(learner.model),))
 
 
-def checked_weights(weights: ArrayLike, n_rows: int) -> NDArray[np.float64]:
+def checked_weights(weights: ArrayLike, n_rows: int) -> Floats:
     checked = _for_kernel(weights, np.float64)
     if checked.shape != (n_rows,):
         raise InputError("wrong_shape", f"expected {n_rows} weights, one a row, got shape {checked.shape}")
-    valid = (checked >= 0) & (checked <= layout.MAX_WEIGHT)
+    valid = (checked >= 0) & (checked <= statistics.MAX_WEIGHT)
     if not valid.all():
         raise InputError(
-            "bad_weight", f"a weight must be from 0 to {layout.MAX_WEIGHT:g}, not {checked[~valid][0]}"
+            "bad_weight", f"a weight must be from 0 to {statistics.MAX_WEIGHT:g}, not {checked[~valid][0]}"
         )
     return checked
 
 
 def as_step(column: int, test: int, branch: int, missing: int, value: float) -> Step:
     """The condition that holds on one branch of a test."""
-    if test == layout.MULTIWAY:
+    if test == MULTIWAY:
         return Step(column, "==", float(branch), bool(missing))
-    if test == layout.EQUALS:
-        return Step(column, "==" if branch == layout.YES else "!=", value, bool(missing))
-    return Step(column, "<=" if branch == layout.YES else ">", value, bool(missing))
+    if test == EQUALS:
+        return Step(column, "==" if branch == YES else "!=", value, bool(missing))
+    return Step(column, "<=" if branch == YES else ">", value, bool(missing))
 
 
-def _as_paths(steps: layout.Records) -> list[list[Step]]:
+def _as_paths(steps: Records) -> list[list[Step]]:
     lengths = np.count_nonzero(steps["test"], axis=1).tolist()
     return [[as_step(*step) for step in path[:n].tolist()] for path, n in zip(steps, lengths, strict=True)]
 
 
-def _for_kernel(values: ArrayLike, dtype: type) -> layout.Records:
+def _for_kernel(values: ArrayLike, dtype: type) -> Records:
     """Any other kind of array, even a read-only one, would compile the kernel once more."""
-    array: layout.Records = np.asarray(values, dtype)
+    array: Records = np.asarray(values, dtype)
     return array if array.flags.carray else array.copy()

@@ -10,11 +10,13 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.state import SavedArrays, StateError, pack_state, unpack_state
+from thalweg.models.core.compiled import Floats, Integers, Records, entry
+from thalweg.models.core.state import SavedArrays, pack_state, unpack_state
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.storage import empty_model, indexed, widened
-from thalweg.models.trees.structure import layout
-from thalweg.models.trees.structure.layout import NONE, Integers, Model, Records, entry
+from thalweg.models.trees.structure import layout, statistics
+from thalweg.models.trees.structure.branches import AT_MOST, LEAF, MULTIWAY, NO
+from thalweg.models.trees.structure.layout import NONE, Model
 from thalweg.models.trees.structure.links import list_preorder
 
 _KIND = "tree"
@@ -83,7 +85,7 @@ def save_model(model: Model, settings: TreeSettings) -> bytes:
 def load_model(data: bytes) -> tuple[Model, TreeSettings]:
     saved, arrays = unpack_state(data, _KIND, _FORMAT, _Metadata)
     width, n_classes = saved.learned_width, saved.learned_classes
-    _require(width <= len(saved.nominal) and n_classes <= saved.n_classes, "its sizes disagree")
+    arrays.require(width <= len(saved.nominal) and n_classes <= saved.n_classes, "its sizes disagree")
     nominal = np.array(saved.nominal[:width], np.bool_)
     nodes = _load_nodes(arrays, saved, nominal)
     cells = _load_cells(arrays, len(nodes), nominal)
@@ -99,19 +101,19 @@ def load_model(data: bytes) -> tuple[Model, TreeSettings]:
         blocks=blocks,
         cells=cells,
         cell_counts=_load_weights(arrays, "cell_counts", (len(cells), n_classes)),
-        scales=arrays.take("scales", np.float64, (layout.SCALE_ROWS, width)),
+        scales=arrays.take("scales", np.float64, (statistics.SCALE_ROWS, width)),
         layer=arrays.take("layer", np.float64, (n_classes, layout.SLOPES + width)),
         trust=arrays.take("trust", np.float64, (3,)),
     )
-    _require(
+    arrays.require(
         all((np.abs(values) < 1e250).all() for values in (model.scales, model.layer, model.trust))
-        and (np.delete(model.scales, layout.CENTRE, axis=0) >= 0).all(),
+        and (np.delete(model.scales, statistics.CENTRE, axis=0) >= 0).all(),
         "a scale or a coefficient is invalid",
     )
     _load_windows(arrays, model.windows)
     roots = np.flatnonzero(nodes["parent"] == NONE)
-    _require(len(roots) <= (2 if saved.settings.kind == "plastic-a" else 1), "it has too many roots")
-    _require((len(roots) > 0) == (n_classes > 0), "it has nodes without classes, or classes without nodes")
+    arrays.require(len(roots) <= (2 if saved.settings.kind == "plastic-a" else 1), "it has too many roots")
+    arrays.require((len(roots) > 0) == (n_classes > 0), "its nodes do not fit its classes")
     model.roots[: len(roots)] = roots
     head = model.head[0]
     head["width"], head["n_classes"] = width, n_classes
@@ -128,28 +130,28 @@ def _load_nodes(arrays: SavedArrays, saved: _Metadata, nominal: NDArray[np.bool_
     for name, values in zip(_NODE_INTEGERS + _NODE_FLOATS, (*integers, *floats), strict=True):
         nodes[name] = values
     parent, branch, test, column, events, visited = integers
-    _require(np.isfinite(floats).all() and (nodes["observed"] >= 0).all(), "a node's numbers are invalid")
-    _require(
-        ((visited >= 0) & (visited <= saved.clock) & (events >= -layout.MAX_CODE)).all(),
+    arrays.require(np.isfinite(floats).all() and (nodes["observed"] >= 0).all(), "a node is out of range")
+    arrays.require(
+        ((visited >= 0) & (visited <= saved.clock) & (events >= -statistics.MAX_CODE)).all(),
         "a node's counters are invalid",
     )
-    _require(((parent >= NONE) & (parent < np.arange(len(nodes)))).all(), "a node precedes its parent")
+    arrays.require(((parent >= NONE) & (parent < np.arange(len(nodes)))).all(), "a node precedes its parent")
     _link_nodes(nodes)
-    _require((nodes["depth"] <= saved.settings.max_depth).all(), "it is deeper than its limit")
+    arrays.require((nodes["depth"] <= saved.settings.max_depth).all(), "it is deeper than its limit")
 
-    is_leaf, is_child = test == layout.LEAF, parent != NONE
+    is_leaf, is_child = test == LEAF, parent != NONE
     tested = column[~is_leaf]
-    _require(
-        ((test >= layout.LEAF) & (test <= layout.MULTIWAY) & (is_leaf == (column == NONE))).all()
+    arrays.require(
+        ((test >= LEAF) & (test <= MULTIWAY) & (is_leaf == (column == NONE))).all()
         and ((tested >= 0) & (tested < len(nominal))).all()
-        and (nominal[tested] == (test[~is_leaf] != layout.AT_MOST)).all(),
+        and (nominal[tested] == (test[~is_leaf] != AT_MOST)).all(),
         "a test does not fit its column",
     )
     parents, branches = parent[is_child], branch[is_child]
     n_children = np.bincount(parents, minlength=len(nodes))
-    last_branch = np.where(test[parents] == layout.MULTIWAY, layout.MAX_CODE, layout.NO)
-    _require(
-        np.where(test == layout.MULTIWAY, n_children > 0, n_children == 2 * ~is_leaf).all()
+    last_branch = np.where(test[parents] == MULTIWAY, statistics.MAX_CODE, NO)
+    arrays.require(
+        np.where(test == MULTIWAY, n_children > 0, n_children == 2 * ~is_leaf).all()
         and ((branches >= 0) & (branches <= last_branch)).all()
         and len(np.unique(parents << 32 | branches)) == len(parents),
         "a node's children do not fit its test",
@@ -162,16 +164,16 @@ def _load_cells(arrays: SavedArrays, n_nodes: int, nominal: NDArray[np.bool_]) -
     cells = np.zeros(len(node), layout.CELL)
     if len(cells) == 0:
         return cells
-    _require(
+    arrays.require(
         ((node >= 0) & (node < n_nodes) & (column >= 0) & (column < len(nominal))).all()
-        and ((code >= NONE) & (code <= layout.MAX_CODE)).all()
+        and ((code >= NONE) & (code <= statistics.MAX_CODE)).all()
         and nominal[column].all(),
         "a category does not fit its node or column",
     )
     step = np.diff(node * len(nominal) + column, prepend=-1)
     starts = np.flatnonzero(step)
     sizes = np.diff(starts, append=len(cells)) - 1
-    _require(
+    arrays.require(
         ((step >= 0) & ((step > 0) == (code == NONE))).all()
         and sizes.all()
         and len(np.unique(np.cumsum(step > 0) << 32 | (code + 1))) == len(cells),
@@ -184,33 +186,33 @@ def _load_cells(arrays: SavedArrays, n_nodes: int, nominal: NDArray[np.bool_]) -
     return cells
 
 
-def _load_blocks(arrays: SavedArrays, n_blocks: int, width: int) -> NDArray[np.float64]:
-    blocks = arrays.take("blocks", np.float64, (n_blocks, layout.BLOCK_ROWS, width))
-    extremes = [layout.LOW, layout.HIGH]
-    _require(
+def _load_blocks(arrays: SavedArrays, n_blocks: int, width: int) -> Floats:
+    blocks = arrays.take("blocks", np.float64, (n_blocks, statistics.BLOCK_ROWS, width))
+    extremes = [statistics.LOW, statistics.HIGH]
+    arrays.require(
         np.isfinite(np.delete(blocks, extremes, axis=1)).all()
-        and (blocks[:, [layout.WEIGHT, layout.SQUARES]] >= 0).all()
-        and (np.abs(blocks[:, layout.MEAN]) <= 2 * layout.MAX_VALUE).all()
-        and (blocks[:, layout.LOW] >= -layout.MAX_VALUE).all()
-        and (blocks[:, layout.HIGH] <= layout.MAX_VALUE).all(),
+        and (blocks[:, [statistics.WEIGHT, statistics.SQUARES]] >= 0).all()
+        and (np.abs(blocks[:, statistics.MEAN]) <= 2 * statistics.MAX_VALUE).all()
+        and (blocks[:, statistics.LOW] >= -statistics.MAX_VALUE).all()
+        and (blocks[:, statistics.HIGH] <= statistics.MAX_VALUE).all(),
         "a feature's statistics are invalid",
     )
     if width == 0:  # a free block keeps its link in the first column, so there always is one
-        blocks = np.zeros((n_blocks, layout.BLOCK_ROWS, 1))
+        blocks = np.zeros((n_blocks, statistics.BLOCK_ROWS, 1))
         blocks[:, extremes, 0] = np.inf, -np.inf
     return blocks
 
 
-def _load_weights(arrays: SavedArrays, name: str, shape: tuple[int, int]) -> NDArray[np.float64]:
+def _load_weights(arrays: SavedArrays, name: str, shape: tuple[int, int]) -> Floats:
     weights = arrays.take(name, np.float64, shape)
-    _require(((weights >= 0) & (weights < 1e100)).all(), "a class weight is invalid")
+    arrays.require(((weights >= 0) & (weights < 1e100)).all(), "a class weight is invalid")
     return weights
 
 
 def _load_windows(arrays: SavedArrays, windows: Integers) -> None:
     saved = arrays.take("windows", np.int64, (2, None, windows.shape[2]))
     n_levels, lengths = saved.shape[1], saved[:, :, 0]
-    _require(
+    arrays.require(
         n_levels <= windows.shape[1]
         and (saved >= 0).all()
         and (lengths <= layout.BUCKETS_PER_LEVEL).all()
@@ -219,11 +221,6 @@ def _load_windows(arrays: SavedArrays, windows: Integers) -> None:
         "an error window is invalid",
     )
     windows[:, :n_levels] = saved
-
-
-def _require(condition: object, fault: str) -> None:
-    if not condition:
-        raise StateError(f"the saved {_KIND} is damaged: {fault}")
 
 
 @entry

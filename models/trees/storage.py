@@ -8,16 +8,9 @@ from numpy.typing import NDArray
 
 from thalweg.models.trees.learning.correction import INITIAL_TRUST
 from thalweg.models.trees.settings import TreeSettings
-from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure import layout, statistics
 from thalweg.models.trees.structure.categories import index_cells
 from thalweg.models.trees.structure.layout import NONE, Model
-
-_KINDS = {
-    "hoeffding": layout.HOEFFDING,
-    "efdt": layout.EFDT,
-    "plastic": layout.PLASTIC,
-    "plastic-a": layout.PLASTIC_A,
-}
 
 
 def empty_model(settings: TreeSettings) -> Model:
@@ -25,7 +18,7 @@ def empty_model(settings: TreeSettings) -> Model:
     head = np.zeros(1, layout.HEAD)
     for name in set(settings.__struct_fields__) - {"kind", "leaves"}:
         head[name] = getattr(settings, name)
-    head["kind"] = _KINDS[settings.kind]
+    head["kind"] = layout.KINDS.index(settings.kind)
     head["adaptive"] = settings.leaves == "adaptive"
     head["free_node"] = head["free_block"] = head["free_cell"] = head["due_node"] = NONE
     levels = layout.WINDOW_LEVELS if settings.kind == "plastic-a" else 0
@@ -36,11 +29,11 @@ def empty_model(settings: TreeSettings) -> Model:
         nodes=np.zeros(0, layout.NODE),
         counts=np.zeros((0, 0)),
         block_of=np.full((0, 0), NONE),
-        blocks=np.zeros((0, layout.BLOCK_ROWS, 1)),
+        blocks=np.zeros((0, statistics.BLOCK_ROWS, 1)),
         cells=np.zeros(0, layout.CELL),
         cell_counts=np.zeros((0, 0)),
         buckets=np.full(1, NONE),
-        scales=np.zeros((layout.SCALE_ROWS, 0)),
+        scales=np.zeros((statistics.SCALE_ROWS, 0)),
         layer=np.zeros((0, layout.SLOPES)),
         trust=np.array([INITIAL_TRUST, 0.0, 0.0]),
         windows=np.zeros((2, levels, 2 + layout.BUCKETS_PER_LEVEL), np.int64),
@@ -55,8 +48,8 @@ def widened(model: Model, nominal: Sequence[bool], n_classes: int) -> Model:
     blocks = model.blocks
     if width > blocks.shape[-1]:
         blocks = _padded(blocks, width, -1)
-        blocks[:, layout.LOW, model.blocks.shape[-1] :] = np.inf
-        blocks[:, layout.HIGH, model.blocks.shape[-1] :] = -np.inf
+        blocks[:, statistics.LOW, model.blocks.shape[-1] :] = np.inf
+        blocks[:, statistics.HIGH, model.blocks.shape[-1] :] = -np.inf
     return model._replace(
         nominal=np.array(nominal, np.bool_),
         counts=_padded(model.counts, n_classes, -1),

@@ -2,8 +2,9 @@
 
 import math
 
-from thalweg.models.acquisition.kernels.layout import LABELS, NONE, Doubles, Model, inner
+from thalweg.models.acquisition.kernels.layout import LABELS, NONE, Model
 from thalweg.models.acquisition.kernels.thresholds import cell_of, keep_value
+from thalweg.models.core.compiled import Floats, inner
 
 # How far one answer, or its absence, moves a feature's availability.
 _AVAILABILITY_STEP = 0.05
@@ -11,7 +12,7 @@ _LEAST_AVAILABILITY = 1e-6
 
 
 @inner
-def learn(model: Model, values: Doubles, label: int) -> None:
+def learn(model: Model, values: Floats, label: int) -> None:
     head = model.head
     if head["discount"] > 0:
         fade(model, 1 - head["discount"])
@@ -54,14 +55,14 @@ def remembered(model: Model) -> float:
 
 
 @inner
-def class_prior(model: Model, chances: Doubles) -> None:
+def class_prior(model: Model, chances: Floats) -> None:
     for label in range(len(chances)):
         chances[label] = 1.0 if model.head["uniform_prior"] else model.counts[LABELS, label]
     normalise(chances)
 
 
 @inner
-def posterior(model: Model, values: Doubles) -> int:
+def posterior(model: Model, values: Floats) -> int:
     """Fill `model.belief` from the posterior means, and return the likeliest class, or NONE if there is none.
 
     A numeric value has been paid for in full, so it counts by its bin and not by one threshold.
@@ -83,7 +84,7 @@ def posterior(model: Model, values: Doubles) -> int:
 
 
 @inner
-def from_logarithms(chances: Doubles) -> int:
+def from_logarithms(chances: Floats) -> int:
     """Turn logarithms into shares, and return the first of the largest."""
     best = largest(chances)
     if best != NONE:
@@ -95,7 +96,7 @@ def from_logarithms(chances: Doubles) -> int:
 
 
 @inner
-def largest(numbers: Doubles) -> int:
+def largest(numbers: Floats) -> int:
     best = 0 if len(numbers) else NONE
     for index in range(1, len(numbers)):
         if numbers[index] > numbers[best]:
@@ -104,7 +105,7 @@ def largest(numbers: Doubles) -> int:
 
 
 @inner
-def normalise(weights: Doubles) -> None:
+def normalise(weights: Floats) -> None:
     total = 0.0
     for weight in weights:
         total += weight

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from thalweg.models.acquisition.kernels.layout import Doubles, inlined, inner
+from thalweg.models.core.compiled import Floats, inlined, inner
 
 State = np.uint64
 
@@ -19,7 +19,7 @@ _LAYERS = 128
 _TAIL_START, _LAYER_AREA = 3.442619855899, 9.91256303526217e-3
 
 
-def _layer_widths() -> Doubles:
+def _layer_widths() -> Floats:
     """The half-widths of equal slices of the bell, from the base, which includes the tail, to the top."""
     widths = [_LAYER_AREA / math.exp(-(_TAIL_START**2) / 2), _TAIL_START]
     while len(widths) < _LAYERS:
@@ -101,7 +101,7 @@ def gamma(state: State, shape: float) -> tuple[State, float]:
 
 
 @inlined
-def pick(state: State, chances: Doubles) -> tuple[State, int]:
+def pick(state: State, chances: Floats) -> tuple[State, int]:
     """An index, by chances that sum to 1."""
     state, u = uniform(state)
     index = 0

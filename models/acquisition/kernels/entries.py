@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.acquisition.kernels import bayes
-from thalweg.models.acquisition.kernels.layout import NONE, Doubles, entry, view_case, view_model
+from thalweg.models.acquisition.kernels.layout import NONE, entry, view_case, view_model
 from thalweg.models.acquisition.kernels.questions import step_case
 from thalweg.models.acquisition.kernels.views import view
+from thalweg.models.core.compiled import Floats
 
 # In a table, a value that has no code yet.
 NOVEL = -np.inf
@@ -56,7 +57,7 @@ def case_is_sound(case_block: bytearray, column: int) -> bool:
 def play_rows(
     model_block: bytearray,
     case_block: bytearray,
-    rows: Doubles,
+    rows: Floats,
     offered: NDArray[np.bool_],
     labels: NDArray[np.int64],
     first_stream: int,

@@ -2,7 +2,8 @@
 
 import math
 
-from thalweg.models.acquisition.kernels.layout import Case, Doubles, Model, inner
+from thalweg.models.acquisition.kernels.layout import Case, Model
+from thalweg.models.core.compiled import Floats, inner
 
 
 @inner
@@ -25,7 +26,7 @@ def edge_cuts(model: Model, case: Case) -> None:
 
 
 @inner
-def information_gains(model: Model, case: Case, belief: Doubles) -> None:
+def information_gains(model: Model, case: Case, belief: Floats) -> None:
     """IG: the expected fall in the entropy of the class, in bits."""
     for index in range(len(case.slots)):
         slot, gain = case.slots[index], 0.0
@@ -58,7 +59,7 @@ def uncertainties(model: Model, case: Case) -> None:
 
 
 @inner
-def _sum_masses(case: Case, masses: Doubles) -> None:
+def _sum_masses(case: Case, masses: Floats) -> None:
     """The survivors' weight by cell and by decision, so that no edge is ever built."""
     slots = case.slots
     masses[: len(case.theta)] = 0.0
@@ -69,7 +70,7 @@ def _sum_masses(case: Case, masses: Doubles) -> None:
 
 
 @inner
-def _edge_weight(masses: Doubles) -> float:
+def _edge_weight(masses: Floats) -> float:
     """The sum of the products of all pairs, without the subtraction that would lose a small one."""
     total, earlier = 0.0, 0.0
     for mass in masses:

@@ -6,8 +6,9 @@ import numpy as np
 
 from thalweg.models.acquisition.kernels.bayes import from_logarithms, normalise
 from thalweg.models.acquisition.kernels.draws import State, pick, uniform
-from thalweg.models.acquisition.kernels.layout import NONE, Case, Doubles, Model, Records, inlined, inner
+from thalweg.models.acquisition.kernels.layout import NONE, Case, Model
 from thalweg.models.acquisition.kernels.sampling import value_of
+from thalweg.models.core.compiled import Floats, Records, inlined, inner
 
 
 @inner
@@ -54,7 +55,7 @@ def _draw_values(state: State, theta: Records, classes: Records, values: Records
 
 
 @inner
-def _add_terms(terms: Doubles, theta: Records, values: Records, logs: Doubles) -> None:
+def _add_terms(terms: Floats, theta: Records, values: Records, logs: Floats) -> None:
     for label in range(len(terms)):
         for value in range(len(theta)):
             logs[value] = math.log(theta[value, label])
@@ -63,7 +64,7 @@ def _add_terms(terms: Doubles, theta: Records, values: Records, logs: Doubles) -
 
 
 @inner
-def _weigh(case: Case, terms: Doubles) -> None:
+def _weigh(case: Case, terms: Floats) -> None:
     """A row's weight is its probability, summed over the classes, and it decides for the largest term."""
     top, n_alive = -np.inf, 0
     for label in range(len(terms)):
@@ -83,7 +84,7 @@ def _weigh(case: Case, terms: Doubles) -> None:
 
 
 @inlined
-def _is_repeat(rows: Records, terms: Doubles, drawn: int, n_alive: int) -> bool:
+def _is_repeat(rows: Records, terms: Floats, drawn: int, n_alive: int) -> bool:
     """Equal rows have equal terms, so few rows need comparing."""
     for earlier in range(n_alive):
         if terms[earlier] == terms[drawn]:

@@ -12,15 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.acquisition.kernels.views import for_both, view
-from thalweg.models.core.compiled import kernel_with
-
-Doubles = NDArray[np.float64]
-Records = NDArray[Any]
+from thalweg.models.core.compiled import Floats, Records, kernel_with
 
 entry = kernel_with(no_cfunc_wrapper=True)
-# Only kernels can call these. They make no arrays, and so do without reference counts.
-inner = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
-inlined = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
 
 POLICIES = ("ec2", "ig", "us", "random")
 EC2, IG, US, RANDOM = range(4)
@@ -107,27 +101,27 @@ class Model(NamedTuple):
     head: Any
     columns: Records
     cells: Records
-    counts: Doubles  # [cell, class]: the prior plus the discounted labels
-    priors: Doubles
+    counts: Floats  # [cell, class]: the prior plus the discounted labels
+    priors: Floats
     recent: Records
-    belief: Doubles  # by class: the probabilities last worked out
+    belief: Floats  # by class: the probabilities last worked out
     # The rest is working space.
-    by_cell: Doubles
-    by_class: Doubles
-    by_column: Doubles
-    by_bin: Doubles
-    terms: Doubles  # [class, hypothesis]
+    by_cell: Floats
+    by_class: Floats
+    by_column: Floats
+    by_bin: Floats
+    terms: Floats  # [class, hypothesis]
     drawn_classes: NDArray[np.uint64]
     ordered: Records
 
 
 class Case(NamedTuple):
     head: Any
-    values: Doubles
+    values: Floats
     slots: Records
     theta: NDArray[np.float32]  # [cell, class]: the draw of P(value | class) that the case keeps
-    belief: Doubles  # by class, under `theta`
-    weights: Doubles  # this and the next two are by hypothesis, with the survivors first
+    belief: Floats  # by class, under `theta`
+    weights: Floats  # this and the next two are by hypothesis, with the survivors first
     decisions: NDArray[np.int16]
     hypotheses: NDArray[np.uint8]
 

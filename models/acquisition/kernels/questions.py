@@ -18,11 +18,11 @@ from thalweg.models.acquisition.kernels.layout import (
     Case,
     Model,
     entry,
-    inner,
     view_case,
     view_model,
 )
 from thalweg.models.acquisition.kernels.sampling import draw_theta, value_of
+from thalweg.models.core.compiled import inner
 
 # The share of cases that explore falls with the square root of the labels, to half at three times this.
 _EXPLORATION_LABELS = 400

@@ -7,7 +7,8 @@ import numpy as np
 
 from thalweg.models.acquisition.kernels.bayes import class_prior, from_logarithms
 from thalweg.models.acquisition.kernels.draws import State, gamma, pick
-from thalweg.models.acquisition.kernels.layout import NONE, Case, Doubles, Model, Records, inlined, inner
+from thalweg.models.acquisition.kernels.layout import NONE, Case, Model
+from thalweg.models.core.compiled import Floats, Records, inlined, inner
 
 _LEAST_CHANCE = 1e-12
 _EXP3_RATE = 0.01
@@ -63,7 +64,7 @@ def draw_theta(model: Model, case: Case) -> None:
 
 
 @inner
-def _draw_cumulative(state: State, counts: Doubles, below: Doubles) -> State:
+def _draw_cumulative(state: State, counts: Floats, below: Floats) -> State:
     """The running sums of a Dirichlet draw for each class. Over bins, they are Beta draws for every cut."""
     for label in range(counts.shape[1]):
         total = 0.0
@@ -78,7 +79,7 @@ def _draw_cumulative(state: State, counts: Doubles, below: Doubles) -> State:
 
 
 @inner
-def _store(below: Doubles, theta: Records) -> None:
+def _store(below: Floats, theta: Records) -> None:
     """The last value takes all that the others leave."""
     for label in range(below.shape[1]):
         passed = 0.0
@@ -88,7 +89,7 @@ def _store(below: Doubles, theta: Records) -> None:
 
 
 @inner
-def _best_cut(below: Doubles, prior: Doubles) -> int:
+def _best_cut(below: Floats, prior: Floats) -> int:
     best, most = 0, -1.0
     for cut in range(len(below) - 1):
         gain = _bit_gain(below[cut], prior)
@@ -98,7 +99,7 @@ def _best_cut(below: Doubles, prior: Doubles) -> int:
 
 
 @inner
-def _merge_bins(counts: Doubles, cut: int, sides: Doubles) -> None:
+def _merge_bins(counts: Floats, cut: int, sides: Floats) -> None:
     for label in range(counts.shape[1]):
         sides[0, label] = sides[1, label] = 0.0
         for index in range(len(counts)):
@@ -106,7 +107,7 @@ def _merge_bins(counts: Doubles, cut: int, sides: Doubles) -> None:
 
 
 @inner
-def _exp3_chances(cells: Records, chances: Doubles) -> None:
+def _exp3_chances(cells: Records, chances: Floats) -> None:
     for index in range(len(chances)):
         chances[index] = _EXP3_RATE * cells[index]["score"]
     from_logarithms(chances)
@@ -115,7 +116,7 @@ def _exp3_chances(cells: Records, chances: Doubles) -> None:
 
 
 @inlined
-def _bit_gain(chances: Doubles, prior: Doubles) -> float:
+def _bit_gain(chances: Floats, prior: Floats) -> float:
     """The information in a bit that is 0 with these chances, by class."""
     overall, within = 0.0, 0.0
     for label in range(len(prior)):

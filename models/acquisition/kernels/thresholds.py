@@ -10,16 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from thalweg.models.acquisition.kernels.layout import (
-    MAX_THRESHOLDS,
-    NONE,
-    RECENT,
-    Doubles,
-    Model,
-    Records,
-    inlined,
-    inner,
-)
+from thalweg.models.acquisition.kernels.layout import MAX_THRESHOLDS, NONE, RECENT, Model
+from thalweg.models.core.compiled import Floats, Records, inlined, inner
 
 _WARM_UP_STEP = 16
 _CHECK_EVERY = RECENT // 2
@@ -97,7 +89,7 @@ def _sort(source: Records, ordered: Records) -> None:
 
 
 @inner
-def _quantiles(samples: Records, weights: Doubles, cuts: Doubles) -> int:
+def _quantiles(samples: Records, weights: Floats, cuts: Floats) -> int:
     """Fill `cuts` with the gaps between values that lie nearest to even shares, and return how many."""
     n_gaps = 0
     for index in range(1, len(samples)):
@@ -128,7 +120,7 @@ def _quantiles(samples: Records, weights: Doubles, cuts: Doubles) -> int:
 
 
 @inner
-def _fullest(samples: Records, weights: Doubles, cuts: Doubles) -> float:
+def _fullest(samples: Records, weights: Floats, cuts: Floats) -> float:
     """The largest share of the weight that one bin holds."""
     most, held, index = 0.0, 0.0, 0
     for sample in samples:

@@ -4,15 +4,14 @@ In a kernel, NumPy's slicing, `view` and `reshape` would cost more than most ste
 the compilation. There, a view is the bare address: it is not checked, and must not outlive its block.
 """
 
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic, overload, register_jitable
 from numpy.typing import NDArray
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+from thalweg.models.core.compiled import Function
 
 
 def view(block: bytes | bytearray, start: int, dtype: Any, shape: tuple[int, ...]) -> NDArray[Any]:

@@ -6,7 +6,8 @@ first. The inputs are 0 or 1, so the mean gives the variance.
 
 import math
 
-from thalweg.models.trees.structure.layout import BUCKETS_PER_LEVEL, Integers, inner
+from thalweg.models.core.compiled import Integers, inner
+from thalweg.models.trees.structure.layout import BUCKETS_PER_LEVEL
 
 _CHECK_PERIOD = 32
 _DELTA = 0.002

@@ -2,8 +2,9 @@
 
 import math
 
+from thalweg.models.core.compiled import inner
 from thalweg.models.trees.learning.adwin import error_rose, measure
-from thalweg.models.trees.structure.layout import BACKGROUND, MAIN, NONE, Model, inner
+from thalweg.models.trees.structure.layout import BACKGROUND, MAIN, NONE, Model
 from thalweg.models.trees.structure.nodes import free_subtree, new_node
 
 _LEAST_WIDTH = 200

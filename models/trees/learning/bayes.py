@@ -2,26 +2,11 @@
 
 import math
 
+from thalweg.models.core.compiled import Floats, inlined, inner
 from thalweg.models.trees.structure.categories import find_cell
-from thalweg.models.trees.structure.layout import (
-    BAYES,
-    CENTRE,
-    CODES,
-    FACTORS,
-    MAJORITY,
-    MEAN,
-    NONE,
-    NUMBERS,
-    PRECISION,
-    SQUARES,
-    TERMS,
-    WEIGHT,
-    Floats,
-    Model,
-    inlined,
-    inner,
-)
+from thalweg.models.trees.structure.layout import BAYES, CODES, FACTORS, MAJORITY, NONE, NUMBERS, TERMS, Model
 from thalweg.models.trees.structure.nodes import largest
+from thalweg.models.trees.structure.statistics import CENTRE, MEAN, PRECISION, SQUARES, WEIGHT
 
 # Variances are in units of the column's recent variance, and lean towards it. A class that has seen one
 # value, or none, thus still has a finite density.
@@ -34,12 +19,8 @@ _NEGLIGIBLE_LAG = 42.0  # in nats: below rounding error, and not worth an expone
 def log_density(block: Floats, scales: Floats, by_column: Floats, width: int, prior: float) -> float:
     """Log of `prior` times the density of the row's numbers, less a term that all classes share."""
     for column in range(width):
-        value, weight, precision = (
-            by_column[NUMBERS, column],
-            block[WEIGHT, column],
-            scales[PRECISION, column],
-        )
-        mean, centre = block[MEAN, column], scales[CENTRE, column]
+        value, weight = by_column[NUMBERS, column], block[WEIGHT, column]
+        mean, centre, precision = block[MEAN, column], scales[CENTRE, column], scales[PRECISION, column]
         offset = value - (mean if weight > 0.0 else centre)
         variance = (block[SQUARES, column] * precision + _PRIOR_WEIGHT) / (weight + _PRIOR_WEIGHT)
         variance = min(variance + _LEAST_VARIANCE, 1e50)

@@ -7,22 +7,10 @@ every class while a young leaf has met only a few.
 
 import math
 
-from thalweg.models.trees.structure.layout import (
-    ANSWER,
-    BIAS,
-    CENTRE,
-    EVIDENCE,
-    NUMBERS,
-    PRECISION,
-    SLOPES,
-    STANDARD,
-    Floats,
-    Records,
-    inner,
-)
+from thalweg.models.core.compiled import Floats, Records, inner
+from thalweg.models.trees.structure.layout import ANSWER, BIAS, EVIDENCE, SLOPES
 
 INITIAL_TRUST = 0.5
-_LARGEST_SCORE = 4.0  # in standard deviations, so that an outlier cannot outvote the tree
 _DOUBT = 0.02  # so that a tree cannot rule a class out
 _STEP = 0.06
 _TRUST_STEP = 0.005
@@ -37,15 +25,6 @@ def note_evidence(by_class: Floats, source: int, exists: bool, n_classes: int) -
         hedged = by_class[ANSWER, label] + _DOUBT
         evidence = 0.0 if not exists else math.log(_DOUBT) if hedged == _DOUBT else math.log(hedged)
         by_class[EVIDENCE + source, label] = evidence
-
-
-@inner
-def standardise(scales: Floats, by_column: Floats, width: int) -> None:
-    for column in range(width):
-        score = (by_column[NUMBERS, column] - scales[CENTRE, column]) * math.sqrt(scales[PRECISION, column])
-        by_column[STANDARD, column] = (
-            min(max(score, -_LARGEST_SCORE), _LARGEST_SCORE) if score == score else 0.0
-        )
 
 
 @inner

@@ -2,27 +2,16 @@
 
 import math
 
+from thalweg.models.core.compiled import entry, inner
 from thalweg.models.trees.learning.restructure import (
     count_branches,
     count_within_reach,
     restructure,
     split_leaf,
 )
-from thalweg.models.trees.learning.splits import Split, best_split, divide, gain_of
-from thalweg.models.trees.structure.layout import (
-    AT_MOST,
-    EFDT,
-    HOEFFDING,
-    LEAF,
-    LEFT,
-    NO,
-    NONE,
-    RIGHT,
-    YES,
-    Model,
-    entry,
-    inner,
-)
+from thalweg.models.trees.learning.splits import best_split, divide, gain_of
+from thalweg.models.trees.structure.branches import AT_MOST, LEAF, NO, YES, Split
+from thalweg.models.trees.structure.layout import EFDT, HOEFFDING, LEFT, NONE, RIGHT, Model
 from thalweg.models.trees.structure.links import child_on
 from thalweg.models.trees.structure.memory_cap import node_bytes
 from thalweg.models.trees.structure.nodes import forget_features, has_room, largest, make_leaf

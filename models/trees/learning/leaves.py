@@ -1,7 +1,8 @@
 """What a leaf answers: its majority class, or naive Bayes where that has done better."""
 
+from thalweg.models.core.compiled import inlined
 from thalweg.models.trees.learning.bayes import naive_bayes
-from thalweg.models.trees.structure.layout import ANSWER, BAYES, MAJORITY, NONE, Model, inlined
+from thalweg.models.trees.structure.layout import ANSWER, BAYES, MAJORITY, NONE, Model
 from thalweg.models.trees.structure.nodes import largest, total
 
 

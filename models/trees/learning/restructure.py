@@ -1,20 +1,10 @@
 """Giving a node a new test: with fresh leaves, or by PLASTIC's reordering of the subtree below it."""
 
-from thalweg.models.trees.learning.splits import Split, divide, is_open
+from thalweg.models.core.compiled import inner
+from thalweg.models.trees.learning.splits import divide, is_open
+from thalweg.models.trees.structure.branches import AT_MOST, EQUALS, LEAF, MULTIWAY, NO, YES, Split
 from thalweg.models.trees.structure.categories import find_cell, first_category
-from thalweg.models.trees.structure.layout import (
-    AT_MOST,
-    EQUALS,
-    LEAF,
-    LEFT,
-    MULTIWAY,
-    NO,
-    NONE,
-    RIGHT,
-    YES,
-    Model,
-    inner,
-)
+from thalweg.models.trees.structure.layout import LEFT, NONE, RIGHT, Model
 from thalweg.models.trees.structure.links import after, after_subtree, attach, child_on, detach, substitute
 from thalweg.models.trees.structure.nodes import forget_features, free_subtree, make_leaf, new_node, total
 
@@ -175,11 +165,8 @@ def restructure(model: Model, top: int, split: Split) -> None:
     moves_threshold = split.test == AT_MOST and nodes[top].column == split.column
     # The old test and children go to a stand-in, so that `top` keeps its place and its statistics.
     old = new_node(model)
-    nodes[old].test, nodes[old].column, nodes[old].value = (
-        nodes[top].test,
-        nodes[top].column,
-        nodes[top].value,
-    )
+    nodes[old].test, nodes[old].column = nodes[top].test, nodes[top].column
+    nodes[old].value = nodes[top].value
     nodes[old].child, nodes[top].child = nodes[top].child, NONE
     child = nodes[old].child
     while child != NONE:

@@ -1,43 +1,18 @@
 """Candidate tests and their information gain."""
 
 import math
-from typing import NamedTuple
 
+from thalweg.models.core.compiled import Floats, Integers, Records, inlined, inner
+from thalweg.models.trees.structure.branches import AT_MOST, EQUALS, LEAF, MAX_BRANCHES, MULTIWAY, YES, Split
 from thalweg.models.trees.structure.categories import find_cell
-from thalweg.models.trees.structure.layout import (
-    AT_MOST,
-    EQUALS,
-    HIGH,
-    LEAF,
-    LEFT,
-    LOW,
-    MAX_BRANCHES,
-    MEAN,
-    MULTIWAY,
-    NONE,
-    RIGHT,
-    SQUARES,
-    WEIGHT,
-    YES,
-    Floats,
-    Integers,
-    Model,
-    Records,
-    inlined,
-    inner,
-)
+from thalweg.models.trees.structure.layout import LEFT, NONE, RIGHT, Model
 from thalweg.models.trees.structure.nodes import total
+from thalweg.models.trees.structure.statistics import HIGH, LOW, MEAN, SQUARES, WEIGHT
 
 _LEAST_SHARE = 0.01
 _ROUNDING = 1e-12  # a tie goes to multiway, then to the category seen first, whatever the last digits say
 _TINY = 1e-300
 _BITS = 1 / math.log(2)
-
-
-class Split(NamedTuple):
-    test: int
-    column: int
-    value: float  # the threshold or the category's code
 
 
 @inlined
@@ -146,10 +121,8 @@ def _best_threshold(model: Model, node: int, column: int) -> tuple[Split, float]
     for label in range(head.n_classes):
         block = model.block_of[node, label]
         if block != NONE:
-            low, high = (
-                min(low, model.blocks[block, LOW, column]),
-                max(high, model.blocks[block, HIGH, column]),
-            )
+            low = min(low, model.blocks[block, LOW, column])
+            high = max(high, model.blocks[block, HIGH, column])
     best, best_gain = Split(LEAF, column, 0.0), -1.0
     for step in range(1, head.n_thresholds + 1 if low < high else 0):
         split = Split(AT_MOST, column, low + step * (high - low) / (head.n_thresholds + 1))

@@ -8,32 +8,34 @@ been answered, and `visited` which nodes have learned it.
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.compiled import Floats, Records, entry, inlined
 from thalweg.models.trees.learning.background import compare_trees
-from thalweg.models.trees.learning.correction import correct, learn_correction, note_evidence, standardise
+from thalweg.models.trees.learning.correction import correct, learn_correction, note_evidence
 from thalweg.models.trees.learning.growth import needs_change
 from thalweg.models.trees.learning.leaves import answer
+from thalweg.models.trees.structure.branches import LEAF, MAX_BRANCHES, branch_taken
 from thalweg.models.trees.structure.categories import most_categories
 from thalweg.models.trees.structure.layout import (
     ANSWER,
     BACKGROUND,
     HOEFFDING,
-    LEAF,
     MAIN,
-    MAX_BRANCHES,
     NONE,
     PLASTIC_A,
     ROOT,
     STANDARD,
-    Floats,
     Model,
-    Records,
-    entry,
-    inlined,
 )
 from thalweg.models.trees.structure.links import last_child
 from thalweg.models.trees.structure.memory_cap import bytes_in_use
-from thalweg.models.trees.structure.nodes import branch_taken, child_taken, has_room, largest, new_node
-from thalweg.models.trees.structure.statistics import extend_to_row, observe, read_row, update_scales
+from thalweg.models.trees.structure.nodes import child_taken, has_room, largest, new_node
+from thalweg.models.trees.structure.statistics import (
+    extend_to_row,
+    observe,
+    read_row,
+    standardise,
+    update_scales,
+)
 
 BAD_CLASS = -1
 

@@ -1,6 +1,7 @@
 """Class weights per category, in a hash table: a node pays only for the categories that it has seen."""
 
-from thalweg.models.trees.structure.layout import CODES, NONE, Integers, Model, Records, entry, inlined, inner
+from thalweg.models.core.compiled import Integers, Records, entry, inlined, inner
+from thalweg.models.trees.structure.layout import CODES, NONE, Model
 
 
 @inlined

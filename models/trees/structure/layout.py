@@ -9,54 +9,30 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel_with
-
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Records = NDArray[Any]
-
-# Kernels never allocate, so they do without reference counts, which would cost more than their work.
-entry = kernel_with(_nrt=False, no_cfunc_wrapper=True)
-# Only kernels can call these two kinds; leaving out the Python wrapper shortens compilation.
-inner = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
-inlined = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+from thalweg.models.core.compiled import Floats, Integers, Records
 
 
-def _constants(start: int, stop: int) -> list[int]:
+def constants(start: int, stop: int) -> list[int]:
     """Numba compiles a callee anew for each plain integer constant, but not for NumPy's."""
     return cast(list[int], list(np.arange(start, stop, dtype=np.int64)))
 
 
-# A binary test sends a row to branch YES or NO; a multiway test's branches are category codes.
-NONE, YES, NO = _constants(-1, 2)
-LEAF, AT_MOST, EQUALS, MULTIWAY = _constants(0, 4)
-HOEFFDING, EFDT, PLASTIC, PLASTIC_A = _constants(0, 4)
+(NONE,) = constants(-1, 0)
+KINDS = ("hoeffding", "efdt", "plastic", "plastic-a")
+HOEFFDING, EFDT, PLASTIC, PLASTIC_A = constants(0, len(KINDS))
 # The sources of evidence for the correction: the two trees' leaves, and the main tree's root.
-MAIN, BACKGROUND, ROOT = _constants(0, 3)
+MAIN, BACKGROUND, ROOT = constants(0, 3)
 
-# The rows of a block: one class's numeric statistics at one node.
-WEIGHT, MEAN, SQUARES, LOW, HIGH = range(5)
-BLOCK_ROWS = 5
-# The rows of `Model.scales`.
-SEEN, CENTRE, VARIANCE, PRECISION = range(4)
-SCALE_ROWS = 4
 # The rows of `Model.by_column` and of `Model.by_class`.
 NUMBERS, CODES, STANDARD, TERMS, FACTORS = range(5)
 COLUMN_ROWS = 5
-LEFT, RIGHT, MAJORITY, BAYES, ANSWER, EVIDENCE = _constants(0, 6)  # EVIDENCE takes a row per source
+LEFT, RIGHT, MAJORITY, BAYES, ANSWER, EVIDENCE = constants(0, 6)  # EVIDENCE takes a row per source
 CLASS_ROWS = 8
 # The columns of `Model.layer`.
 BIAS, SLOPES = range(2)
 
 WINDOW_LEVELS = 40
 BUCKETS_PER_LEVEL = 5
-
-# Larger magnitudes count as missing, so that sums of weighted squares stay finite.
-MAX_VALUE = 1e100
-MAX_WEIGHT = 1e50
-MAX_CODE = 2**31 - 1
-# Finding a child scans them all. Categories past this many get no branch: the node answers for them.
-MAX_BRANCHES = 256
 
 
 def _record(integers: str, floats: str = "") -> np.dtype[Any]:

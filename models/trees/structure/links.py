@@ -1,6 +1,7 @@
 """Walking and relinking nodes. Children form a list, and every walk follows links, so none recurses."""
 
-from thalweg.models.trees.structure.layout import NONE, Integers, Records, entry, inner
+from thalweg.models.core.compiled import Integers, Records, entry, inner
+from thalweg.models.trees.structure.layout import NONE
 
 
 @inner

@@ -2,10 +2,12 @@
 
 from typing import Any
 
+from thalweg.models.core.compiled import Records, entry, inlined
 from thalweg.models.trees.structure.categories import forget_categories
-from thalweg.models.trees.structure.layout import BLOCK_ROWS, CELL, NODE, NONE, Model, Records, entry, inlined
+from thalweg.models.trees.structure.layout import CELL, NODE, NONE, Model
 from thalweg.models.trees.structure.links import after
 from thalweg.models.trees.structure.nodes import forget_features, make_leaf
+from thalweg.models.trees.structure.statistics import BLOCK_ROWS
 
 _NODE_SIZE = NODE.itemsize
 _CELL_SIZE = CELL.itemsize + 16  # with its share of the hash table

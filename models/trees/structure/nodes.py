@@ -1,21 +1,9 @@
 """Creating, emptying and freeing nodes, and sending a row through one."""
 
+from thalweg.models.core.compiled import Floats, Records, inlined, inner
+from thalweg.models.trees.structure.branches import LEAF
 from thalweg.models.trees.structure.categories import forget_categories
-from thalweg.models.trees.structure.layout import (
-    AT_MOST,
-    CODES,
-    EQUALS,
-    LEAF,
-    NO,
-    NONE,
-    NUMBERS,
-    YES,
-    Floats,
-    Model,
-    Records,
-    inlined,
-    inner,
-)
+from thalweg.models.trees.structure.layout import NONE, Model
 from thalweg.models.trees.structure.links import child_on
 
 
@@ -112,21 +100,6 @@ def largest(weights: Floats, row: int, n_classes: int) -> int:
         if weights[row, label] > weights[row, best]:
             best = label
     return best
-
-
-@inlined
-def branch_taken(node: Records, by_column: Floats) -> int:
-    """The current row's branch at an inner node, or NONE if it lacks the tested feature."""
-    test, column, value = node["test"], node["column"], node["value"]
-    branch: int
-    if test == AT_MOST:
-        number = by_column[NUMBERS, column]
-        branch = YES if number <= value else NO if number > value else NONE
-    else:
-        branch = int(by_column[CODES, column])
-        if test == EQUALS and branch != NONE:
-            branch = YES if branch == value else NO
-    return branch
 
 
 @inner

@@ -2,33 +2,25 @@
 
 import math
 
+from thalweg.models.core.compiled import Floats, Records, inlined, inner
 from thalweg.models.trees.structure.categories import count_categories
-from thalweg.models.trees.structure.layout import (
-    BLOCK_ROWS,
-    CENTRE,
-    CODES,
-    HIGH,
-    LOW,
-    MAX_CODE,
-    MAX_VALUE,
-    MEAN,
-    NONE,
-    NUMBERS,
-    PRECISION,
-    SEEN,
-    SQUARES,
-    TERMS,
-    VARIANCE,
-    WEIGHT,
-    Floats,
-    Model,
-    Records,
-    inlined,
-    inner,
-)
+from thalweg.models.trees.structure.layout import CODES, NONE, NUMBERS, STANDARD, TERMS, Model
+
+# The rows of a block: one class's numeric statistics at one node.
+WEIGHT, MEAN, SQUARES, LOW, HIGH = range(5)
+BLOCK_ROWS = 5
+# The rows of `Model.scales`.
+SEEN, CENTRE, VARIANCE, PRECISION = range(4)
+SCALE_ROWS = 4
+
+# Larger magnitudes count as missing, so that sums of weighted squares stay finite.
+MAX_VALUE = 1e100
+MAX_WEIGHT = 1e50
+MAX_CODE = 2**31 - 1
 
 _SCALE_MEMORY = 1000.0
 _LARGEST_OFFSET = 30.0  # in standard deviations: one wild value at most doubles a settled variance
+_LARGEST_SCORE = 4.0  # in standard deviations, so that an outlier cannot outvote the tree
 _TINY = 1e-300
 
 
@@ -76,6 +68,15 @@ def update_scales(scales: Floats, by_column: Floats, width: int) -> None:
     for column in range(width):
         variance = scales[VARIANCE, column]
         scales[PRECISION, column] = 1.0 / variance if variance > 1e-100 else 0.0
+
+
+@inner
+def standardise(scales: Floats, by_column: Floats, width: int) -> None:
+    for column in range(width):
+        score = (by_column[NUMBERS, column] - scales[CENTRE, column]) * math.sqrt(scales[PRECISION, column])
+        by_column[STANDARD, column] = (
+            min(max(score, -_LARGEST_SCORE), _LARGEST_SCORE) if score == score else 0.0
+        )
 
 
 @inner

@@ -4,8 +4,9 @@ from collections import deque
 
 import numpy as np
 
+from tests.models.bandits.laws import GradedArms, simulate
 from thalweg.models.bandits.settings import BanditSettings
-from thalweg.models.bandits.simulation import SimulatedArms, simulate
+from thalweg.models.bandits.simulation import SimulatedArms
 
 MEANS = np.array(
     [[0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.15, 0.1], [0.9, 0.7, 0.5, 0.6, 0.25, 0.5, 0.2, 0.4, 0.1, 0.3]]
@@ -13,7 +14,7 @@ MEANS = np.array(
 BUDGET = 1000
 TEN_ARMS = {
     "Bernoulli": SimulatedArms.bernoulli(*MEANS),
-    "Beta": SimulatedArms.from_shapes(np.stack([10 * MEANS, 10 - 10 * MEANS], axis=2)),
+    "Beta": GradedArms.from_shapes(np.stack([10 * MEANS, 10 - 10 * MEANS], axis=2)),
 }
 
 
@@ -36,7 +37,9 @@ def delayed_regret(bandit, draws, delay, rng):
             return regret
         if arm is None or len(pending) > delay:
             oldest = pending.popleft()
-            laws = arms.laws[:, oldest].tolist()
-            reward, cost = (rng.beta(*law) if arms.beta else rng.random() >= law[0] for law in laws)
+            if draws == "Beta":
+                reward, cost = (rng.beta(*law) for law in arms.laws[:, oldest].tolist())
+            else:
+                reward, cost = (rng.random() >= 1 - mean for mean in arms.means[:, oldest].tolist())
             bandit.learn(str(oldest), reward, cost)
             spent += cost

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from tests.models.bandits.instances import delayed_regret, ten_arm_regrets
+from tests.models.bandits.laws import GradedArms, simulate
 from thalweg.models.bandits.omega_ucb import OmegaUcb
-from thalweg.models.bandits.simulation import SimulatedArms, simulate
 
 
 @pytest.mark.parametrize(
@@ -35,7 +35,7 @@ def test_the_near_greedy_baselines_sometimes_lock_onto_a_worse_arm(policy, expec
 
 
 def test_five_levels_are_drawn_with_their_probabilities():
-    arms = SimulatedArms.from_levels(np.array([[[0.1, 0, 0.2, 0.3, 0.4]], [[0.5, 0.3, 0.1, 0, 0.1]]]))
+    arms = GradedArms.from_levels(np.array([[[0.1, 0, 0.2, 0.3, 0.4]], [[0.5, 0.3, 0.1, 0, 0.1]]]))
     run = simulate(arms, "omega-ucb", 20_000, np.random.default_rng(0))
     assert arms.means.ravel() == pytest.approx([0.725, 0.225])
     assert [run.reward, run.spent] / run.pulls == pytest.approx([0.725, 0.225], rel=0.02)

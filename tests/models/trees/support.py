@@ -7,6 +7,7 @@ from thalweg.models.trees.learning.growth import change_due_node
 from thalweg.models.trees.saving import preorder
 from thalweg.models.trees.storage import with_room
 from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure.branches import AT_MOST, MULTIWAY, NO, YES
 
 KINDS = ["hoeffding", "efdt", "plastic", "plastic-a"]
 NOMINAL = [False, True, False, True]
@@ -83,9 +84,9 @@ def _is_satisfiable(path):
     if not path:
         return True
     tests = [(test, value, branch) for column, test, value, branch in path if column == path[-1][0]]
-    yes = {value for test, value, branch in tests if test != layout.MULTIWAY and branch == layout.YES}
-    no = {value for test, value, branch in tests if test != layout.MULTIWAY and branch == layout.NO}
-    if tests[0][0] == layout.AT_MOST:
+    yes = {value for test, value, branch in tests if test != MULTIWAY and branch == YES}
+    no = {value for test, value, branch in tests if test != MULTIWAY and branch == NO}
+    if tests[0][0] == AT_MOST:
         return max(no, default=-np.inf) < min(yes, default=np.inf)
-    equal = yes | {branch for test, _, branch in tests if test == layout.MULTIWAY}
+    equal = yes | {branch for test, _, branch in tests if test == MULTIWAY}
     return len(equal) <= 1 and not equal & no

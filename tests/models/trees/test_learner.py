@@ -11,13 +11,13 @@ import pytest
 
 from tests.models.trees.support import KINDS, check_structure, new_learner, shifting_stream
 from tests.support.data import ROOT
+from thalweg.models.core.compiled import Floats
 from thalweg.models.trees import learner as learner_module
 from thalweg.models.trees.learner import TreeLearner
 from thalweg.models.trees.learning.bayes import log_density
-from thalweg.models.trees.learning.correction import standardise
 from thalweg.models.trees.settings import TreeSettings
-from thalweg.models.trees.structure.layout import MAX_BRANCHES, Floats
-from thalweg.models.trees.structure.statistics import add_numbers, update_scales
+from thalweg.models.trees.structure.branches import MAX_BRANCHES
+from thalweg.models.trees.structure.statistics import add_numbers, standardise, update_scales
 
 
 @pytest.mark.parametrize("max_bytes", [30_000, 2**25])

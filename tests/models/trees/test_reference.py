@@ -8,12 +8,12 @@ import pytest
 from tests.models.trees import reference
 from tests.models.trees.support import NOMINAL, check_structure, impose, new_learner, shifting_stream
 from thalweg.models.trees.settings import TreeSettings
-from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure.branches import AT_MOST, EQUALS, MULTIWAY
 
 EAGER = {"delta": 0.3, "grace_period": 30, "reevaluation_period": 60, "n_thresholds": 4}
 
 
-CODES = {"<=": layout.AT_MOST, "==": layout.EQUALS, "in": layout.MULTIWAY}
+CODES = {"<=": AT_MOST, "==": EQUALS, "in": MULTIWAY}
 
 
 def compare(plain_class, settings, stream):

@@ -8,6 +8,7 @@ from tests.models.trees.support import NOMINAL, check_structure, impose, new_lea
 from thalweg.models.trees.saving import preorder
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.structure import layout
+from thalweg.models.trees.structure.branches import AT_MOST, EQUALS, LEAF, MULTIWAY
 
 EAGER = {"delta": 0.5, "grace_period": 20, "reevaluation_period": 20}
 
@@ -21,9 +22,9 @@ def grown(seed, **parameters):
 def route(learner, row):
     """The slots from the root to the node that answers."""
     nodes, path = learner.model.nodes, [learner.model.roots[0]]
-    while (node := nodes[path[-1]])["test"] != layout.LEAF:
+    while (node := nodes[path[-1]])["test"] != LEAF:
         value = row[node["column"]]
-        branch = {layout.AT_MOST: value > node["value"], layout.EQUALS: value != node["value"]}
+        branch = {AT_MOST: value > node["value"], EQUALS: value != node["value"]}
         child = node["child"]
         while child != layout.NONE and nodes[child]["branch"] != branch.get(node["test"], value):
             child = nodes[child]["sibling"]
@@ -42,15 +43,13 @@ def predict(learner, rows):
 def test_rows_keep_the_leaves_that_are_carried_over(seed, reach, binary, data):
     learner = grown(seed, reach=reach, binary_splits=binary, max_depth=60)
     nodes, root = learner.model.nodes.copy(), learner.model.roots[0]
-    assume(nodes[root]["test"] != layout.LEAF)
+    assume(nodes[root]["test"] != LEAF)
     column = data.draw(st.integers(0, len(NOMINAL) - 1))
     if NOMINAL[column]:
-        test, value = data.draw(
-            st.sampled_from([(layout.MULTIWAY, 0), *((layout.EQUALS, c) for c in range(4))])
-        )
+        test, value = data.draw(st.sampled_from([(MULTIWAY, 0), *((EQUALS, c) for c in range(4))]))
     else:
         present = sorted({n["value"] for n in nodes[preorder(learner.model)] if n["column"] == column})
-        test, value = layout.AT_MOST, data.draw(st.sampled_from([0.1, 0.5, 0.9, *present]))
+        test, value = AT_MOST, data.draw(st.sampled_from([0.1, 0.5, 0.9, *present]))
     rows = shifting_stream(seed + 1, 100)[0]
     old_paths, old_answers = [route(learner, row) for row in rows], predict(learner, rows)
     old_counts = learner.model.counts.copy()
@@ -64,7 +63,7 @@ def test_rows_keep_the_leaves_that_are_carried_over(seed, reach, binary, data):
     for row, old_path, old, new in zip(rows, old_paths, old_answers, predict(learner, rows), strict=True):
         leaf = old_path[-1]
         met = next((nodes[slot] for slot in old_path[:reach] if nodes[slot]["column"] == column), None)
-        if met is None or nodes[leaf]["test"] != layout.LEAF or not old_counts[leaf].any():
+        if met is None or nodes[leaf]["test"] != LEAF or not old_counts[leaf].any():
             continue
         if is_carried_over(met, test, value, row[column]):
             path = route(learner, row)
@@ -73,11 +72,11 @@ def test_rows_keep_the_leaves_that_are_carried_over(seed, reach, binary, data):
 
 
 def is_carried_over(met, test, value, cell):
-    if test == layout.AT_MOST:
+    if test == AT_MOST:
         return (cell <= value) == (cell <= met["value"])
-    if met["test"] == layout.MULTIWAY:
+    if met["test"] == MULTIWAY:
         return True
-    if test == layout.MULTIWAY:
+    if test == MULTIWAY:
         return cell == met["value"]
     return value == met["value"] or cell != value
 
@@ -92,7 +91,7 @@ def test_no_prediction_changes_when_every_path_meets_the_new_test():
     assert (learner.model.nodes[root]["column"], learner.n_nodes) == (0, 13)
     before = predict(learner, rows)
 
-    impose(learner, root, layout.MULTIWAY, 1, 0)
+    impose(learner, root, MULTIWAY, 1, 0)
 
     assert (learner.model.nodes[root]["column"], learner.n_nodes) == (1, 13)
     assert np.array_equal(predict(learner, rows), before)

@@ -9,17 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue
-from thalweg.models.acquisition.settings import (
-    LABELS_KEPT_AFTER_DRIFT,
-    MAX_CATEGORIES,
-    MAX_COST,
-    AcquisitionSettings,
-    Price,
-    Terms,
-)
+from thalweg.models.acquisition.settings import LABELS_KEPT_AFTER_DRIFT, MAX_COST, AcquisitionSettings, Terms
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureSpace, InputError, stack_rows
-from thalweg.schemas.acquisition import read_price
 from thalweg.schemas.money import read_exact_money
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
@@ -49,12 +41,7 @@ class AcquisitionShared(Shared):
         fields = msgspec.structs.asdict(given) | {"policy": pipeline.policy, "seed": pipeline.seed}
         fields["max_cost"] = MAX_COST if given.max_cost is None else read_exact_money(given.max_cost)
         self.settings = msgspec.convert(fields, AcquisitionSettings)  # It takes those that are its own.
-        self.terms = Terms(
-            prices={name: Price(*read_price(name, cost)) for name, cost in pipeline.costs.items()},
-            feature_types=pipeline.feature_types,
-            thresholds={name: tuple(cuts) for name, cuts in given.thresholds.items()},
-            priors=given.priors,
-        )
+        self.terms = given.terms(pipeline.costs, pipeline.feature_types)
 
 
 class _Saved(msgspec.Struct):
@@ -192,13 +179,10 @@ class AcquisitionModel(KeyModel):
         data, self._labels_learned = (learned.learner, learned.labels) if learned else (None, 0)
         self.catalogue.replace_learner(None if data is None else _unpack(data).catalogue.learner)
 
-    def _note_crowding(self, name: str) -> None:
+    def _note_crowding(self, warning: str) -> None:
         context = self._shared.context
         context.counters.categories_overflowed += 1
-        context.outputs.warnings.append(
-            f"feature {name!r} has over {MAX_CATEGORIES} categories, so further ones count as one; "
-            "if it is an id, leave it out"
-        )
+        context.outputs.warnings.append(warning)
 
 
 def _unpack(data: bytes) -> _Saved:
