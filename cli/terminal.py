@@ -25,8 +25,9 @@ def say(line: str = "") -> None:
     print(printable(line), flush=True)
 
 
-def warn(line: str) -> None:
-    print(f"thalweg: {printable(line)}", file=sys.stderr, flush=True)
+def warn(*lines: str) -> None:
+    for line in lines:
+        print(f"thalweg: {printable(line)}", file=sys.stderr, flush=True)
 
 
 def say_some(lines: Sequence[str], most: int) -> None:
@@ -38,8 +39,7 @@ def say_some(lines: Sequence[str], most: int) -> None:
 
 def print_outcome(result: Mapping[str, Any], as_json: bool) -> None:
     """Of a command that was sent to a live pipeline."""
-    for warning in result.get("warnings", ()):
-        warn(warning)
+    warn(*result.get("warnings", ()))
     if as_json:
         print_json(result)
     else:
@@ -79,13 +79,13 @@ def print_commands(commands: list[dict[str, Any]]) -> None:
 
 
 def describe_drift(
-    kind: str, detected_at: int, change_point: int, features: Sequence[str], severity: float
+    kind: str, key: str | None, detected_at: int, change_point: int, features: Sequence[str], severity: float
 ) -> str:
     named = ", ".join(features[:_FEATURES_SHOWN])
     if len(features) > _FEATURES_SHOWN:
         named += f" and {len(features) - _FEATURES_SHOWN} more"
     text = f"{kind} drift at row {detected_at:,}, since row {change_point:,}, severity {severity:.3g}"
-    return f"{text}: {named}" if named else text
+    return ": ".join(filter(None, (key, text, named)))
 
 
 @contextmanager

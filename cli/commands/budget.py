@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from thalweg.cli.options import ConfigFile, Json, Pipeline, Reply, Target, subcommand
+from thalweg.cli.options import Json, Reply, Target, subcommand
 from thalweg.cli.terminal import print_json, print_outcome
 
 app = typer.Typer(
@@ -46,19 +46,18 @@ def top_up(
 @subcommand(app, "thalweg budget add-arm carousel --max-cost 1.5 -c thalweg.toml")
 def add_arm(
     arm: Arm,
-    config_file: ConfigFile,
+    target: Target,
     max_cost: Annotated[str, Option(metavar="AMOUNT", help="The most that a pull can cost.")],
     min_cost: Annotated[str, Option(metavar="AMOUNT", help="The least that it can cost.")] = "0",
     min_reward: Annotated[float, Option(metavar="R", help="The least that a pull can give.")] = 0,
     max_reward: Annotated[float, Option(metavar="R", help="The most that it can give.")] = 1,
-    pipeline: Pipeline = None,
     key: ArmKey = None,
     *,
     reply: Reply,
 ) -> None:
     """Add an arm, or give one other ranges, with which it starts afresh."""
     ranges = {"min_cost": min_cost, "max_cost": max_cost, "min_reward": min_reward, "max_reward": max_reward}
-    _steer(Target(config_file, pipeline), reply, command="add-arm", key=key, arm=arm, **ranges)
+    _steer(target, reply, command="add-arm", key=key, arm=arm, **ranges)
 
 
 @subcommand(app, "thalweg budget retire-arm video -c thalweg.toml")

@@ -28,13 +28,11 @@ def _filter(name: str, metavar: str, text: str) -> Any:
 
 @dataclass(frozen=True)
 class Filters:
-    reasons: Annotated[Texts, _filter("--reason", "REASON", "Such as wrong_type. Repeatable.")] = None
-    topics: Annotated[Texts, _filter("--topic", "TOPIC", "The input topic. Repeatable.")] = None
-    ids: Annotated[Texts, _filter("--id", "ID", "The event's own id. Repeatable.")] = None
-    records: Annotated[Texts, _filter("--record", "TOPIC:PARTITION:OFFSET", "One record. Repeatable.")] = None
-    since: Annotated[str | None, _filter("--since", "DURATION", "Refused within this time, such as 2h.")] = (
-        None
-    )
+    reason: Annotated[Texts, _filter("--reason", "REASON", "Such as wrong_type. Repeatable.")] = None
+    topic: Annotated[Texts, _filter("--topic", "TOPIC", "The input topic. Repeatable.")] = None
+    id: Annotated[Texts, _filter("--id", "ID", "The event's own id. Repeatable.")] = None
+    record: Annotated[Texts, _filter("--record", "TOPIC:PARTITION:OFFSET", "One record. Repeatable.")] = None
+    since: Annotated[str | None, _filter("--since", "DURATION", "Refused this recently, such as 2h.")] = None
 
 
 @subcommand(app, "thalweg dead-letters list -c thalweg.toml --reason wrong_type --since 2h", "list")
@@ -72,7 +70,7 @@ def resend(
     letters = DeadLetters(config, name, **asdict(filters))
     resender = Resender(config, name, letters)
     with progress("Reading dead letters") as show:
-        resender.choose(filed.letter for filed in letters.chosen(show, warn))
+        resender.choose(letter for letter, _ in letters.chosen(show, warn))
     if not again:
         with progress("Looking for earlier copies") as show:
             resender.drop_those_resent(show)

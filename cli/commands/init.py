@@ -31,8 +31,7 @@ def init(file: options.File, as_json: options.Json = False, *, reading: TableOpt
     with Table(file, reading) as table:
         name = _pipeline_name(file)
         text = "".join(f"{line}\n" for line in _configuration(table, name, _arguments(file, reading)))
-    for warning in table.warnings:
-        warn(warning)
+    warn(*table.warnings)
     if as_json:
         summary = {"pipeline": name, "target": table.target, "feature_types": table.feature_types}
         print_json(summary | {"configuration": text})

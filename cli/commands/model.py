@@ -100,7 +100,7 @@ def shadow(
     if file is None:
         _steer(target, reply, "drop-shadow")
         return
-    from thalweg.workers.kafka.remote.steering import start_shadow
+    from thalweg.workers.kafka.remote.models import start_shadow
 
     print_outcome(start_shadow(*target.load(), file, reply.timeout), reply.as_json)
 
@@ -130,6 +130,6 @@ def rollback(
 
 
 def _steer(target: Target, reply: Reply, command: str, name: str | None = None) -> None:
-    from thalweg.workers.kafka.remote.steering import steer
+    from thalweg.workers.kafka.remote.models import steer
 
     print_outcome(steer(*target.load(), command, name, reply.timeout), reply.as_json)

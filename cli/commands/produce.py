@@ -34,8 +34,7 @@ def produce(
     config, name = options.load_pipeline(config_file, pipeline)
     with Table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
         result = send_table(table, config, name, label_delay, rate, id_prefix, reporter)
-    for warning in table.warnings:
-        warn(warning)
+    warn(*table.warnings)
     if as_json:
         print_json(result)
     else:

@@ -12,16 +12,15 @@ from thalweg.cli.terminal import print_json, progress, say
 
 
 def record(
-    config_file: options.ConfigFile,
+    target: options.Target,
     out: Annotated[Path, Option(metavar="RECORDING", help="The file to write.", show_default=False)],
-    pipeline: options.Pipeline = None,
     as_json: options.Json = False,
 ) -> None:
     """Save a pipeline's journal, with the snapshot that it starts from, for `thalweg replay`."""
     from thalweg.workers.kafka.remote.stored import StoredPipeline
     from thalweg.workers.replay.recording import MAGIC, Entry, JournalFrame, ShardStart, write_recording
 
-    config, name = options.load_pipeline(config_file, pipeline)
+    config, name = target.load()
     check_destination(out, "--out", MAGIC)
     stored = StoredPipeline(config, name)
     starts: list[int] = []

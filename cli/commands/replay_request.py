@@ -1,6 +1,7 @@
 """Works out what a `thalweg replay` command asks for, and runs it."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +24,8 @@ from thalweg.workers.replay.variant import Variant
 from thalweg.workers.tables import Table, TableOptions
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
+Summary = dict[str, Any]
+
 _AS_RECORDED = Variant("as recorded", {})
 
 
@@ -39,9 +42,9 @@ class Request:
     save_state: Path | None
     load_state: Path | None
     report: Path | None
-    _stories: dict[str, Story] = field(default_factory=dict, init=False)
+    _table_warnings: list[str] = field(default_factory=list, init=False)
 
-    def run(self) -> dict[str, Any]:
+    def run(self) -> Summary:
         if self.pipeline is not None and not self.config_files:
             raise UsageError("--pipeline names a section of a configuration: give that with -c")
         if len(self.config_files) > 1 and (self.out or self.save_state or self.verify):
@@ -53,40 +56,57 @@ class Request:
             if self.save_state and self.save_state.resolve() == self.report.resolve():
                 raise UsageError("--save-state and --report name the same file: give each its own")
         try:
-            return self._run_recording() if is_recording(self.file) else self._run_table()
+            if is_recording(self.file):
+                return self._compare(self._recording_variants(), self._replay_recording)
+            return self._compare(self._table_variants(), self._replay_table)
         except StateError as error:
             raise UsageError(f"{self.file}: {error}") from None
         except EngineCrashError as error:
             raise WorkerError(f"{error} ({error.__cause__!r}). Please report this") from None
 
-    def _run_table(self) -> dict[str, Any]:
+    def _compare(
+        self, variants: list[Variant], replay: Callable[[Variant, Story | None], Summary]
+    ) -> Summary:
+        runs = {}
+        for variant in variants:
+            story = Story()
+            result = replay(variant, story if self.report else None)
+            runs[variant.title] = variant.title, result, story
+            if result["interrupted"]:
+                break
+        warn(*self._table_warnings)
+        if self.report is not None:
+            from thalweg.cli.reports.replay_page import Run, render_replay  # matplotlib is slow to load
+
+            source = "standard input" if self.file == STANDARD_INPUT else self.file.name
+            with replacing(self.report) as file:
+                file.write(render_replay(source, [Run(*run) for run in runs.values()], self._table_warnings))
+        named = [{"name": title, **summary} for title, summary, _ in runs.values()]
+        return {"comparison": named, "interrupted": result["interrupted"]} if len(runs) > 1 else result
+
+    def _table_variants(self) -> list[Variant]:
         if self.verify:
             raise UsageError(f"--verify needs a file from `thalweg record`, and {self.file} is none")
         if len(self.config_files) > 1 and (self.file.is_fifo() or self.file == STANDARD_INPUT):
             raise UsageError("a comparison reads the table once for each configuration: save it to a file")
-        results = {}
-        for variant in self._variants():
-            with (
-                Table(self.file, self.table_options, variant.pipeline) as table,
-                reporting("Replaying") as reporter,
-            ):
-                engine = start_engine(variant, table, self.load_state, reporter)
-                if self.out is not None:
-                    refuse_overwriting(self.file, self.out, engine)
-                with loading():
-                    prepare_kernels(engine.settings)
-                result = results[variant.title] = replay_table(
-                    table, engine, self.label_delay, reporter, self.out, self._story(variant)
-                )
-            if result["interrupted"]:
-                break
-            self._save(engine)
-        for warning in table.warnings:
-            warn(warning)
-        self._write_report(results, table.warnings)
-        return _combine(results)
+        return self._variants()
 
-    def _run_recording(self) -> dict[str, Any]:
+    def _replay_table(self, variant: Variant, story: Story | None) -> Summary:
+        with (
+            Table(self.file, self.table_options, variant.pipeline) as table,
+            reporting("Replaying") as reporter,
+        ):
+            engine = start_engine(variant, table, self.load_state, reporter)
+            if self.out is not None:
+                refuse_overwriting(self.file, self.out, engine)
+            with loading():
+                prepare_kernels(engine.settings)
+            result = replay_table(table, engine, self.label_delay, reporter, self.out, story)
+        self._table_warnings[:] = table.warnings
+        self._save(engine, result)
+        return result
+
+    def _recording_variants(self) -> list[Variant]:
         header = read_header(self.file)
         if self.label_delay or self.load_state or self.table_options != TableOptions():
             raise UsageError(
@@ -100,20 +120,18 @@ class Request:
             flag = next(iter(self.flags)).replace("_", "-").replace("params", "param")
             raise UsageError(f"--verify replays what was recorded, so --{flag} cannot apply")
         variants = [_AS_RECORDED] if self.verify else self._variants(header.pipeline)
-        results = {}
-        for variant in [_AS_RECORDED, *variants] if len(variants) > 1 else variants:
-            with reporting("Replaying") as reporter:
-                replay = RecordingReplay(self.file, variant, self.verify, reporter)
-                result = results[variant.title] = replay.run(self.out, self._story(variant))
-            if result["interrupted"]:
-                break
-            self._save(replay.last_engine)
-            if self.verify:
-                result["verification"] = self._verification(replay)
-        self._write_report(results, [])
-        return _combine(results)
+        return [_AS_RECORDED, *variants] if len(variants) > 1 else variants
 
-    def _verification(self, replay: RecordingReplay) -> dict[str, Any]:
+    def _replay_recording(self, variant: Variant, story: Story | None) -> Summary:
+        with reporting("Replaying") as reporter:
+            replay = RecordingReplay(self.file, variant, self.verify, reporter)
+            result = replay.run(self.out, story)
+        self._save(replay.last_engine, result)
+        if self.verify and not result["interrupted"]:
+            result["verification"] = self._verification(replay)
+        return result
+
+    def _verification(self, replay: RecordingReplay) -> Summary:
         published = None
         if self.config_files:
             from thalweg.workers.kafka.remote.stored import StoredPipeline  # Kafka's client is slow to load
@@ -121,8 +139,7 @@ class Request:
             config = load_config(self.config_files[0])
             name = choose_pipeline(config, self.pipeline or replay.header.pipeline)
             published = StoredPipeline(config, name).published_digests()
-        verdict = replay.verdict(published)
-        return {"passed": verdict.passed, **asdict(verdict)}
+        return replay.verdict(published)
 
     def _variants(self, usual_name: str = "") -> list[Variant]:
         variants = []
@@ -132,32 +149,10 @@ class Request:
             variants.append(Variant(str(path), self.flags, config.pipelines[choose_pipeline(config, name)]))
         return variants or [Variant("flags", self.flags)]
 
-    def _story(self, variant: Variant) -> Story | None:
-        if self.report is not None:
-            self._stories[variant.title] = Story()
-        return self._stories.get(variant.title)
-
-    def _write_report(self, results: dict[str, dict[str, Any]], warnings: list[str]) -> None:
-        if self.report is None:
-            return
-        from thalweg.cli.reports.replay_page import Run, render_replay  # matplotlib is slow to load
-
-        runs = [Run(title, result, self._stories[title]) for title, result in results.items()]
-        source = "standard input" if self.file == STANDARD_INPUT else self.file.name
-        with replacing(self.report) as file:
-            file.write(render_replay(source, runs, warnings))
-
-    def _save(self, engine: Engine | None) -> None:
-        if self.save_state is None:
+    def _save(self, engine: Engine | None, result: Summary) -> None:
+        if self.save_state is None or result["interrupted"]:
             return
         if engine is None:
             raise UsageError("the recording is empty, so there is no state to save")
         with replacing(self.save_state) as file:
             file.write(pack_parts(engine.save(everything=True)))
-
-
-def _combine(results: dict[str, dict[str, Any]]) -> dict[str, Any]:
-    if len(results) == 1:
-        return next(iter(results.values()))
-    named = [{"name": title, **result} for title, result in results.items()]
-    return {"comparison": named, "interrupted": named[-1]["interrupted"]}

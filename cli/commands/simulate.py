@@ -52,8 +52,7 @@ def simulate(
         check_destination(report, "--report", HTML_MAGIC)
     warnings: list[str] = []
     arms = read_arms(file, reading, warnings)
-    for warning in warnings:
-        warn(warning)
+    warn(*warnings)
     _check_size(arms, amount, runs)
     result, regrets = _run(arms, amount, policy, runs, seed, rho)
     (print_json if as_json else _print_summary)(result)
@@ -108,16 +107,13 @@ def _run(
     rng = np.random.default_rng(seed)
     pulls = np.zeros(len(arms))
     totals: list[tuple[float, float, float]] = []
+
+    def report(spent: float) -> None:
+        show((len(totals) + spent / budget) / runs)
+
     with progress("Simulating") as show:
         for _ in range(runs):
-            run = simulation.simulate(
-                world,
-                policy,
-                budget,
-                rng,
-                settings,
-                lambda spent: show((len(totals) + spent / budget) / runs),
-            )
+            run = simulation.simulate(world, policy, budget, rng, settings, report)
             pulls += run.pulls
             totals.append((run.regret, run.reward, run.spent))
     regrets, rewards, spent = np.array(totals).T

@@ -18,11 +18,11 @@ _REPORT_EVERY_ROWS = 2000
 
 
 class _Scoreboard:
-    """Compares the predictions that come back with the labels sent."""
+    """Sends the rows and their labels, and compares the predictions that come back with those."""
 
     def __init__(self, client: DemoClient, events: list[RowEvent], say: Say) -> None:
         self.hits = self.drifts = 0
-        self._truth = {str(event.row): event.label for event in events if event.label is not None}
+        self.labels = [event.label for event in events if event.label is not None]  # Every row has one.
         self._hits_reported = 0
         self._unreported: list[DriftEvent] = []
         self._client = client
@@ -32,13 +32,27 @@ class _Scoreboard:
     def accuracy(self) -> float | None:
         return self.hits / self._client.answered if self._client.answered else None
 
-    def read(self, seconds: float) -> None:
+    def stream(self, events: list[RowEvent]) -> None:
+        client, rows = self._client, len(self.labels)
+        sender, unsent = EventSender(client.config, client.pipeline), deque(events)
+        with progress("Streaming") as show:
+            while client.answered < rows:
+                for _ in client.due(_ROWS_PER_SECOND, MAX_IN_FLIGHT, rows):
+                    sender.send(unsent.popleft())
+                    while unsent and unsent[0].label is not None:
+                        sender.send(unsent.popleft())
+                self._read(0.05)
+                show(sender.rows / rows, f"accuracy {percent(self.accuracy)}")
+            sender.flush()
+            self._read(1.0)  # for a drift event that trails the last prediction
+
+    def _read(self, seconds: float) -> None:
         for event in self._client.read(seconds):
             if isinstance(event, DriftEvent):
                 self.drifts += 1
                 self._unreported.append(event)
             else:
-                self.hits += event.label == self._truth[event.id]
+                self.hits += event.label == self.labels[int(event.id)]
                 if self._client.answered % _REPORT_EVERY_ROWS == 0:
                     self._report()
 
@@ -52,7 +66,7 @@ class _Scoreboard:
         for kind, event in sorted(severest.items()):
             features = [feature.name for feature in event.features]
             rows = int(event.detection.id), int(event.onset.id)
-            self._say(" " * 13 + describe_drift(kind, *rows, features, event.severity))
+            self._say(" " * 13 + describe_drift(kind, None, *rows, features, event.severity))
 
 
 def demo(brokers: str | None, say: Say) -> dict[str, Any]:
@@ -62,8 +76,8 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
         events = list(row_events(table, settings, lambda row: warn(row.problem), _LABEL_DELAY))
         say(f"Labels come {_LABEL_DELAY} rows late.")
         board = _Scoreboard(client, events, say)
-        rows = _stream(events, client, board)
-    majority, no_change = _baselines(events)
+        board.stream(events)
+    rows, (majority, no_change) = len(board.labels), _baselines(board.labels)
     say(f"Done: {client.answered:,} predictions for {rows:,} rows, and {board.drifts} drift events.")
     say(f"Accuracy {percent(board.accuracy)}. {describe_baselines(majority, no_change)}.")
     return {
@@ -76,36 +90,13 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     }
 
 
-def _stream(events: list[RowEvent], client: DemoClient, board: _Scoreboard) -> int:
-    sender, unsent = EventSender(client.config, client.pipeline), deque(events)
-    rows = sum(event.label is None for event in events)
-    with progress("Streaming") as show:
-        while client.answered < rows:
-            for _ in client.due(_ROWS_PER_SECOND, MAX_IN_FLIGHT, rows):
-                sender.send(unsent.popleft())
-                while unsent and unsent[0].label is not None:
-                    sender.send(unsent.popleft())
-            board.read(0.05)
-            show(sender.rows / rows, f"accuracy {percent(board.accuracy)}")
-        sender.flush()
-        board.read(1.0)  # for a drift event that trails the last prediction
-    return rows
-
-
-def _baselines(events: list[RowEvent]) -> tuple[float, float]:
-    """Score always answering the commonest label so far, and the latest one."""
-    counts: Counter[str | None] = Counter()
-    commonest = latest = None
-    answers: dict[int, tuple[str | None, str | None]] = {}
-    majority_hits = no_change_hits = 0
-    for event in events:
-        if event.label is None:
-            answers[event.row] = commonest, latest
-            continue
-        majority_hits += answers[event.row][0] == event.label
-        no_change_hits += answers[event.row][1] == event.label
-        latest = event.label
+def _baselines(labels: list[str]) -> tuple[float, float]:
+    """Score always answering the commonest label that has come so far, and the latest one."""
+    counts: Counter[str] = Counter()
+    commonest, majority_hits, no_change_hits = "", 0, 0
+    for latest, label in zip(labels, labels[_LABEL_DELAY + 1 :], strict=False):
         counts[latest] += 1
-        if counts[latest] > counts[commonest]:
-            commonest = latest
-    return majority_hits / len(answers), no_change_hits / len(answers)
+        commonest = max(commonest, latest, key=counts.__getitem__)
+        majority_hits += commonest == label
+        no_change_hits += latest == label
+    return majority_hits / len(labels), no_change_hits / len(labels)

@@ -14,7 +14,7 @@ from thalweg.workers.replay.story import Reading, Story
 _POINTS = 300
 _WINDOWS_IN_A_STREAM = 30
 _LEAST_WINDOW = 50
-_BASELINES = {
+_BASELINES: dict[str, dict[str, Any]] = {
     "no_change_hits": {"label": "Latest label", "color": "#59636f", "linestyle": "--"},
     "majority_hits": {"label": "Majority class", "color": "#9aa3ad"},
 }
@@ -46,8 +46,7 @@ def _accuracy(stories: Mapping[str, Story]) -> Plot:
     for title, story in stories.items():
         axes.plot(*_moving(story, "hits", "labelled", window), label=title, linewidth=2, zorder=3)
     for field, style in _BASELINES.items():
-        look: dict[str, Any] = {**style, "linewidth": 1.1}
-        axes.plot(*_moving(first, field, "labelled", window), **look)
+        axes.plot(*_moving(first, field, "labelled", window), linewidth=1.1, **style)
     axes.set_ylim(max(axes.get_ylim()[0], -0.01), min(axes.get_ylim()[1], 1.01))
     axes.yaxis.set_major_formatter(PercentFormatter(1))
     _mark_drifts(axes, first)
@@ -91,16 +90,8 @@ def _mark_drifts(axes: Axes, story: Story) -> None:
     axes.set_title(" ")  # leaves room for the marks
     for kind, (label, colour, height) in _MARKERS.items():
         if rows := sorted(at for marked, at in story.markers if marked == kind):
-            axes.scatter(
-                rows,
-                [height + 0.03] * len(rows),
-                22,
-                colour,
-                marker="v",
-                label=label,
-                transform=above,
-                clip_on=False,
-            )
+            tops = [height + 0.03] * len(rows)
+            axes.scatter(rows, tops, 22, colour, marker="v", label=label, transform=above, clip_on=False)
             if len(rows) <= _MOST_GUIDES:
                 axes.vlines(rows, 0, height, colour, linewidth=0.7, alpha=0.5, transform=above)
 

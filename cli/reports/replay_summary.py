@@ -3,7 +3,7 @@
 from typing import Any
 
 from thalweg.cli.reports.slots_summary import print_slots
-from thalweg.cli.terminal import describe_baselines, describe_drift, percent, say
+from thalweg.cli.terminal import describe_baselines, describe_drift, percent, say, say_some
 
 _DRIFTS_SHOWN = 10
 
@@ -34,11 +34,7 @@ def _print_scores(result: dict[str, Any]) -> None:
         _print_purchases(result)
     drifts = result["drifts"]
     say(f"Drift events: {len(drifts):,}")
-    for drift in drifts[:_DRIFTS_SHOWN]:
-        details = {name: value for name, value in drift.items() if name != "key"}
-        say("  " + ("" if drift["key"] is None else f"{drift['key']}: ") + describe_drift(**details))
-    if len(drifts) > _DRIFTS_SHOWN:
-        say(f"  and {len(drifts) - _DRIFTS_SHOWN:,} more; --json lists them all")
+    say_some([f"  {describe_drift(**drift)}" for drift in drifts], _DRIFTS_SHOWN)
 
 
 def _print_purchases(result: dict[str, Any]) -> None:
@@ -63,16 +59,14 @@ def _print_verdict(verdict: dict[str, Any]) -> None:
 
 
 def _print_comparison(results: list[dict[str, Any]]) -> None:
+    costs = any("cost" in result for result in results)
     rows = [["", "labelled", "accuracy", "balanced", "kappa", "majority", "latest label", "drifts"]]
+    rows[0] += ["mean cost"] if costs else []
     for result in results:
         rates = [percent(result[f"{kind}accuracy"]) for kind in ("", "balanced_", "majority_", "no_change_")]
         counts = f"{result['labelled']:,}", f"{len(result['drifts']):,}"
         rows.append([result["name"], counts[0], *rates[:2], _kappa(result), *rates[2:], counts[1]])
-    if any("cost" in result for result in results):
-        for row, cell in zip(
-            rows, ["mean cost", *(f"{item['mean_cost']:,.6g}" for item in results)], strict=True
-        ):
-            row.append(cell)
+        rows[-1] += [f"{result['mean_cost']:,.6g}"] if costs else []
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for name, *cells in rows:
         say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))

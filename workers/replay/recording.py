@@ -7,6 +7,7 @@ a `Header`; for each shard a `ShardStart`, its `Part`s and its `JournalFrame`s; 
 import gzip
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import BinaryIO
 
@@ -67,9 +68,8 @@ def is_recording(path: Path) -> bool:
 def write_recording(file: BinaryIO, entries: Iterable[Entry]) -> None:
     file.write(MAGIC + bytes([FORMAT]))
     with gzip.GzipFile("", "wb", compresslevel=3, fileobj=file, mtime=0) as stream:
-        for entry in entries:
-            _write(stream, entry)
-        _write(stream, End())
+        for data in map(msgspec.msgpack.encode, chain(entries, [End()])):
+            stream.write(len(data).to_bytes(8) + data)
 
 
 def read_recording(file: BinaryIO) -> Iterator[Entry]:
@@ -89,11 +89,6 @@ def read_recording(file: BinaryIO) -> Iterator[Entry]:
             stream.read(1)  # Reaching the end makes gzip check its checksum.
     except (EOFError, gzip.BadGzipFile, zlib.error, msgspec.DecodeError, UnicodeDecodeError) as error:
         raise StateError(f"the recording is truncated or damaged ({error}): record it again") from None
-
-
-def _write(stream: gzip.GzipFile, entry: Entry) -> None:
-    data = msgspec.msgpack.encode(entry)
-    stream.write(len(data).to_bytes(8) + data)
 
 
 def _read(stream: gzip.GzipFile, size: int) -> bytearray:

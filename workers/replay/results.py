@@ -43,7 +43,7 @@ class Results(ExitStack):
         self.interrupted = False
         self.provider: Provider | None = None
         self.rows = 0
-        self.scores = Scores()
+        self.scores, self._scores_before = Scores(), Scores()
         self._features: set[str] = set()
         self._models = 0
         self._slots: dict[str, list[dict[str, Any]]] = {}
@@ -62,7 +62,10 @@ class Results(ExitStack):
         """The most rows to take before the next `add_outputs`. A report follows the stream closely."""
         return sys.maxsize if self._story is None else self._story.step
 
-    def begin_engine(self, engine: Engine) -> None:
+    def begin_engine(self, engine: Engine, counting_its_past: bool = True) -> None:
+        if not counting_its_past:
+            self.rows -= engine.counters.rows
+            self._scores_before = engine.scores()
         for use in _uses(engine):
             self._write(use, [])
         if isinstance(engine.program, BudgetProgram):
@@ -90,14 +93,12 @@ class Results(ExitStack):
         for warning in outputs.warnings:
             self.reporter.warn(warning)
 
-    def add_engine(
-        self, engine: Engine, rows_before: int = 0, scores_before: Scores | None = None, shard: int = 0
-    ) -> None:
-        """Count an engine that has finished, less what it had done before the replay."""
+    def add_engine(self, engine: Engine, shard: int = 0) -> None:
+        """Count an engine that has finished."""
         scores = engine.scores()
-        scores.subtract(scores_before or Scores())
+        scores.subtract(self._scores_before)
         self.scores.add(scores)
-        self.rows += engine.counters.rows - rows_before
+        self.rows += engine.counters.rows
         self._models += len(engine.models)
         self._features.update(name for model in engine.models.values() for name in model.features.names)
         self._features.update(engine.settings.costs)

@@ -116,8 +116,7 @@ class Story:
 
     def _totals(self, engine: Engine) -> Reading:
         if isinstance(engine.program, BudgetProgram):
-            totals = Totals()
-            totals.add(engine.program.accounts.by_key.values())
+            totals = Totals().add(engine.program.accounts.by_key.values())
             return Reading(_rows(engine), spent=totals.spent_ever / MILLIONTHS, reward=totals.reward)
         scores = engine.scores()
         hits = scores.hits, scores.majority_hits, scores.no_change_hits

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import msgspec
@@ -53,26 +52,13 @@ class Digests:
         return np.array(self._words, "<u8").tobytes()
 
 
-@dataclass
-class Verdict:
-    """Counts of outputs. One that was not yet due at the time of recording is not `missing`."""
+def compare(
+    due: Digests, not_yet_due: Digests, published: bytes, covered: Mapping[str, range]
+) -> dict[str, Any]:
+    """Count the outputs. One that was not yet due at the time of recording is not `missing`.
 
-    matched: int
-    repeats: int
-    missing: int
-    different: int
-    unexpected: int
-    not_yet_published: int
-    examples: list[str]
-
-    @property
-    def passed(self) -> bool:
-        compared_nothing = self.not_yet_published and not self.matched
-        return not (self.missing or self.different or self.unexpected or compared_nothing)
-
-
-def compare(due: Digests, not_yet_due: Digests, published: bytes, covered: Mapping[str, range]) -> Verdict:
-    """`covered` has, by tag, the input offsets of which the replay saw every record."""
+    `covered` has, by tag, the input offsets of which the replay saw every record.
+    """
     replayed = np.frombuffer(due.to_bytes() + not_yet_due.to_bytes(), _DIGEST)
     found = np.frombuffer(published, _DIGEST)
     series = due.series | not_yet_due.series
@@ -94,17 +80,19 @@ def compare(due: Digests, not_yet_due: Digests, published: bytes, covered: Mappi
         return [f"{problem}: {series[s]}-{offset}" for s, offset, _ in replayed[indices[:_EXAMPLES]].tolist()]
 
     distinct = int(np.count_nonzero(copies))
-    return Verdict(
-        matched=distinct - len(different),
-        repeats=len(twins) - distinct,
-        missing=len(missing),
-        different=len(different),
-        unexpected=len(unexpected),
-        not_yet_published=int(np.count_nonzero(copies[len(due) :] == 0)),
-        examples=examples("missing", missing)
+    matched, not_yet_published = distinct - len(different), int(np.count_nonzero(copies[len(due) :] == 0))
+    faults = {"missing": len(missing), "different": len(different), "unexpected": len(unexpected)}
+    compared_nothing = not_yet_published and not matched
+    return {
+        "passed": not (any(faults.values()) or compared_nothing),
+        "matched": matched,
+        "repeats": len(twins) - distinct,
+        **faults,
+        "not_yet_published": not_yet_published,
+        "examples": examples("missing", missing)
         + examples("different", different)
         + [f"unexpected: {name}" for name in unexpected[:_EXAMPLES]],
-    )
+    }
 
 
 def _names(digests: NDArray[Any]) -> NDArray[Any]:

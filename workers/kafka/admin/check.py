@@ -4,10 +4,9 @@ import difflib
 from collections.abc import Iterator
 
 from thalweg.schemas.config.pipelines import Config
-from thalweg.schemas.config.registry import RegistryConfig
 from thalweg.schemas.config.settings import input_uses
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.errors import RemediableError, SetupError, WorkerError
+from thalweg.workers.errors import RemediableError, WorkerError
 from thalweg.workers.kafka.admin import access, topic_rules
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.findings import Finding
@@ -20,7 +19,10 @@ _LEVELS = ("error", "warning", "note")
 
 def check_cluster(config: Config) -> list[Finding]:
     """Return the findings, the gravest first."""
-    findings = [] if config.schema_registry is None else list(_registry(config.schema_registry))
+    findings = []
+    if config.schema_registry is not None and (problem := check_registry(config.schema_registry)):
+        remedy = "Start the registry, or correct the url, account or certificates in [schema_registry]"
+        findings.append(Finding("error", "connection", None, problem, remedy))
     try:
         for finding in _Preflight(config).findings():
             if finding not in findings:  # The worker and the trainer share some topics.
@@ -31,18 +33,6 @@ def check_cluster(config: Config) -> list[Finding]:
         remedy = "Check again once all brokers answer"
         findings.append(Finding("error", "connection", None, f"the check was cut short: {error}", remedy))
     return sorted(findings, key=lambda finding: _LEVELS.index(finding.level))
-
-
-def _registry(registry: RegistryConfig) -> Iterator[Finding]:
-    try:
-        problem = check_registry(registry)
-    except SetupError as error:
-        problem = str(error)
-    if problem is not None:
-        remedy = (
-            "Start the registry, or correct the url, the account or the certificates in [schema_registry]"
-        )
-        yield Finding("error", "connection", None, problem, remedy)
 
 
 class _Preflight:
@@ -61,8 +51,8 @@ class _Preflight:
             yield from self._missing(name, survey.missing)
             yield from self._existing(name, survey.found)
             for topic, found in survey.found:
-                if topic.use == "journal" and not group_findings and _is_readable(found):
-                    yield from self._identity(name, topic)
+                if topic.use == "journal" and not group_findings:
+                    yield from self._identity(name, topic, found)
             if pipeline.training is not None:
                 yield from self._trainer(name)
 
@@ -73,9 +63,8 @@ class _Preflight:
         if kafka.sasl is not None and kafka.tls is None:
             exposed = "the password and the events" if kafka.sasl.mechanism == "PLAIN" else "the events"
             problem = f"SASL without TLS sends {exposed} unencrypted"
-            yield Finding(
-                "warning", "connection", None, problem, "Use a SASL_SSL listener, and add [kafka.tls]"
-            )
+            remedy = "Use a SASL_SSL listener, and add [kafka.tls]"
+            yield Finding("warning", "connection", None, problem, remedy)
         least, most = (
             self._inspector.broker_settings.get(f"group.{end}.session.timeout.ms") for end in ("min", "max")
         )
@@ -130,14 +119,11 @@ class _Preflight:
             yield from topic_rules.message_size(topic, found, settings)
             yield from topic_rules.replication(topic, found, self._inspector.broker_count)
 
-    def _identity(self, pipeline: str, journal: Wanted) -> Iterator[Finding]:
-        if self._cluster.connection.unreachable_brokers:
+    def _identity(self, pipeline: str, journal: Wanted, found: Found) -> Iterator[Finding]:
+        is_readable = found.partitions[0].has_leader and (found.rights is None or "READ" in found.rights)
+        if self._cluster.connection.unreachable_brokers or not is_readable:
             return
         try:
             self._cluster.check_identity(pipeline)
         except RemediableError as error:
             yield journal.error("topics", error.problem, error.remedy)
-
-
-def _is_readable(found: Found) -> bool:
-    return found.partitions[0].has_leader and (found.rights is None or "READ" in found.rights)

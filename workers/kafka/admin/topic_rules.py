@@ -58,9 +58,9 @@ def retention(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Iterator
         problem = f"topic {topic.name} has retention.bytes={size}, so a burst can delete what recovery needs"
         yield topic.error("retention", problem, _set("retention.bytes", -1))
     kept = int(found.settings.get("retention.ms", -1))
-    needs = [wait_for(pipeline, topic.use)]
-    needs += [("journal_retention", pipeline.journal_retention)] if is_journal else []
-    unmet = [need for need in needs if need is not None and 0 <= kept < milliseconds(need[1])]
+    asked = ("journal_retention", pipeline.journal_retention) if is_journal else None
+    needs = [need for need in (wait_for(pipeline, topic.use), asked) if need is not None]
+    unmet = [need for need in needs if 0 <= kept < milliseconds(need[1])]
     if unmet:
         name, value = max(unmet, key=lambda need: milliseconds(need[1]))
         problem = (
@@ -68,9 +68,8 @@ def retention(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Iterator
             "so an outage or a backlog of that length loses them"
         )
         # Waiting rows are in the snapshots, so a journal that lasts as long as was asked for is no error.
-        is_error = len(unmet) == len(list(filter(None, needs)))
-        remedy = f"{_set('retention.ms', milliseconds(value))}, or shorten {name}"
-        yield Finding("error" if is_error else "warning", "retention", topic.name, problem, remedy)
+        report = topic.error if unmet == needs else topic.warning
+        yield report("retention", problem, f"{_set('retention.ms', milliseconds(value))}, or shorten {name}")
 
 
 def message_size(topic: Wanted, found: Found, pipeline: PipelineConfig) -> Iterator[Finding]:

@@ -78,13 +78,8 @@ class TopicReader(AbstractContextManager["TopicReader"]):
 
     def table(self, topic: str, partition: int) -> dict[bytes, bytes]:
         """Return the latest value of each key of a compacted partition."""
-        table = {}
-        for message in self.read(topic, partition):
-            key, value = message.key() or b"", message.value()
-            table[key] = value or b""
-            if value is None:
-                del table[key]
-        return table
+        latest = {message.key() or b"": message.value() for message in self.read(topic, partition)}
+        return {key: value for key, value in latest.items() if value is not None}
 
 
 def insist(task: str, ask: Callable[[], _Answer], final: Collection[int] = _FINAL_ERRORS) -> _Answer:

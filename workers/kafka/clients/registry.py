@@ -109,9 +109,8 @@ class SchemaLookups:
             except Exception as error:
                 self.failures += 1
                 if pause == _FIRST_PAUSE_SECONDS or self.failures % 30 == 0:
-                    log.warning(
-                        "%s waits for schema %d: %s", self._pipeline, number, _describe(self._registry, error)
-                    )
+                    problem = _describe(self._registry.url, error)
+                    log.warning("%s waits for schema %d: %s", self._pipeline, number, problem)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
                 continue
@@ -123,20 +122,19 @@ class SchemaLookups:
 
 def check_registry(config: RegistryConfig) -> str | None:
     """Return what is wrong, if anything."""
-    registry = Registry(config)
     try:
-        registry.fetch(MAX_SCHEMA_ID)
+        Registry(config).fetch(MAX_SCHEMA_ID)
     except Exception as error:
-        return _describe(registry, error)
+        return str(error) if isinstance(error, SetupError) else _describe(config.url, error)
     return None
 
 
-def _describe(registry: Registry, error: Exception) -> str:
+def _describe(url: str, error: Exception) -> str:
     status = getattr(error, "http_status_code", None)
     if status in (401, 403):
-        return f"the Schema Registry at {registry.url} refuses the account (HTTP {status})"
+        return f"the Schema Registry at {url} refuses the account (HTTP {status})"
     cause = f"HTTP {status}" if status else f"{type(error).__name__}: {str(error)[:200]}"
-    return f"the Schema Registry at {registry.url} gives no schema ({cause})"
+    return f"the Schema Registry at {url} gives no schema ({cause})"
 
 
 def _client_settings(config: RegistryConfig) -> dict[str, Any]:

@@ -77,15 +77,8 @@ def steer(config: Config, pipeline: str, fields: dict[str, Any], seconds: float)
         shard = shard_of(command_key(command), settings.shards)
     except ValueError as error:
         raise UsageError(str(error)) from None
-    outcome = send_command(config, pipeline, command, seconds, shard)
-    if outcome.error is not None:
-        raise UsageError(outcome.error)
-    return {
-        "pipeline": pipeline,
-        "command": command.command,
-        "name": command.name,
-        "time": iso_time(outcome.at),
-    }
+    report = send_command(config, pipeline, command, seconds, shard)
+    return {name: report[name] for name in ("pipeline", "command", "name", "time")}
 
 
 def _bandit_settings(config: Config, pipeline: str, key: str | None) -> PipelineConfig:

@@ -1,6 +1,7 @@
 """Sends commands and artifacts through a pipeline's control topic, and waits to learn what came of them."""
 
 import time
+from typing import Any
 
 import msgspec
 
@@ -8,20 +9,22 @@ from thalweg.models.embeddings.artifact import Artifact
 from thalweg.schemas.budget import BudgetCommand
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.events import ArtifactChunk, ControlEvent
+from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.core.rows import Command
-from thalweg.workers.errors import WorkerError
+from thalweg.workers.errors import UsageError, WorkerError
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _CHUNK_BYTES = 360_000
 _ENVELOPE_BYTES = 200
+_ROLLOUT_COMMANDS = ("shadow", "promote", "drop-shadow", "rollback")
 
 
 def send_command(
     config: Config, pipeline: str, event: ControlEvent | BudgetCommand, seconds: float, shard: int = 0
-) -> Command:
-    """Return what `shard` made of it. Its offset is committed once every shard has it in a snapshot."""
+) -> dict[str, Any]:
+    """Report what `shard` made of it. Its offset is committed once every shard has it in a snapshot."""
     stored = StoredPipeline(config, pipeline)
     topic = config.topics(pipeline).control
     publisher = Publisher(config.kafka, reports_offsets=True)
@@ -38,12 +41,32 @@ def send_command(
                     "applies when a worker has worked off the backlog before it; see `thalweg model show`"
                 )
             time.sleep(0.2)
-    for command in reversed(stored.engine(shard).commands):
-        if (command.partition, command.offset) == (0, offsets[0]):
-            return command
-    raise WorkerError(
-        f"{event.command} was processed, but its outcome is no longer listed; see the dead letters"
-    )
+    shards = config.pipelines[pipeline].shards
+    # Each shard judges a model by its own keys, and may have promoted it by itself.
+    outcomes = {
+        judge: command
+        for judge in (range(shards) if event.command in _ROLLOUT_COMMANDS else [shard])
+        for command in stored.engine(judge).commands
+        if (command.partition, command.offset) == (0, offsets[0])
+    }
+    if (first := outcomes.get(shard)) is None:
+        raise WorkerError(
+            f"{event.command} was processed, but its outcome is no longer listed; see the dead letters"
+        )
+    return _report(pipeline, first, outcomes, shards)
+
+
+def _report(pipeline: str, first: Command, outcomes: dict[int, Command], shards: int) -> dict[str, Any]:
+    refusals = [judge for judge, outcome in outcomes.items() if outcome.error]
+    if len(refusals) == len(outcomes):
+        raise UsageError(first.error)
+    warnings = [f"shard {judge} refused it: {outcomes[judge].error}" for judge in refusals]
+    for judge, outcome in outcomes.items():
+        if outcome.warning is not None:
+            warnings.append(f"shard {judge}: {outcome.warning}" if shards > 1 else outcome.warning)
+    result = {"pipeline": pipeline, "command": first.command, "name": first.name, "time": iso_time(first.at)}
+    extras = {"refused_by_shards": refusals, "warnings": warnings}
+    return result | {name: items for name, items in extras.items() if items}
 
 
 def artifact_events(artifact: Artifact, max_record_bytes: int) -> list[ControlEvent]:
@@ -55,7 +78,7 @@ def artifact_events(artifact: Artifact, max_record_bytes: int) -> list[ControlEv
     return [*uploads, ControlEvent(command="shadow", name=artifact.name)]
 
 
-def send_artifact(config: Config, pipeline: str, data: bytes, seconds: float | None) -> Command | None:
+def send_artifact(config: Config, pipeline: str, data: bytes, seconds: float | None) -> dict[str, Any] | None:
     """Wait up to `seconds` for the workers and return the outcome; with None, wait only for Kafka."""
     events = artifact_events(Artifact(data), config.pipelines[pipeline].max_record_bytes)
     publisher, topic = Publisher(config.kafka), config.topics(pipeline).control

@@ -1,12 +1,13 @@
 """Reads a pipeline's dead letters."""
 
 import heapq
+import math
 import re
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
@@ -21,66 +22,20 @@ from thalweg.workers.kafka.remote.letter_ids import LetterIds
 
 _decode = msgspec.json.Decoder(DeadLetter).decode
 
-Texts = list[str] | None
-
-
-class Filed(NamedTuple):
-    letter: DeadLetter
-    time: int  # when it was written, in milliseconds since 1970
-
-
-class Filter:
-    """A letter must meet every part that is given."""
-
-    def __init__(
-        self,
-        config: Config,
-        pipeline: str,
-        reasons: Texts,
-        topics: Texts,
-        ids: Texts,
-        records: Texts,
-        since: str | None,
-    ) -> None:
-        inputs = input_roles(config, pipeline)
-        for record in records or ():
-            if not re.fullmatch(r"[^:]+(:(0|[1-9][0-9]*)){2}", record):
-                raise UsageError(f"--record is {record!r}: give topic:partition:offset, as `list` shows it")
-        for topic in [*(topics or ()), *(record.partition(":")[0] for record in records or ())]:
-            if topic not in inputs:
-                raise UsageError(
-                    f"pipeline {pipeline} has no input topic {topic!r}: {suggest(topic, inputs)}"
-                )
-        try:
-            self._after = (
-                None if since is None else time.time_ns() // 1_000_000 - milliseconds(since, "--since")
-            )
-        except ValueError as error:
-            raise UsageError(str(error)) from None
-        self.reasons, self.records = set(reasons or ()), set(records or ())
-        self._topics, self._ids = set(topics or ()), set(ids or ())
-
-    def matches(self, filed: Filed) -> bool:
-        letter = filed.letter
-        return (
-            (not self.reasons or letter.reason in self.reasons)
-            and (not self._topics or letter.topic in self._topics)
-            and (not self._ids or letter.id in self._ids)
-            and (not self.records or place_of(letter) in self.records)
-            and (self._after is None or filed.time >= self._after)
-        )
-
-
-def place_of(letter: DeadLetter) -> str:
-    """Name the refused record, as `quarantine` does."""
-    return f"{letter.topic}:{letter.partition}:{letter.offset}"
+Filed = tuple[DeadLetter, int]  # with when it was written, in milliseconds since 1970
 
 
 class DeadLetters:
     """Those that were there when this was made, so that a resend never chases the letters that it causes."""
 
-    def __init__(self, config: Config, pipeline: str, **filters: Any) -> None:
-        self.filter = Filter(config, pipeline, **filters)
+    def __init__(self, config: Config, pipeline: str, since: str | None, **wanted: list[str] | None) -> None:
+        """A letter is chosen if it has one of the values given for each of reason, topic, id and record."""
+        self.wanted = {part: set(values) for part, values in wanted.items() if values}
+        _check_places(config, pipeline, wanted["topic"] or [], wanted["record"] or [])
+        try:
+            self._after = -math.inf if since is None else time.time() * 1000 - milliseconds(since, "--since")
+        except ValueError as error:
+            raise UsageError(str(error)) from None
         self._topic = topic = config.topics(pipeline).dead_letters
         self.cluster = Cluster(config)
         self._kafka = config.kafka
@@ -100,16 +55,16 @@ class DeadLetters:
                     self._unreadable += 1
                     continue
                 if seen.add(letter.event_id):
-                    yield Filed(letter, message.timestamp()[1])
+                    yield letter, message.timestamp()[1]
 
     def chosen(self, report: Callable[[float], None], warn: Callable[[str], None]) -> Iterator[Filed]:
-        """Yield those that the filter matches."""
         reasons = set()
-        for filed in self.read(report):
-            reasons.add(filed.letter.reason)
-            if self.filter.matches(filed):
-                yield filed
-        for reason in sorted(self.filter.reasons - reasons) if reasons else ():
+        for letter, at in self.read(report):
+            reasons.add(letter.reason)
+            has = _listed(letter)
+            if at >= self._after and all(has[part] in values for part, values in self.wanted.items()):
+                yield letter, at
+        for reason in sorted(self.wanted.get("reason", set()) - reasons) if reasons else ():
             warn(f"no dead letter has the reason {reason!r}: {suggest(reason, sorted(reasons))}")
         if self._unreadable:
             warn(f"records in {self._topic} that are no dead letters were passed over: {self._unreadable:,}")
@@ -125,11 +80,23 @@ def summarise(letters: Iterable[Filed], limit: int) -> dict[str, Any]:
     return {
         "total": by_reason.total(),
         "by_reason": dict(by_reason.most_common()),
-        "dead_letters": [
-            msgspec.structs.asdict(letter) | {"record": place_of(letter), "time": _time_text(at)}
-            for at, _, letter in sorted(kept)
-        ],
+        "dead_letters": [_listed(letter) | {"time": _time_text(at)} for at, _, letter in sorted(kept)],
     }
+
+
+def _listed(letter: DeadLetter) -> dict[str, Any]:
+    """`record` names the refused record, as `quarantine` does."""
+    return msgspec.structs.asdict(letter) | {"record": f"{letter.topic}:{letter.partition}:{letter.offset}"}
+
+
+def _check_places(config: Config, pipeline: str, topics: list[str], records: list[str]) -> None:
+    inputs = input_roles(config, pipeline)
+    for record in records:
+        if not re.fullmatch(r"[^:]+(:(0|[1-9][0-9]*)){2}", record):
+            raise UsageError(f"--record is {record!r}: give topic:partition:offset, as `list` shows it")
+    for topic in [*topics, *(record.partition(":")[0] for record in records)]:
+        if topic not in inputs:
+            raise UsageError(f"pipeline {pipeline} has no input topic {topic!r}: {suggest(topic, inputs)}")
 
 
 def _time_text(timestamp: int) -> str:

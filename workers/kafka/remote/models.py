@@ -1,19 +1,27 @@
-"""What a live pipeline's snapshots say of its models."""
+"""What a live pipeline's snapshots say of its models, and commands to them."""
 
 from collections import Counter, defaultdict
+from pathlib import Path
 from typing import Any, Literal
 
+import msgspec
+
+from thalweg.models.core.state import StateError
+from thalweg.models.embeddings.artifact import MAX_BYTES
 from thalweg.models.trees import export
-from thalweg.schemas.config.kinds import PREDICT
+from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND
 from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.settings import input_uses
+from thalweg.schemas.events import ControlEvent
 from thalweg.schemas.money import write_money
 from thalweg.workers.engine.core.framing import shard_of
 from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.learning.key_model import KeyModel
-from thalweg.workers.engine.learning.model_set import Checkpoint
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.errors import UsageError
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.remote.control import send_artifact, send_command
 from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _FORMATTERS = {"text": export.format_text, "json": export.format_json, "graphviz": export.format_graphviz}
@@ -26,7 +34,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
     figures: Counter[str] = Counter()
     counters: Counter[str] = Counter()
     dead_letters: Counter[str] = Counter()
-    checkpoints: dict[str, Checkpoint] = {}
+    checkpoints: dict[str, dict[str, Any]] = {}
     slots: dict[str, list[Any]] = defaultdict(list, artifacts=[])
     for shard in range(shards) if key is None else [shard_of(key, shards)]:
         engine = stored.engine(shard)
@@ -39,7 +47,8 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         counters.update(engine.counts())
         # A shard that has promoted by itself has a version and a checkpoint that others may lack.
         for name, item in program.model_set.checkpoints.items():
-            checkpoints.setdefault(name, Checkpoint(item.taken_at, 0)).labels_learned += item.labels_learned
+            first = {"name": name, "time": iso_time(item.taken_at), "labels_learned": 0}
+            checkpoints.setdefault(name, first)["labels_learned"] += item.labels_learned
         for role, entries in program.slots(models).items():
             slots[role] += [{"shard": shard, **entry} for entry in entries]
         versions.append(program.shared.version)
@@ -55,10 +64,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         "labelled": scores.labelled,
         **scores.rates(),
         "counters": {**counters, "dead_letters": dict(dead_letters)},
-        "checkpoints": [
-            {"name": name, "time": iso_time(item.taken_at), "labels_learned": item.labels_learned}
-            for name, item in checkpoints.items()
-        ],
+        "checkpoints": list(checkpoints.values()),
         **slots,
         "commands": [
             {"time": iso_time(item.at), "command": item.command, "name": item.name, "error": item.error}
@@ -78,6 +84,41 @@ def export_tree(
         raise UsageError(f"the model that serves pipeline {pipeline} has no tree to export")
     text = _FORMATTERS[form](nodes)
     return text if text.endswith("\n") else text + "\n"
+
+
+def steer(config: Config, pipeline: str, command: str, name: str | None, seconds: float) -> dict[str, Any]:
+    _require_model(config, pipeline)
+    try:
+        event = msgspec.convert({"command": command, "name": name}, ControlEvent)
+    except msgspec.ValidationError:
+        raise UsageError(f"{name!r} cannot be the name: use up to 100 of A-Z a-z 0-9 . _ : -") from None
+    return send_command(config, pipeline, event, seconds)
+
+
+def start_shadow(config: Config, pipeline: str, file: Path, seconds: float) -> dict[str, Any]:
+    _require_model(config, pipeline)
+    if config.pipelines[pipeline].kind is ACQUIRE:
+        raise UsageError(f"pipeline {pipeline} buys its features, and takes no artifact")
+    with file.open("rb") as opened:
+        data = opened.read(MAX_BYTES + 1)
+    Cluster(config).require_started(pipeline)
+    try:
+        outcome = send_artifact(config, pipeline, data, seconds)
+    except StateError as error:
+        raise UsageError(f"{file}: {error}") from None
+    assert outcome is not None
+    return outcome
+
+
+def _require_model(config: Config, pipeline: str) -> None:
+    settings = config.pipelines[pipeline]
+    if settings.kind is SPEND:
+        raise UsageError(f"pipeline {pipeline} spends a budget: steer it with `thalweg budget`")
+    if "control" not in input_uses(settings):
+        raise UsageError(
+            f"pipeline {pipeline} only watches for drift, and has no model. "
+            'It takes an artifact with drift_on = "embedding"'
+        )
 
 
 def _find_model(engine: Engine, key: str | None) -> KeyModel:

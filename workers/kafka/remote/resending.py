@@ -39,7 +39,7 @@ class Resender:
         self._max_bytes = config.pipelines[pipeline].max_record_bytes
         self._roles = input_roles(config, pipeline)
         self._letters = letters
-        self._lifts_quarantine = bool(letters.filter.reasons or letters.filter.records)
+        self._lifts_quarantine = "reason" in letters.wanted or "record" in letters.wanted
         self._event_ids = LetterIds()
         self._partition_counts: dict[str, int] = {}
         self._first_offsets: dict[tuple[str, int], int] = {}
@@ -73,20 +73,17 @@ class Resender:
             for letter, _ in self._letters.read():
                 if letter.event_id not in self._event_ids:
                     continue
-                record = self._whole_record(letter, reader)
-                if record is None:
+                key, value = self._whole_record(letter, reader)
+                if value is None:
                     self.skipped["truncated"] += 1
-                elif sum(len(part or b"") for part in record) > self._max_bytes:
+                elif len(key or b"") + len(value) > self._max_bytes:
                     self.skipped["too_large"] += 1
                 else:
                     sent += 1
                     if not dry_run:
                         # The partition is named, since the first producer may have had another partitioner.
-                        options = {
-                            "partition": self._partition(letter),
-                            "headers": [(HEADER, letter.event_id)],
-                        }
-                        publisher.send_now(letter.topic, record[1], record[0], **options)
+                        partition, headers = self._partition(letter), [(HEADER, letter.event_id)]
+                        publisher.send_now(letter.topic, value, key, partition=partition, headers=headers)
         publisher.flush_now()
         return sent
 
@@ -107,10 +104,8 @@ class Resender:
             )
         return letter.partition % self._partition_counts[letter.topic]
 
-    def _whole_record(
-        self, letter: DeadLetter, reader: TopicReader
-    ) -> tuple[bytes | None, bytes | None] | None:
-        """Return the key and the value. Those of a truncated letter come from the input topic."""
+    def _whole_record(self, letter: DeadLetter, reader: TopicReader) -> tuple[bytes | None, bytes | None]:
+        """Return the key and the value. A truncated letter's come from the input topic, if still there."""
         if not letter.truncated:
             return letter.source_key, letter.value
         place = (letter.topic, self._partition(letter))
@@ -118,7 +113,7 @@ class Resender:
             for message in reader.read(*place, range(letter.offset, letter.offset + 1)):
                 if (message.value() or b"").startswith(letter.value or b""):
                     return message.key(), message.value()
-        return None
+        return None, None
 
 
 def _resent_letter(message: Message) -> str:

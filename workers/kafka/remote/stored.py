@@ -66,10 +66,9 @@ class StoredPipeline:
         digests = Digests()
         topics = output_topics(self._config, self._name)
         # The journal may reach back to a challenger that published, and has since left the configuration.
-        if (
-            of_challengers := self._topics.challenger_predictions
-        ) in self._cluster.connection.metadata.topics:
-            topics = list(dict.fromkeys([*topics, of_challengers]))
+        challengers = self._topics.challenger_predictions
+        if challengers in self._cluster.connection.metadata.topics and challengers not in topics:
+            topics.append(challengers)
         with TopicReader(self._config.kafka) as reader:
             for topic, facts in self._cluster.describe(topics).items():
                 for partition in range(facts.partitions):

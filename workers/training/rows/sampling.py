@@ -10,17 +10,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import FeatureSpace, InputError
 from thalweg.schemas.config.kinds import PREDICT
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.training import TrainingConfig
-from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import decode_frame
-from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay import recording
+from thalweg.workers.replay.from_recording import ShardReplay, read_header
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.tables import BadRow, Table, TableOptions
 from thalweg.workers.training.rows.examples import Examples, check_features, encode_example
@@ -92,39 +89,24 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
 def _sample_recording(path: Path, max_rows: int, reporter: Reporter) -> tuple[Examples, int, int]:
     """Replay it to join its labels, and keep the latest rows, as the service would."""
     recent, total, size = RecentExamples(max_rows), 0, path.stat().st_size
-    engine: Engine | None = None
+    quarantine = read_header(path).quarantine
+    shard: ShardReplay | None = None
     parts: dict[str, bytes] = {}
-    quarantine: list[str] = []
     with path.open("rb") as file:
         for entry in recording.read_recording(file):
-            if isinstance(entry, recording.Header):
-                quarantine = entry.quarantine
-            elif isinstance(entry, recording.ShardStart):
-                engine, parts = None, {}
+            if isinstance(entry, recording.ShardStart):
+                shard, parts = None, {}
             elif isinstance(entry, recording.Part):
                 parts[entry.name] = entry.data
             elif isinstance(entry, recording.JournalFrame):
                 frame = decode_frame(entry.data)
-                frame.settings = frame.settings and _with_examples(frame.settings)
-                engine = engine or _start(parts, frame.settings, quarantine)
-                for example in engine.process(frame).examples:
+                shard = shard or ShardReplay(parts, frame.settings, quarantine, _with_examples, reporter.warn)
+                for example in shard.process(frame).examples:
                     recent.add(msgspec.json.encode(example))
                     total += 1
                 reporter.progress(file.tell() / size, total)
     space, labelled, refused = decode_examples([row.value for row in recent.in_order()])
     return Examples.of(space, labelled), total - refused, refused
-
-
-def _start(parts: dict[str, bytes], first: EngineSettings | None, quarantine: list[str]) -> Engine:
-    if parts:
-        engine = Engine.restore(parts, quarantine)
-        engine.process(Framer(_with_examples(engine.settings), []).settings_frame())
-    elif first is not None:
-        engine = Engine(first, quarantine)
-    else:
-        raise StateError("a shard begins with neither a snapshot nor its settings")
-    prepare_kernels(engine.settings)
-    return engine
 
 
 def _with_examples(settings: EngineSettings) -> EngineSettings:
