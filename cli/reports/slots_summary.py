@@ -18,7 +18,7 @@ def print_slots(found: Mapping[str, Any]) -> None:
 
     for item in found.get("serving", ()):
         if item["name"] != MAIN or item["params"] or found["challengers"]:
-            name = "no longer in the configuration" if item["name"] == RETIRING else item["name"]
+            name = "retiring, as it has left the configuration" if item["name"] == RETIRING else item["name"]
             say(f"Serving{place(item)}: {Design(item['model'], item['params'])}, {name}")
     for item in found.get("challengers", ()):
         design = Design(item["model"], item["params"])

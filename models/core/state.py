@@ -23,6 +23,10 @@ class StateError(ValueError):
     """Saved state is damaged, of another kind, or of a format that this version cannot read."""
 
 
+class UnknownModelError(StateError):
+    """The state is sound, so an older copy of it is no remedy."""
+
+
 class _Array(msgspec.Struct, array_like=True):
     dtype: str
     shape: tuple[int, ...]

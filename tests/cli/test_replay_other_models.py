@@ -10,6 +10,7 @@ from tests.support.budget_feed import BudgetFeed
 from tests.support.data import ROOT
 from tests.support.feed import FEATURES, Feed
 from thalweg.cli.main import app
+from thalweg.schemas import ChallengerConfig
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import encode_frame
 from thalweg.workers.engine.core.parts import pack_parts
@@ -153,3 +154,14 @@ def test_a_recorded_setting_that_the_other_model_lacks_is_named(tmp_path):
     with pytest.raises(UsageError, match=r"default_label does not go with .* -c replaces them"):
         replay(tmp_path / "recording", "--model", "none")
     assert replay(tmp_path / "recording", *configuration(tmp_path, "none"))["rows"] == 0
+
+
+def test_a_model_that_flags_ask_about_is_not_replaced_by_a_recorded_promotion(tmp_path):
+    feed = Feed(params={"reach": 3}, challengers={"other": ChallengerConfig(model="hoeffding")})
+    frames = [encode_frame(Framer(feed.engine.settings, []).settings_frame())]
+    feed.process = lambda frame: frames.append(encode_frame(frame))
+    feed.features(0, label="yes")
+    feed.command("promote", "other")
+    write_recording(tmp_path / "recording", {}, frames)
+    for flags, serving in (((), "hoeffding"), (("--model", "efdt"), "efdt")):
+        assert [item["model"] for item in replay(tmp_path / "recording", *flags)["serving"]] == [serving]

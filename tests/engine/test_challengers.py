@@ -403,3 +403,11 @@ def test_a_successor_outgrows_a_bad_start():
             trial.losses.add(*(row < count for count in errors))
         trial.end_block()
         assert trial.is_no_worse == (block >= 63)
+
+
+def test_the_log_follows_what_serves_and_what_starts_anew():
+    feed = Feed()
+    teach(feed, 10)
+    settings = EngineSettings(challengers=challengers(quick=QUICK))
+    (note,) = feed.engine.process(Framer(settings, []).settings_frame()).notes
+    assert note == "serving main: plastic-a; challengers quick: plastic-a (grace_period = 50), new"

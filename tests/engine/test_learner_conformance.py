@@ -113,3 +113,17 @@ def test_a_parameter_of_the_wrong_type_is_named(model):
     for name in LEARNERS[model].defaults:
         with pytest.raises(ValueError, match=f"^{name} "):
             LEARNERS[model](**{**LEARNERS[model].defaults, name: ["wrong"]})
+
+
+def test_its_bytes_keep_its_parameters(model):
+    kind = LEARNERS[model]
+    changed = {name: value / 2 for name, value in kind.defaults.items() if type(value) is float}
+    learners = [kind(**{**kind.defaults, **changed}) for _ in range(2)]
+    rows = np.random.default_rng(0).random((3000, 2))
+    targets = np.where(np.arange(3000) % 3, rows.sum(axis=1) > 1, np.nan)
+    answers = []
+    for learner in (learners[0], kind.from_bytes(learners[1].to_bytes())):
+        learner.reshape(Columns(["a", "b"], [False, False], lambda column, code: None), 2)
+        records = np.full((3000, learner.record_width), np.nan)
+        answers.append(learner.run(Operations(rows, targets, records, np.arange(3000)), explain=False)[:2])
+    np.testing.assert_equal(*answers)

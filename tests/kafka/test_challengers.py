@@ -10,6 +10,10 @@ import pytest
 from tests.support import toy_learner
 from tests.support.data import ROOT
 from tests.support.processes import Worker, thalweg, thalweg_json, wait_until
+from thalweg.models.registry import LEARNERS
+from thalweg.schemas import load_config
+from thalweg.workers.errors import SetupError
+from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 ROWS = 3000  # of each part of the stream
 SMALL = {"model": "plastic", "params": {"max_depth": 4, "grace_period": 50}}
@@ -108,7 +112,9 @@ def test_parameters_are_checked_against_the_model_that_a_pipeline_has_kept(deplo
     assert "params.reach is no parameter of efdt" in worker.log
 
 
-def test_a_toy_learner_runs_in_a_worker_as_a_challenger_and_in_model_show(deployment, covertype, tmp_path):
+def test_a_toy_learner_runs_in_a_worker_as_a_challenger_and_in_model_show(
+    deployment, covertype, tmp_path, monkeypatch
+):
     def run(*arguments):
         log = tmp_path / "command.log"
         command = Worker(deployment.config_file, log, arguments[1:], program, arguments[0])
@@ -127,3 +133,6 @@ def test_a_toy_learner_runs_in_a_worker_as_a_challenger_and_in_model_show(deploy
     assert 0 < shown["surprises"] != slow["figures"]["surprises"]
     assert f"surprises: {shown['surprises']:,}" in run("show")
     assert sum(event["label"] is not None for event in deployment.events("predictions")) == ROWS - 101
+    monkeypatch.delitem(LEARNERS, "nearest-mean")
+    with pytest.raises(SetupError, match="has no model 'nearest-mean'"):
+        StoredPipeline(load_config(deployment.config_file), deployment.name).engine(0)

@@ -182,8 +182,10 @@ class RecordingReplay:
                 "a recording answers only the queries that were really made, so ufodt replays only as it was "
                 "recorded: leave out -c and the settings, or replay a table"
             )
+        # A recorded promotion would put a challenger in the place of the model that is asked about.
+        is_alone = self._variant.pipeline is None and {"model", "params", "leaves"} & set(self._variant.flags)
         try:
-            settings = self._variant.settings(recorded)
+            settings = self._variant.settings(recorded, **({"challengers": {}} if is_alone else {}))
         except UsageError as error:
             if self._variant.pipeline is not None:
                 raise

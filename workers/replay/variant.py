@@ -32,9 +32,9 @@ class Variant:
         base, params = self._base(otherwise), self.flags.get("params", {})
         fields = msgspec.structs.asdict(base) | self.flags | forced
         fields["model_is_named"] |= "model" in self.flags
-        fields["params"] = {
-            name: value for name, value in base.params.items() if name not in self.flags
-        } | params
+        # A state's or a recording's parameters are those of its own model.
+        inherited = base.params if self.pipeline or fields["model"] == base.model else {}
+        fields["params"] = {name: inherited[name] for name in inherited if name not in self.flags} | params
         if "leaves" in params and "leaves" not in self.flags:
             del fields["leaves"]
         nested = {name: fields.pop(name) for name in AcquisitionConfig.__struct_fields__ if name in fields}

@@ -72,7 +72,10 @@ def compare(
     missing = np.flatnonzero(copies[: len(due)] == 0)
     strays, unexpected = found[~known], []
     for tag, offsets in covered.items():
-        for kind in _IMMEDIATE_KINDS:
+        challengers = {
+            name.removesuffix(f"-{tag}") for name in series.values() if name.startswith("challenger.")
+        }
+        for kind in (*_IMMEDIATE_KINDS, *sorted(challengers)):
             mine = strays["offset"][strays["series"] == xxh3_64_intdigest(f"{kind}-{tag}".encode())]
             unexpected += [f"{kind}-{tag}-{n}" for n in np.unique(mine).tolist() if n in offsets]
 

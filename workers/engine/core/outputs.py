@@ -32,6 +32,7 @@ class Outputs:
     drifts: list[DriftEvent] = field(default_factory=list)
     dead_letters: list[DeadLetter] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)  # for the log
+    notes: list[str] = field(default_factory=list)  # for a worker's log, where nothing is amiss
     label_delays: list[int] = field(default_factory=list)  # in milliseconds, for the metrics
 
     def by_use(self) -> Iterator[tuple[str, list[Any]]]:

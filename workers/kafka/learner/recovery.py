@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from thalweg.models.core.state import StateError
+from thalweg.models.core.state import StateError, UnknownModelError
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot
@@ -20,6 +20,8 @@ def recover(
         try:
             snapshot, parts = snapshots.read(offset)
             engine = Engine.restore(parts, quarantine)
+        except UnknownModelError as error:
+            raise WorkerError(f"{name}: {error}") from None
         except StateError as error:
             problems.append(f"the snapshot at offset {offset} is unusable: {error}")
             log.warning("%s: %s", name, problems[-1])

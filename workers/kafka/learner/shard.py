@@ -172,6 +172,8 @@ class Shard:
         for use, events in outputs.by_use():
             records = zip(_kafka_keys(use, events), map(_encode, events), strict=True)
             await self._pipeline.publisher.send_all(getattr(self._pipeline.topics, use), records)
+        for note in outputs.notes:
+            log.info("%s: %s", self.name, note)
         for warning in outputs.warnings:
             log.warning("%s: %s", self.name, warning)
 

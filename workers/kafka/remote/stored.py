@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from importlib.metadata import version
 
-from thalweg.models.core.state import StateError
+from thalweg.models.core.state import StateError, UnknownModelError
 from thalweg.schemas.config.pipelines import Config
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.errors import SetupError, WorkerError
@@ -36,6 +36,8 @@ class StoredPipeline:
                 return Engine.restore(snapshots.read(offset)[1])
             except StateError as error:
                 problem = f"its snapshot is unusable: {error}"
+                if isinstance(error, UnknownModelError):
+                    break
         raise SetupError(f"{self._name} shard {shard}: {problem}")
 
     def recording_entries(self) -> Iterator[recording.Entry]:

@@ -1,6 +1,7 @@
 """The pipeline that predicts each row with a learner and watches for drift, or only watches."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -49,12 +50,14 @@ class PredictProgram(LabelledProgram[PredictModel]):
         artifact.compile_kernels()
 
     def configure(self) -> None:
-        self.rollout.configure(self.now)
+        with self._logging_slots():
+            self.rollout.configure(self.now)
         super().configure()
         self._choose_extras()
 
     def obey(self, event: ControlEvent) -> str | None:
-        warning = self.rollout.obey(event, self.now)
+        with self._logging_slots():
+            warning = self.rollout.obey(event, self.now)
         self._choose_extras()
         return warning
 
@@ -133,6 +136,15 @@ class PredictProgram(LabelledProgram[PredictModel]):
             join.add_row(name, row, label)
         else:
             join.close(name, row.arrived)
+
+    @contextmanager
+    def _logging_slots(self) -> Iterator[None]:
+        slots = self.shared.slots
+        before, known = slots.all, {slot.number for slot in slots.all}
+        yield
+        if slots.all != before:
+            serving, *others = (f"{slot}{'' if slot.number in known else ', new'}" for slot in slots.all)
+            self.context.outputs.notes.append(f"serving {serving}; challengers {'; '.join(others) or 'none'}")
 
     def _choose_extras(self) -> None:
         """Most pipelines have neither a trainer nor a challenger, and are spared a call for each label."""

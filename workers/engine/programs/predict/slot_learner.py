@@ -5,7 +5,7 @@ from typing import NoReturn, Self
 import numpy as np
 
 from thalweg.models.core.learner import Answers, Columns, Learner, Operations
-from thalweg.models.core.state import StateError
+from thalweg.models.core.state import UnknownModelError
 from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded, Student
@@ -66,7 +66,7 @@ def make_learner(
         return Student(artifact)
     kind = _Absent if design.model == "none" else LEARNERS.get(design.model)
     if kind is None:
-        raise StateError(f"this version of Thalweg has no model {design.model!r}: use the one that wrote it")
+        raise UnknownModelError(f"this Thalweg has no model {design.model!r}: use the version that saved it")
     if data:
         learner = kind.from_bytes(data)
     else:

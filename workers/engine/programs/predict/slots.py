@@ -43,6 +43,9 @@ class Slot(msgspec.Struct, frozen=True):
         """An uploaded artifact goes by its own name until it is promoted."""
         return self.name == self.artifact
 
+    def __str__(self) -> str:
+        return f"{self.name}: {self.design}" + (f" with artifact {self.artifact}" if self.artifact else "")
+
 
 def configured_designs(settings: EngineSettings) -> dict[str, Design]:
     main = Design(settings.model, {} if settings.kind is WATCH else learner_parameters(settings))
