@@ -1,7 +1,7 @@
 """The flags that several commands share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass
+from dataclasses import dataclass, is_dataclass, replace
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -11,7 +11,7 @@ from typer import Argument, Option, Typer
 
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import Config
-from thalweg.schemas.section import suggest
+from thalweg.schemas.section import milliseconds, suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 from thalweg.workers.tables.terms import DateOrder
@@ -27,7 +27,13 @@ Pipeline = Annotated[
     str | None, Option(metavar="NAME", help="The pipeline, if the configuration has several.")
 ]
 LabelDelay = Annotated[
-    int, Option(min=0, metavar="ROWS", help="Give each label this many rows after its features.")
+    str, Option(metavar="ROWS|DURATION", help="Give each label so long after its row, such as 500 or 7d.")
+]
+Segments = Annotated[
+    list[str] | None, Option("--segment", metavar="COLUMN", help="Also score by its values. Repeatable.")
+]
+Positive = Annotated[
+    str | None, Option(metavar="LABEL", help="The class that AUC refers to. Default: the rarer of two.")
 ]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a report with plots, as one page.")]
 Timeout = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for the workers.")]
@@ -63,6 +69,7 @@ _FILE_FLAGS = {
     "ignore": _flag(list[str], "Leave a column out. Repeatable.", "COLUMN"),
     "categorical": _flag(list[str], "Read a column as categories. Repeatable.", "COLUMN"),
     "time": _flag(str, "The rows' time, or 'none'. Default: the first column of dates.", "COLUMN"),
+    "label_time": _flag(str, "When each label became known; empty means never.", "COLUMN"),
     "id": _flag(str, "The rows' ids. Default: their numbers.", "COLUMN"),
     "key": _flag(str, "The rows' keys, each of which has a model of its own.", "COLUMN"),
     "missing": _flag(list[str], "A further marker of a missing value. Repeatable.", "TEXT"),
@@ -89,6 +96,20 @@ def _table_options(**flags: Any) -> TableOptions:
     given = {name: value for name, value in flags.items() if value is not None}
     fields: Any = {name: tuple(value) if type(value) is list else value for name, value in given.items()}
     return TableOptions(**fields)
+
+
+def read_label_delay(given: str, reading: TableOptions) -> tuple[int, TableOptions]:
+    """Return the delay in rows. One that is a duration goes into the options for reading the table."""
+    try:
+        rows = int(given) if given.strip().replace("_", "").removeprefix("+").isdecimal() else None
+        lag = milliseconds(given) if rows is None else None
+    except ValueError:
+        raise UsageError(
+            f"--label-delay is {given!r}: give a number of rows, or a duration from 1ms to 3650d, such as 7d"
+        ) from None
+    if (rows or lag) and reading.label_time is not None:
+        raise UsageError("--label-delay and --label-time both say when the labels come: give one of them")
+    return rows or 0, replace(reading, label_lag=lag)
 
 
 def subcommand(app: Typer, example: str, name: str | None = None) -> Callable[[Command], Command]:

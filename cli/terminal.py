@@ -61,6 +61,18 @@ def percent(rate: float | None) -> str:
     return "n/a" if rate is None else f"{rate:.1%}"
 
 
+def decimal(score: float | None) -> str:
+    """A rare class has small losses, which need more digits."""
+    return "n/a" if score is None else f"{score:.{4 if 0 < score < 0.1 else 3}f}"
+
+
+def tabulate(rows: Sequence[Mapping[str, str]]) -> list[str]:
+    """The rows' keys are the headings. The first column is aligned left, and the others right."""
+    lines = [list(row) for row in rows[:1]] + [list(row.values()) for row in rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return ["  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]) for name, *cells in lines]
+
+
 def describe_baselines(majority: float, no_change: float) -> str:
     return f"Baselines: majority class {percent(majority)}, latest label {percent(no_change)}"
 

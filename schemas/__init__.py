@@ -2,6 +2,7 @@
 
 from thalweg.schemas.acquisition import AcquisitionConfig, Answer, Query
 from thalweg.schemas.budget import Alert, ArmConfig, BudgetCommand, Decision, Outcome, Request, SpendingConfig
+from thalweg.schemas.config.decision import DecisionConfig
 from thalweg.schemas.config.file import ConfigError, load_config
 from thalweg.schemas.config.kafka import KafkaConfig, SaslConfig, TlsConfig
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, TopicNames
@@ -35,6 +36,7 @@ __all__ = [
     "ControlEvent",
     "DeadLetter",
     "Decision",
+    "DecisionConfig",
     "DriftEvent",
     "DriftedFeature",
     "Example",

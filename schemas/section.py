@@ -13,7 +13,7 @@ Name = Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_NAME_LENGTH)]
 
 _MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 _DURATION_PART = re.compile(r"\s*(\d{1,12}(?:\.\d{1,6})?)\s*(ms|s|m|h|d)\s*")
-_LONGEST_DURATION = 3650 * _MILLISECONDS["d"]
+LONGEST_DURATION = 3650 * _MILLISECONDS["d"]
 
 
 class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -24,7 +24,7 @@ def milliseconds(duration: str, setting: str = "the duration") -> int:
     """Read a duration such as "90s", "1.5h" or "1h30m"."""
     parts = _DURATION_PART.findall(duration)
     total = round(sum(float(amount) * _MILLISECONDS[unit] for amount, unit in parts))
-    if _DURATION_PART.sub("", duration) or not 0 < total <= _LONGEST_DURATION:
+    if _DURATION_PART.sub("", duration) or not 0 < total <= LONGEST_DURATION:
         raise ValueError(
             f'{setting} is {duration!r}: give a duration from "1ms" to "3650d", such as "90s", "15m" or "6h"'
         )

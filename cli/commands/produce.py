@@ -15,7 +15,9 @@ def produce(
     file: options.File,
     config_file: options.ConfigFile,
     pipeline: options.Pipeline = None,
-    label_delay: options.LabelDelay = 0,
+    label_delay: options.LabelDelay = "0",
+    segments: options.Segments = None,
+    positive: options.Positive = None,
     rate: Annotated[
         float | None, Option(min=0.001, metavar="R", help="Send at most R rows a second.")
     ] = None,
@@ -32,8 +34,11 @@ def produce(
     if len(id_prefix) > 1000 or not id_prefix.isprintable():
         raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
     config, name = options.load_pipeline(config_file, pipeline)
+    rows_late, reading = options.read_label_delay(label_delay, reading)
+    if segments or positive:  # They are taken so that one list of flags serves for replay too.
+        warn("a worker scores by the configuration's segments and positive_label, not by these flags")
     with Table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
-        result = send_table(table, config, name, label_delay, rate, id_prefix, reporter)
+        result = send_table(table, config, name, rows_late, rate, id_prefix, reporter)
     warn(*table.warnings)
     if as_json:
         print_json(result)

@@ -15,7 +15,7 @@ from thalweg.schemas.config.settings import DriftKind, LeafKind, TaskName
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 
-EPILOG = "Example: thalweg replay flights.csv.gz --target late --label-delay 500 --report flights.html"
+EPILOG = "Example: thalweg replay flights.csv.gz --target late --label-time landed --report flights.html"
 
 
 @options.file_flags()
@@ -53,7 +53,9 @@ def replay(
     max_cost: Annotated[
         str | None, Option(metavar="AMOUNT", help="For ufodt: the most for one case.")
     ] = None,
-    label_delay: options.LabelDelay = 0,
+    label_delay: options.LabelDelay = "0",
+    segments: options.Segments = None,
+    positive: options.Positive = None,
     seed: Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")] = None,
     explain: Annotated[bool, Option("--explain", help="Put the tree's path on each prediction.")] = False,
     verify: Annotated[
@@ -81,15 +83,16 @@ def replay(
         "drift": drift,
         "seed": seed,
         "explain": explain or None,
+        "segments": segments or None,
+        "positive_label": positive,
     }
     flags |= {"policy": policy, "class_prior": class_prior, "confidence": confidence, "max_cost": max_cost}
     flags["costs"] = None if costs is None else read_costs(costs, reading.decimal, warn)
     given = {name: value for name, value in flags.items() if value is not None}
+    rows_late, reading = options.read_label_delay(label_delay, reading)
     files = (out, save_state, load_state, report)
     with announcing_compilation():
-        result = Request(
-            file, config_files or [], pipeline, given, reading, label_delay, verify, *files
-        ).run()
+        result = Request(file, config_files or [], pipeline, given, reading, rows_late, verify, *files).run()
     (print_json if as_json else print_summary)(result)
     if result["interrupted"]:
         warn(

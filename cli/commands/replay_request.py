@@ -27,6 +27,7 @@ from thalweg.workers.tables.text.source import STANDARD_INPUT
 Summary = dict[str, Any]
 
 _AS_RECORDED = Variant("as recorded", {})
+_FLAGS_BY_SETTING = {"params": "param", "segments": "segment", "positive_label": "positive"}
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,8 @@ class Request:
                 refuse_overwriting(self.file, self.out, engine)
             with loading():
                 prepare_kernels(engine.settings)
-            result = replay_table(table, engine, self.label_delay, reporter, self.out, story)
+            is_configured = variant.pipeline is not None
+            result = replay_table(table, engine, self.label_delay, reporter, self.out, story, is_configured)
         self._table_warnings[:] = table.warnings
         self._save(engine, result)
         return result
@@ -117,7 +119,8 @@ class Request:
         if self.save_state and header.shards > 1:
             raise UsageError(f"--save-state saves one shard, and the recording has {header.shards}")
         if self.verify and self.flags:
-            flag = next(iter(self.flags)).replace("_", "-").replace("params", "param")
+            name = next(iter(self.flags))
+            flag = _FLAGS_BY_SETTING.get(name, name.replace("_", "-"))
             raise UsageError(f"--verify replays what was recorded, so --{flag} cannot apply")
         variants = [_AS_RECORDED] if self.verify else self._variants(header.pipeline)
         return [_AS_RECORDED, *variants] if len(variants) > 1 else variants

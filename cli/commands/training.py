@@ -59,10 +59,7 @@ def train(
         list[str] | None,
         _student_option(metavar="COLUMN", help="A column that only the teacher sees. Repeatable."),
     ] = None,
-    label_delay: Annotated[
-        int,
-        Option(min=0, max=training.MAX_ROWS, metavar="ROWS", help="Choose for labels that come this late."),
-    ] = _USUAL.label_delay,
+    label_delay: options.LabelDelay = "0",
     device: Annotated[Device, Option(help="Where torch runs.")] = _USUAL.device,
     seed: Annotated[int, Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")] = _USUAL.seed,
     max_rows: Annotated[
@@ -85,6 +82,9 @@ def train(
     from thalweg.workers.training.rows.sampling import read_sample
     from thalweg.workers.training.terms import TrainingError
 
+    rows_late, reading = options.read_label_delay(label_delay, reading)
+    if rows_late > training.MAX_ROWS:
+        raise UsageError(f"--label-delay is {rows_late:,} rows, and the limit is {training.MAX_ROWS:,}")
     try:
         recipe = Recipe(
             embedding=embedding,
@@ -93,7 +93,7 @@ def train(
             teacher_width=teacher_width,
             selection=selection,
             privileged=tuple(privileged or ()),
-            label_delay=label_delay,
+            label_delay=rows_late,
             device=device,
             seed=seed,
         )

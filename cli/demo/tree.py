@@ -8,6 +8,7 @@ from thalweg.cli.demo.cluster import MAX_IN_FLIGHT, DemoClient, Say, demo_pipeli
 from thalweg.cli.terminal import describe_baselines, describe_drift, percent, progress, warn
 from thalweg.schemas.events import DriftEvent
 from thalweg.workers.kafka.remote.producing import EventSender
+from thalweg.workers.replay.feeding.label_plan import LabelPlan
 from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
 from thalweg.workers.tables import Table
 
@@ -73,7 +74,7 @@ def demo(brokers: str | None, say: Say) -> dict[str, Any]:
     say("Forest cover types from Covertype (Blackard, Dean and Anderson; CC BY 4.0).")
     with demo_pipeline(brokers, "", say, "predictions", "drift") as client, Table(_DATA) as table:
         settings = client.config.pipelines[client.pipeline]
-        events = list(row_events(table, settings, lambda row: warn(row.problem), _LABEL_DELAY))
+        events = list(row_events(table, settings, lambda row: warn(row.problem), LabelPlan(_LABEL_DELAY)))
         say(f"Labels come {_LABEL_DELAY} rows late.")
         board = _Scoreboard(client, events, say)
         board.stream(events)

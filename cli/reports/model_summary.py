@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from thalweg.cli.reports.scores_summary import print_scores
 from thalweg.cli.reports.slots_summary import print_slots
-from thalweg.cli.terminal import describe_baselines, describe_counters, percent, print_commands, say
+from thalweg.cli.terminal import describe_counters, print_commands, say
 
 _PUT_IN_WORDS = ("nodes", "restructurings", "tree_bytes")
 
@@ -20,9 +21,9 @@ def print_description(found: dict[str, Any]) -> None:
     if "spent" in found:
         say(f"Spent on features: {found['spent']}. Cases waiting for an answer: {found['open_cases']:,}")
     say(f"Rows waiting for a label: {found['pending']:,}")
-    if found["labelled"]:
-        baselines = describe_baselines(found["majority_accuracy"], found["no_change_accuracy"])
-        say(f"Accuracy {percent(found['accuracy'])}. {baselines}")
+    if found["labels_held"]:
+        say(f"Labels that have come, and wait for earlier rows or for a correction: {found['labels_held']:,}")
+    print_scores(found)
     say(describe_counters(found["counters"]))
     for item in found["checkpoints"]:
         say(f"Checkpoint {item['name']}: {item['time']}, after {item['labels_learned']:,} labels")

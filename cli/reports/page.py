@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import jinja2
 
-from thalweg.cli.terminal import percent, printable
+from thalweg.cli.terminal import decimal, percent, printable
 
 _LONGEST_NAME = 80
 
@@ -15,6 +15,7 @@ def render_page(template: str, **content: object) -> bytes:
     )
     environment.filters |= {
         "percent": percent,
+        "decimal": decimal,
         "count": "{:,.0f}".format,
         "number": _number,
         "name": _name,

@@ -8,8 +8,11 @@ from typing import Any, NamedTuple
 
 from thalweg.cli.reports.page import render_page
 from thalweg.cli.reports.replay_plots import draw_plots
+from thalweg.cli.reports.score_plots import draw_score_plots, legend_titles, operating_points
+from thalweg.cli.reports.scores_summary import has_rare_class
 from thalweg.models.trees.export import Node
 from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.scoring.sheet import natural_order
 from thalweg.workers.replay.story import Story
 
 _CLASSES_SHOWN = 12
@@ -42,12 +45,18 @@ class Branch(NamedTuple):
 def render_replay(source: str, runs: Sequence[Run], warnings: Sequence[str]) -> bytes:
     letters = [ascii_uppercase[n] if n < len(ascii_uppercase) else str(n + 1) for n in range(len(runs))]
     names = letters if len(runs) > 1 else [runs[0].story.settings.model]
+    stories = {name: run.story for name, run in zip(names, runs, strict=True)}
+    is_rare = any(has_rare_class(run.summary) for run in runs)
     return render_page(
         "replay.html",
         source=source,
         runs=dict(zip(names, runs, strict=True)),
         warnings=warnings,
-        plots=draw_plots({name: run.story for name, run in zip(names, runs, strict=True)}),
+        is_rare=is_rare,
+        plots=draw_plots(stories, is_rare),
+        score_plots=draw_score_plots({name: story.card for name, story in stories.items()}, is_rare),
+        operating_points=operating_points,
+        legend_titles=legend_titles,
         confusion=confusion,
         branches=branches,
     )
@@ -59,7 +68,7 @@ def confusion(scores: Scores) -> Confusion:
     for (true, predicted), count in scores.confusion.items():
         sizes[true] += count
         sizes[predicted or true] += 0
-    classes = sorted((name for name, _ in sizes.most_common(_CLASSES_SHOWN)), key=_natural_order)
+    classes = sorted((name for name, _ in sizes.most_common(_CLASSES_SHOWN)), key=natural_order)
     places: dict[str | None, int] = {name: place for place, name in enumerate(classes)}
     size = len(classes) + (len(sizes) > len(classes))
     places[None] = size
@@ -89,7 +98,3 @@ def branches(nodes: Sequence[Node]) -> Branch:
             heapq.heappush(unopened, (-weights[child], child, parent.below[-1]))
             shown += 1
     return root
-
-
-def _natural_order(name: str) -> tuple[int, str]:
-    return len(name) if name.isdecimal() else 0, name

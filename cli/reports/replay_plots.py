@@ -22,14 +22,18 @@ _MARKERS = {"input": ("Input drift", "#c77700", 1.0), "performance": ("Error rat
 _MOST_GUIDES = 25
 
 
-def draw_plots(stories: Mapping[str, Story]) -> Iterator[Plot]:
+def draw_plots(stories: Mapping[str, Story], is_rare: bool) -> Iterator[Plot]:
     """`stories` are by their names in the legend. The baselines and the markers are the first one's."""
     first = next(iter(stories.values()))
     if first.settings.family == "bandit":
         yield _spending(first)
         return
     if scored := {name: story for name, story in stories.items() if story.readings[-1].labelled}:
-        yield _accuracy(scored)
+        losses = {name: story for name, story in scored.items() if story.readings[-1].scored}
+        if not is_rare:
+            yield _accuracy(scored)
+        if losses:
+            yield _log_loss(losses, marks_drifts=is_rare)
     elif first.markers:
         axes = _along_the_stream(first, "", (WHOLE_PAGE[0], 1.6))
         axes.set_yticks([])
@@ -57,6 +61,23 @@ def _accuracy(stories: Mapping[str, Story]) -> Plot:
     if len(stories) > 1:
         caption += f" The baselines and the marks are those of {name}."
     return Plot("Accuracy along the stream", caption, as_svg(axes))
+
+
+def _log_loss(stories: Mapping[str, Story], marks_drifts: bool) -> Plot:
+    first = next(iter(stories.values()))
+    axes, window = _along_the_stream(first, "Log loss"), _window(first.readings[-1].scored)
+    for title, story in stories.items():
+        axes.plot(*_moving(story, "log_loss", "scored", window), label=title, linewidth=2, zorder=3)
+    constant = _moving(first, "constant_log_loss", "scored", window)
+    axes.plot(*constant, label="Constant", color="#59636f", linestyle="--", linewidth=1.1)
+    axes.set_ylim(bottom=0)
+    if marks_drifts:
+        _mark_drifts(axes, first)
+    caption = (
+        f"Over the latest {window:,} labels, each counted when it came. Lower is better. "
+        "The constant gives each class its share of the labels so far."
+    )
+    return Plot("Log loss along the stream", caption, as_svg(axes))
 
 
 def _cost(stories: Mapping[str, Story]) -> Plot:

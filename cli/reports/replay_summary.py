@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from thalweg.cli.reports.scores_summary import has_rare_class, print_scores
 from thalweg.cli.reports.slots_summary import print_slots
-from thalweg.cli.terminal import describe_baselines, describe_drift, percent, say, say_some
+from thalweg.cli.terminal import decimal, describe_drift, percent, say, say_some, tabulate
 
 _DRIFTS_SHOWN = 10
 
@@ -25,10 +26,7 @@ def _print_scores(result: dict[str, Any]) -> None:
         f"{result['rows']:,} rows, {result['labelled']:,} labelled, {result['rejected']:,} rejected; "
         f"{result['features']:,} features; {result['rows_per_second']:,.0f} rows a second"
     )
-    if result["labelled"]:
-        balanced = percent(result["balanced_accuracy"])
-        say(f"Accuracy {percent(result['accuracy'])} (balanced {balanced}, kappa {_kappa(result)})")
-        say(describe_baselines(result["majority_accuracy"], result["no_change_accuracy"]))
+    print_scores(result)
     print_slots(result)
     if "cost" in result:
         _print_purchases(result)
@@ -44,6 +42,7 @@ def _print_purchases(result: dict[str, Any]) -> None:
         if everything["accuracy"] is not None:
             balanced = percent(everything["balanced_accuracy"])
             line += f", for an accuracy of {percent(everything['accuracy'])} (balanced {balanced})"
+            line += f" and a log loss of {decimal(everything['log_loss'])}"
         say(line)
 
 
@@ -59,21 +58,24 @@ def _print_verdict(verdict: dict[str, Any]) -> None:
 
 
 def _print_comparison(results: list[dict[str, Any]]) -> None:
-    costs = any("cost" in result for result in results)
-    rows = [["", "labelled", "accuracy", "balanced", "kappa", "majority", "latest label", "drifts"]]
-    rows[0] += ["mean cost"] if costs else []
+    buys, is_rare = any("cost" in result for result in results), any(map(has_rare_class, results))
+    rows = []
     for result in results:
-        rates = [percent(result[f"{kind}accuracy"]) for kind in ("", "balanced_", "majority_", "no_change_")]
-        counts = f"{result['labelled']:,}", f"{len(result['drifts']):,}"
-        rows.append([result["name"], counts[0], *rates[:2], _kappa(result), *rates[2:], counts[1]])
-        rows[-1] += [f"{result['mean_cost']:,.6g}"] if costs else []
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for name, *cells in rows:
-        say("  ".join([name.ljust(widths[0]), *map(str.rjust, cells, widths[1:])]))
-
-
-def _kappa(result: dict[str, Any]) -> str:
-    return "n/a" if result["kappa"] is None else f"{result['kappa']:.3f}"
+        row = {"": result["name"], "labelled": f"{result['labelled']:,}"}
+        loss = {"log loss": decimal(result["log_loss"]), "constant": decimal(result["constant_log_loss"])}
+        if is_rare:
+            of_class = result["classes"].get(result["positive_label"], {})
+            row |= {"AUC": decimal(result["auc"]), "average precision": decimal(result["average_precision"])}
+            row |= loss | {"flagged": percent(result["flag_rate"])}
+            row |= {name: percent(of_class.get(name)) for name in ("precision", "recall")}
+        else:
+            row |= {"accuracy": percent(result["accuracy"]), "balanced": percent(result["balanced_accuracy"])}
+            row |= {"kappa": decimal(result["kappa"]), "majority": percent(result["majority_accuracy"])}
+            row |= {"latest label": percent(result["no_change_accuracy"])} | loss
+        row["drifts"] = f"{len(result['drifts']):,}"
+        rows.append(row | ({"mean cost": f"{result['mean_cost']:,.6g}"} if buys else {}))
+    for line in tabulate(rows):
+        say(line)
 
 
 def print_spending(spending: dict[str, Any]) -> None:

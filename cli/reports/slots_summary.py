@@ -3,10 +3,11 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thalweg.cli.terminal import percent, say
+from thalweg.cli.terminal import decimal, percent, say
 from thalweg.schemas.config.settings import MAIN, RETIRING
 from thalweg.workers.engine.programs.predict.slots import Design
-from thalweg.workers.engine.programs.predict.trial import EVIDENCE_NEEDED
+from thalweg.workers.engine.programs.predict.trial import LEAST_RARE_LABELS, LEAST_RECENT_LABELS
+from thalweg.workers.engine.scoring.evidence import EVIDENCE_NEEDED
 
 
 def print_slots(found: Mapping[str, Any]) -> None:
@@ -40,12 +41,21 @@ def _print_trial(title: str, item: Mapping[str, Any]) -> None:
         verdict = "significantly better" if item["significant"] else "not shown to be better"
         evidence = f"evidence {item['evidence']:.3g} of {EVIDENCE_NEEDED}"
         say(f"  {title}: {_scores(item, '')}; {verdict} ({evidence})")
+        if item["rare_labels"]:
+            found = f"{item['found']:,} against {item['rival_found']:,}"
+            too_few = ". It flags too little to take over by itself" * item["finds_too_few"]
+            say(f"  Of {item['rare_labels']:,} labels outside the commonest class, it found {found}{too_few}")
 
 
 def _recently(item: Mapping[str, Any]) -> str:
-    return f"; lately {_scores(item, 'recent_')}" if item["recent_labels"] else ""
+    text = f"; lately {_scores(item, 'recent_')}" if item["recent_labels"] else ""
+    if item["recent_labels"] < LEAST_RECENT_LABELS or item["recent_rare_labels"] < LEAST_RARE_LABELS:
+        text += f". That takes {LEAST_RECENT_LABELS:,} recent labels, "
+        text += f"{LEAST_RARE_LABELS} of them outside the commonest class"
+    return text
 
 
 def _scores(item: Mapping[str, Any], prefix: str) -> str:
     accuracy, rival = percent(item[f"{prefix}accuracy"]), percent(item[f"{prefix}rival_accuracy"])
-    return f"{accuracy} against {rival} on {item[f'{prefix}labels']:,} labels"
+    loss = f"log loss {decimal(item[f'{prefix}log_loss'])} against {decimal(item[f'{prefix}rival_log_loss'])}"
+    return f"{loss}, accuracy {accuracy} against {rival} on {item[f'{prefix}labels']:,} labels"

@@ -8,21 +8,22 @@ from matplotlib.ticker import PercentFormatter
 
 from thalweg.cli.reports.page import render_page
 from thalweg.cli.reports.plots import Plot, as_svg, new_axes
-from thalweg.cli.reports.training_summary import accuracies, describe_artifact
+from thalweg.cli.reports.training_summary import describe_artifact, describe_verdict, scores_on_test
 from thalweg.workers.training.fitting.result import Result
 
 _CURVE_POINTS = 200
 
 
 def render_report(result: Result, summary: Mapping[str, Any], source: str) -> bytes:
-    headline = accuracies(summary)
+    headline = scores_on_test(summary)
     return render_page(
         "training.html",
         source=source,
         summary=summary,
         description=describe_artifact(summary),
-        accuracies=headline,
-        plots=_plots(result, list(headline)),
+        headline=headline,
+        verdict=describe_verdict(summary),
+        plots=_plots(result, [next(iter(row.values())) for row in headline]),
         classes=_by_class(result),
         features=result.artifact.features.names,
     )
@@ -44,24 +45,25 @@ def _by_class(result: Result) -> list[tuple[str, int, int, float | None, float |
 
 def _plots(result: Result, names: list[str]) -> Iterator[Plot]:
     """`names` are those of the artifact, the teacher if there is one, and the plain tree."""
-    yield _accuracy(result, names)
+    yield _log_loss(result, names)
     if result.outcome.students:
         yield _students(result)
     yield _projections(result)
     yield _predicted_error(result)
 
 
-def _accuracy(result: Result, names: list[str]) -> Plot:
-    axes = new_axes("Test row", "Accuracy")
+def _log_loss(result: Result, names: list[str]) -> Plot:
+    axes = new_axes("Test row", "Log loss")
     scores = [result.outcome.test, result.outcome.teacher_test, result.plain_tree_test]
     window = max(1, len(result.split.test) // 5)
     for name, score in zip(names, filter(None, scores), strict=True):
-        sums = np.concatenate([[0], np.cumsum(score.hits)])
+        sums = np.concatenate([[0], np.cumsum(score.losses)])
         ends = np.unique(np.linspace(window, len(score.hits), _CURVE_POINTS).astype(int))
         axes.plot(ends, (sums[ends] - sums[ends - window]) / window, label=name)
-    axes.yaxis.set_major_formatter(PercentFormatter(1))
-    caption = f"Over the latest {window:,} rows. A tree predicts each row, then learns it."
-    return Plot("Accuracy along the test rows", caption, as_svg(axes))
+    caption = (
+        f"Over the latest {window:,} rows. A tree predicts each row, and learns it when its label comes."
+    )
+    return Plot("Log loss along the test rows", caption, as_svg(axes))
 
 
 def _students(result: Result) -> Plot:

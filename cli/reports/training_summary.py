@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thalweg.cli.terminal import percent, say
+from thalweg.cli.terminal import decimal, percent, say, tabulate
 from thalweg.workers.engine.core.partitions import iso_time
+from thalweg.workers.engine.scoring.evidence import EVIDENCE_NEEDED
 
 
 def describe_artifact(summary: Mapping[str, Any]) -> str:
@@ -15,14 +16,27 @@ def describe_artifact(summary: Mapping[str, Any]) -> str:
     return f"{source}: the tree gets its {summary['output']} ({summary['width']}) {beside} the raw columns"
 
 
-def accuracies(summary: Mapping[str, Any]) -> dict[str, float]:
-    """On the test rows, the artifact's first."""
-    found = {
-        "Student" if summary["kind"] == "student" else "Tree with the embedding": summary["test_accuracy"],
-        "Teacher": summary.get("teacher_test_accuracy"),
-        "Plain tree": summary["plain_tree_test_accuracy"],
-    }
-    return {name: accuracy for name, accuracy in found.items() if accuracy is not None}
+def scores_on_test(summary: Mapping[str, Any]) -> list[dict[str, str]]:
+    """A row for each model, the artifact's first. The keys are headings."""
+    ours = "Student" if summary["kind"] == "student" else "Tree with the embedding"
+    scores = {"Log loss": "log_loss"}
+    if "test_auc" in summary:
+        scores |= {"AUC": "auc", "Average precision": "average_precision"}
+    return [
+        {"On the test rows": name}
+        | {title: decimal(summary.get(f"{prefix}test_{score}")) for title, score in scores.items()}
+        | {"Accuracy": percent(summary[f"{prefix}test_accuracy"])}
+        for name, prefix in ((ours, ""), ("Teacher", "teacher_"), ("Plain tree", "plain_tree_"))
+        if f"{prefix}test_accuracy" in summary
+    ]
+
+
+def describe_verdict(summary: Mapping[str, Any]) -> str:
+    verdict = "significantly lower" if summary["significant"] else "not shown to be lower"
+    return (
+        f"The artifact's log loss is {verdict} than the plain tree's (evidence {summary['evidence']:.3g} of "
+        f"{EVIDENCE_NEEDED}). A constant has {decimal(summary['constant_test_log_loss'])}."
+    )
 
 
 def print_summary(summary: Mapping[str, Any]) -> None:
@@ -31,15 +45,14 @@ def print_summary(summary: Mapping[str, Any]) -> None:
         f"Fitted on {summary['training_rows']:,} rows, chosen on the next {summary['validation_rows']:,}, "
         f"tested on the last {summary['test_rows']:,}, {order}."
     )
-    say(f"  {'Embedding':12}{'scaled by':11}{'validation':>10}{'loss':>8}{'complexity':>12}")
+    say(f"  {'Embedding':12}{'scaled by':11}{'validation':>10}{'log loss':>10}{'complexity':>12}")
     for item in summary["candidates"]:
-        scores = f"{percent(item['validation_accuracy']):>10}{item['validation_loss']:8.3f}"
+        scores = f"{percent(item['validation_accuracy']):>10}{item['validation_log_loss']:10.3f}"
         say(f"  {item['embedding']:12}{item['scaling']:11}{scores}{item['complexity']:12.2f}")
     say(f"Artifact {summary['artifact']} is {describe_artifact(summary)}.")
-    say(
-        "Test accuracy: "
-        + ", ".join(f"{name.lower()} {percent(rate)}" for name, rate in accuracies(summary).items())
-    )
+    for line in tabulate(scores_on_test(summary)):
+        say(f"  {line}")
+    say(describe_verdict(summary))
 
 
 def describe_job(job: Mapping[str, Any]) -> str:
@@ -51,4 +64,7 @@ def describe_job(job: Mapping[str, Any]) -> str:
             percent(job["result"].get(name)) for name in ("test_accuracy", "plain_tree_test_accuracy")
         )
         text += f"; artifact {job.get('artifact')} scored {ours}, the plain tree {plain}"
+        if "test_log_loss" in job["result"]:  # Older jobs lack it.
+            ours, plain = (decimal(job["result"][f"{name}test_log_loss"]) for name in ("", "plain_tree_"))
+            text += f", with log losses of {ours} and {plain}"
     return f"{text}; {job['error']}" if "error" in job else text

@@ -104,12 +104,13 @@ groups:
           action: Check the producer of labels, that their ids match, and that label_wait is long enough.
       - alert: ThalwegWorseThanMajority
         expr: >-
-          avg by (pipeline) (thalweg_accuracy_ratio{predictor="model"})
-          < avg by (pipeline) (thalweg_accuracy_ratio{predictor="majority"}) - 0.05
+          sum by (pipeline) (thalweg_recent_log_loss{predictor="model"} * ignoring (predictor) thalweg_recent_labels)
+          > 1.1 * sum by (pipeline) (thalweg_recent_log_loss{predictor="constant"} * ignoring (predictor) thalweg_recent_labels)
+          and sum by (pipeline) (thalweg_recent_labels) >= 1000
         for: 30m
         labels: { severity: warning }
         annotations:
-          summary: "{{ $labels.pipeline }} is five points worse than always answering the commonest class."
+          summary: "The log loss of {{ $labels.pipeline }} is a tenth higher than that of always answering the classes' shares."
           action: Look for wrong labels or a broken feature. `thalweg model freeze` and `rollback` limit the harm.
       - alert: ThalwegErrorRateRose
         expr: sum by (pipeline) (increase(thalweg_drift_events_total{kind="performance"}[15m])) > 0

@@ -12,6 +12,7 @@ from msgspec import inspect
 
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.secrets import with_files_in
+from thalweg.schemas.config.settings import NOT_KEYS
 from thalweg.schemas.section import suggest
 
 _MAX_BYTES = 1_000_000
@@ -87,7 +88,7 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
                 f"settings under [{place}] need a section with a name, such as [{place}.flights]"
             )
         return {name: _convert(entry, expected.value_type, prefix + name) for name, entry in value.items()}
-    fields = {field.name: field.type for field in expected.fields if field.name != "model_is_named"}
+    fields = {field.name: field.type for field in expected.fields if field.name not in NOT_KEYS}
     for name in value:
         if name not in fields:
             raise ConfigError(f"unknown key {prefix + name!r}: {suggest(name, fields)}")
@@ -97,7 +98,7 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
     except msgspec.ValidationError as error:
         problem, _, key = str(error).partition(" - at `$.")
         where = prefix + key.rstrip("`") if key else place
-        if key.endswith(("_wait`", "_timeout`", "_interval`", "_retention`")):
+        if key.endswith(("_wait`", "_settle`", "_timeout`", "_interval`", "_retention`")):
             problem = 'give a duration with its unit, in quotes, such as "90s" or "6h"'
         # A rule that concerns one key says so at the start of its message.
         joint = "." if problem.startswith(("model cannot", "params.", "challengers.")) else ": "

@@ -6,7 +6,7 @@ from thalweg.schemas.acquisition import check_acquisition
 from thalweg.schemas.budget import check_budget
 from thalweg.schemas.config.kinds import ACQUIRE, KINDS, SPEND, WATCH
 from thalweg.schemas.config.parameters import check_models, with_parameters_placed
-from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.config.settings import MAX_SEGMENTS, EngineSettings
 from thalweg.schemas.events import MAX_LABEL_LENGTH
 from thalweg.schemas.section import milliseconds, require_plain_text
 
@@ -16,6 +16,8 @@ _OF_SOME_KINDS = dict.fromkeys(name for kind in KINDS for name in kind.settings)
 
 def check_settings(given: EngineSettings) -> None:
     milliseconds(given.label_wait, "label_wait")
+    if given.label_settle is not None:
+        milliseconds(given.label_settle, "label_settle")
     for name in _OF_SOME_KINDS:
         if name not in given.kind.settings and getattr(given, name, None) != _DEFAULTS.get(name):
             raise ValueError(f'{name} does not go with model = "{given.model}": leave it out')
@@ -33,8 +35,11 @@ def check_settings(given: EngineSettings) -> None:
     if settings.drift_on == "embedding" and settings.drift == "off":
         raise ValueError('drift_on = "embedding" needs a detector, but drift is "off"')
     _check_key(settings)
-    _check_default_label(settings.default_label)
-    require_plain_text(settings.key_field, settings.default_label, *settings.feature_types)
+    _check_label("default_label", settings.default_label)
+    _check_label("positive_label", settings.positive_label)
+    if len(settings.segments) > MAX_SEGMENTS:
+        raise ValueError(f"there are {len(settings.segments)} segments, and the limit is {MAX_SEGMENTS}")
+    require_plain_text(settings.key_field, *settings.feature_types, *settings.segments)
 
 
 def _check_key(settings: EngineSettings) -> None:
@@ -47,10 +52,9 @@ def _check_key(settings: EngineSettings) -> None:
         raise ValueError("fields.key says where the key is, but there is no key_field to name it")
 
 
-def _check_default_label(label: object) -> None:
+def _check_label(setting: str, label: object) -> None:
     if label != label or len(str(label)) > MAX_LABEL_LENGTH:
-        raise ValueError(
-            f"default_label must be a label of at most {MAX_LABEL_LENGTH} characters, and not nan"
-        )
+        raise ValueError(f"{setting} must be a label of at most {MAX_LABEL_LENGTH} characters, and not nan")
     if isinstance(label, int) and abs(label) >= 2**63:
-        raise ValueError("default_label is too large a number: put it in quotes")
+        raise ValueError(f"{setting} is too large a number: put it in quotes")
+    require_plain_text(label)

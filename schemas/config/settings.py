@@ -7,6 +7,7 @@ from msgspec import Meta
 
 from thalweg.schemas.acquisition import AcquisitionConfig, Costs, Policy
 from thalweg.schemas.budget import ArmConfig, SpendingConfig
+from thalweg.schemas.config.decision import DecisionConfig
 from thalweg.schemas.config.kinds import WATCH, PipelineKind, kind_of
 from thalweg.schemas.events import Label
 from thalweg.schemas.money import Amount
@@ -20,6 +21,8 @@ TaskName = Literal["classification"]
 
 DEFAULT_MODEL = "plastic-a"
 MAX_CHALLENGERS = 4
+MAX_SEGMENTS = 4
+NOT_KEYS = ("model_is_named", "first_rules")  # the fields that no configuration sets
 # The names of the configuration's own `model`, and of one that has left it but still serves.
 MAIN, RETIRING = "main", "retiring"
 
@@ -38,7 +41,9 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     """It checks no setting against another, so that what is stored opens whatever the rules have become."""
 
     model: _ModelName = ""
-    model_is_named: bool = True  # If not, a pipeline that has a model already keeps it. No key sets this.
+    model_is_named: bool = True  # If not, a pipeline that has a model already keeps it.
+    # In a journal of format 1, labels are learned as they come, and a promotion goes by right answers.
+    first_rules: bool = False
     params: dict[str, Any] = {}
     challengers: dict[str, ChallengerConfig] = {}
     task: TaskName = "classification"
@@ -52,7 +57,11 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     feature_types: dict[str, Literal["numeric", "categorical"]] = {}
     fields: FieldPaths | None = None
     label_wait: str = "6h"
+    label_settle: str | None = None
     default_label: Label | None = None
+    positive_label: Label | None = None
+    segments: list[str] = []
+    decision: DecisionConfig | None = None
     max_pending: Count = 1_000_000
     max_pending_megabytes: Count = 1000
     max_remembered_ids: Count = 1_000_000

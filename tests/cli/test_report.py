@@ -82,8 +82,7 @@ def test_the_page_has_the_results_and_users_text_stays_text(table, report):
     assert re.search(rf"input 1,500 [\d,]+ [\d.]+ b{shown} 0\.\d+ → 5\.\d+", page.text)
     assert re.search(rf"' <= 0\.\d+ → False{shown}", page.text)
     assert "\u202e" not in page.text
-    [plot] = page.plots
-    assert b"script" not in plot
+    assert [b"script" in plot for plot in page.plots] == [False] * 4
 
 
 @pytest.mark.parametrize("as_events", [False, True])
@@ -116,7 +115,7 @@ def test_configurations_are_compared_on_a_recording(tmp_path, report):
     )
     text = Page(report).text
     for letter, result in zip("ABC", results["comparison"], strict=True):
-        assert re.search(rf"{letter}: [^%]+ {result['labelled']} {result['accuracy']:.1%}", text)
+        assert re.search(rf"{letter}: [^%]+ {result['labelled']} [\d.]+ {result['accuracy']:.1%}", text)
     assert run(*arguments, "--verify", "--report", report)["verification"]["passed"]
 
 
@@ -140,7 +139,7 @@ def test_the_features_that_ufodt_buys_are_shown_with_their_cost(table, report):
     page = Page(report)
     assert f"{result['mean_cost']:.4g}cost of a row" in page.text
     assert re.search(r"Features bought Feature Rows Share a<script>", page.text)
-    assert ("every feature would cost 2 a row" in page.text, len(page.plots)) == (True, 2)
+    assert ("every feature would cost 2 a row" in page.text, len(page.plots)) == (True, 5)
 
 
 def test_rare_classes_are_put_together():

@@ -15,7 +15,8 @@ from thalweg.schemas import ChallengerConfig
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.parts import pack_parts
-from thalweg.workers.engine.programs.predict.trial import BLOCK_LABELS, Trial
+from thalweg.workers.engine.programs.predict.trial import Trial
+from thalweg.workers.engine.scoring.evidence import BLOCK_LABELS, bounded_loss
 from thalweg.workers.engine.warm_start import warm_start_frames
 
 STUMP = {"max_depth": 0, "leaves": "majority"}  # It can only answer with the commonest class.
@@ -366,16 +367,21 @@ def test_neither_batches_nor_restarts_move_a_takeover_or_a_challengers_answers()
     assert run(random_sizes(1, 150), restarts=True) == whole
 
 
+def add_label(trial, *errors):
+    trial.totals.add_errors(*errors)
+    trial.add_losses(*(bounded_loss(0.1 if is_wrong else 0.9) for is_wrong in errors))
+
+
 def labels_until_no_worse(generator, serving, challenger, baseline, limit=30_000):
     """Each is a rate of errors. On four rows in five, what is hard for one model is hard for both."""
     trial = Trial(1, 0)
     for labels in range(1, limit + 1):
         hardness = generator.random()
         other = generator.random() if generator.random() < 0.2 else hardness
-        trial.losses.add(hardness < serving, other < challenger, hardness < baseline)
+        add_label(trial, hardness < serving, other < challenger, hardness < baseline)
         if labels % BLOCK_LABELS == 0:
             trial.end_block()
-            if trial.is_no_worse:
+            if trial.recent.is_no_worse:
                 return labels
     return None
 
@@ -400,9 +406,9 @@ def test_a_successor_outgrows_a_bad_start():
     for block in range(200):
         errors = (20, 50 if block < 30 else 20, 50)
         for row in range(BLOCK_LABELS):
-            trial.losses.add(*(row < count for count in errors))
+            add_label(trial, *(row < count for count in errors))
         trial.end_block()
-        assert trial.is_no_worse == (block >= 63)
+        assert trial.recent.is_no_worse == (block >= 63)
 
 
 def test_the_log_follows_what_serves_and_what_starts_anew():

@@ -1,7 +1,5 @@
 """Trained artifacts in the engine: shadow, promotion and rollback, and the examples for the trainer."""
 
-import random
-
 import msgspec
 import numpy as np
 import pytest
@@ -14,7 +12,6 @@ from thalweg.schemas.events import ArtifactChunk, ControlEvent
 from thalweg.schemas.training import TrainingConfig
 from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.programs.predict.trial import Trial
 from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.kafka.remote.control import artifact_events
 
@@ -49,7 +46,7 @@ def test_a_shadow_changes_no_answer_until_it_is_promoted_and_a_rollback_undoes_t
     teach(plain, 700)
     assert feed.predictions == plain.predictions
     (trial,) = feed.engine.program.shared.slots.trials.values()
-    assert (trial.losses.labels, trial.losses.serving) == (700, round(700 * (1 - before)))
+    assert (trial.totals.labels, trial.totals.serving_errors) == (700, round(700 * (1 - before)))
 
     feed.command("promote")
     assert teach(feed, 500) > max(0.9, before + 0.1)
@@ -89,22 +86,9 @@ def test_only_a_better_model_is_promoted_by_itself_and_not_while_frozen():
         if frozen:
             feed.command("freeze")
         upload(feed, artifact)
-        teach(feed, 1500)
+        teach(feed, 2100)
         assert feed.engine.counts()["promotions"] == promoted
-        assert sum(item.artifact is not None for item in feed.predictions) == 600 * promoted
-
-
-def test_an_equal_model_passes_the_trial_rarely_however_often_it_is_looked_at():
-    generator, passed = random.Random(0), 0
-    for _ in range(1000):
-        trial = Trial(1, 0)
-        for _ in range(200):
-            trial.losses.challenger -= generator.choice([-3, 3])
-            trial.end_block()
-            if trial.is_significant:
-                passed += 1
-                break
-    assert 0 < passed <= 10
+        assert sum(item.artifact is not None for item in feed.predictions) == 800 * promoted
 
 
 def flip_a_byte(events):
@@ -155,7 +139,7 @@ def test_half_an_upload_does_nothing_and_expires_and_a_repeat_keeps_the_trial():
         upload(feed, artifact)
         teach(feed, 30)
     (trial,) = feed.engine.program.shared.slots.trials.values()
-    assert (trial.losses.labels, feed.dead_letters) == (60, [])
+    assert (trial.totals.labels, feed.dead_letters) == (60, [])
 
 
 def test_a_checkpoint_keeps_the_artifact_that_served():

@@ -48,6 +48,9 @@ def test_a_snapshot(samples, topics):
     snapshots = ShardSnapshots(dict(topics["snapshots"]), 0)
     engine = Engine.restore(snapshots.read(snapshots.offsets()[0])[1])
     assert engine.scores().accuracy == json.loads((samples / "shown.json").read_text())["accuracy"]
+    assert engine.scorecard().summary()["scored"] == json.loads((samples / "shown.json").read_text()).get(
+        "scored", 0
+    )
     assert_is_whole(engine, samples)
 
 

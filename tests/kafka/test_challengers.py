@@ -133,6 +133,7 @@ def test_a_toy_learner_runs_in_a_worker_as_a_challenger_and_in_model_show(
     assert 0 < shown["surprises"] != slow["figures"]["surprises"]
     assert f"surprises: {shown['surprises']:,}" in run("show")
     assert sum(event["label"] is not None for event in deployment.events("predictions")) == ROWS - 101
+    config = load_config(deployment.config_file)
     monkeypatch.delitem(LEARNERS, "nearest-mean")
     with pytest.raises(SetupError, match="has no model 'nearest-mean'"):
-        StoredPipeline(load_config(deployment.config_file), deployment.name).engine(0)
+        StoredPipeline(config, deployment.name).engine(0)

@@ -16,6 +16,7 @@ from tests.support.deployment import Deployment
 from tests.support.processes import environment, thalweg_json, wait_until
 from tests.support.release import MissingReleaseError, install_release
 from thalweg.workers.engine.core.journal import decode_frame
+from thalweg.workers.engine.scoring.scorecard import Scorecard
 
 pytestmark = pytest.mark.timeout(900)  # The first test may have to compile the release's kernels.
 
@@ -24,6 +25,13 @@ ROWS = ring_rows(1200, seed=0)
 INCIDENTAL = {"pipeline", "event_id", "time", "as_of", "shadow_since", "promoted_at", "records_redelivered"}
 # The release stored only a trial's totals, so the window of its recent labels starts at another place.
 INCIDENTAL |= {"recent_labels", "recent_accuracy", "recent_rival_accuracy"}
+# It kept no probabilities, so what is made of those starts afresh.
+INCIDENTAL |= {*Scorecard().summary(), "evidence", "significant"} - {"positive_label"}
+INCIDENTAL |= {
+    prefix + name
+    for prefix in ("", "recent_")
+    for name in ("log_loss", "rival_log_loss", "rare_labels", "found", "rival_found", "finds_too_few")
+}
 
 
 class Unbroken:

@@ -28,10 +28,12 @@ tests:
       - { series: 'thalweg_rows_total{pipeline="ill"}', values: 0+9x80 }
       - { series: 'thalweg_labels_scored_total{pipeline="well"}', values: 0+1x80 }
       - { series: 'thalweg_labels_scored_total{pipeline="ill"}', values: 4x80 }
-      - { series: 'thalweg_accuracy_ratio{pipeline="well", predictor="model"}', values: 0.58x80 }
-      - { series: 'thalweg_accuracy_ratio{pipeline="well", predictor="majority"}', values: 0.6x80 }
-      - { series: 'thalweg_accuracy_ratio{pipeline="ill", predictor="model"}', values: 0.5x80 }
-      - { series: 'thalweg_accuracy_ratio{pipeline="ill", predictor="majority"}', values: 0.6x80 }
+      - { series: 'thalweg_recent_log_loss{pipeline="well", predictor="model"}', values: 0.15x80 }
+      - { series: 'thalweg_recent_log_loss{pipeline="well", predictor="constant"}', values: 0.14x80 }
+      - { series: 'thalweg_recent_labels{pipeline="well"}', values: 7000x80 }
+      - { series: 'thalweg_recent_log_loss{pipeline="ill", predictor="model"}', values: 0.16x80 }
+      - { series: 'thalweg_recent_log_loss{pipeline="ill", predictor="constant"}', values: 0.14x80 }
+      - { series: 'thalweg_recent_labels{pipeline="ill"}', values: 7000x80 }
       - { series: 'thalweg_drift_events_total{pipeline="well", kind="input"}', values: 0+1x80 }
       - { series: 'thalweg_drift_events_total{pipeline="ill", kind="performance"}', values: 0+1x80 }
       - { series: 'thalweg_training_jobs_total{pipeline="well", state="done"}', values: 0+1x80 }

@@ -123,7 +123,7 @@ def test_the_docs_list_every_metric():
 
 
 def test_every_query_finds_data(deployment, tmp_path):
-    deployment.configure(snapshot_interval="500ms")
+    deployment.configure(snapshot_interval="500ms", segments=["site"])
     with deployment.config_file.open("a") as file:
         file.write(PIPELINES.replace("NAME", deployment.name))
     ports, config = {"worker": free_port(), "trainer": free_port()}, ("-c", deployment.config_file)
@@ -136,7 +136,11 @@ def test_every_query_finds_data(deployment, tmp_path):
         for service in services:
             service.while_running(lambda it=service: "ready" in it.stderr, "the start")
         changing = (
-            {"id": n, "features": row | {"b": row["b"] + 5 * (n > 1000)}, "label": label != (n > 1500)}
+            {
+                "id": n,
+                "features": row | {"b": row["b"] + 5 * (n > 1000), "site": "north"},
+                "label": label != (n > 1500),
+            }
             for n, (row, label) in enumerate(threshold_rows(2500))
         )
         deployment.send("features", *changing)

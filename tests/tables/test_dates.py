@@ -75,7 +75,7 @@ ORDERS = "size,sold,Order,Shop,Stamp\n1,yes,7.0,a,1700000000\n2,no,,b,\n3,no,9,?
 
 def test_flags_take_the_time_the_id_and_the_key_out_of_the_features(read):
     table = read(ORDERS, id="order", key="shop", time="stamp")
-    assert table.good[0][2:] == ({"size": 1}, "yes", "1700000000", "7", "a")
+    assert table.good[0][2:7] == ({"size": 1}, "yes", "1700000000", "7", "a")
     assert [row.problem for row in table.bad] == ["its id is missing", "its key is missing"]
 
 

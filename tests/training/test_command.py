@@ -61,7 +61,7 @@ def test_the_report_stands_alone_and_keeps_text_as_text(command, tmp_path, out, 
     parser.handle_starttag = lambda tag, attributes: tags.append((tag, dict(attributes)))
     parser.handle_data = texts.append
     parser.feed(report.read_text())
-    assert texts.count(MARKUP) == 2
+    assert texts.count(MARKUP) == 3
     assert "Training on <b>.csv" in texts
     assert not {"script", "link", "a"} & {tag for tag, _ in tags}
     assert [found["src"][:18] for _, found in tags if "src" in found] == ["data:image/svg+xml"] * 4

@@ -62,7 +62,7 @@ def test_auto_tries_everything_and_keeps_the_best_on_validation(monkeypatch):
     monkeypatch.setattr(network, "_FEWEST_STEPS", 100)
     monkeypatch.setattr(online, "_STEPS", 20)
     summary = run_job(rings(1000), Recipe(dimension=32)).summary()
-    losses = {item["embedding"]: item["validation_loss"] for item in summary["candidates"]}
+    losses = {item["embedding"]: item["validation_log_loss"] for item in summary["candidates"]}
     assert list(losses) == ["raw", "fourier", "nystroem", "arc-cosine", "aligned", "neural", "online"]
     assert summary["embedding"] == min(losses, key=losses.get) != "raw"
     assert summary["test_accuracy"] > summary["plain_tree_test_accuracy"] + 0.1

@@ -24,6 +24,7 @@ from thalweg.workers.engine.kinds import PROGRAMS
 from thalweg.workers.engine.learning.key_model import KeyModel
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.scoring.scorecard import Scorecard
 
 _COMMANDS_KEPT = 20
 
@@ -98,6 +99,9 @@ class Engine:
             total.add(model.task.scores())
         return total
 
+    def scorecard(self) -> Scorecard:
+        return self.program.scorecard() if isinstance(self.program, LabelledProgram) else Scorecard()
+
     def counts(self) -> dict[str, int]:
         """Return every counter but the dead letters, which are counted by reason."""
         counts = msgspec.structs.asdict(self.counters)
@@ -142,8 +146,7 @@ class Engine:
     def _configure(self, given: EngineSettings) -> None:
         old = self.settings
         settings = inheriting_model(given, old)
-        # To Python 0 equals False, but they are different labels.
-        if settings == old and as_text(settings.default_label) == as_text(old.default_label):
+        if settings == old and _labels_of(settings) == _labels_of(old):
             return
         try:
             if differences := Identity.of(old).differences(Identity.of(given)):
@@ -277,6 +280,11 @@ def inheriting_model(given: EngineSettings, stored: EngineSettings) -> EngineSet
     """Settings that name no model keep the one that is there."""
     model = stored.model if not given.model_is_named and given.kind is stored.kind else given.model
     return msgspec.structs.replace(given, model=model, model_is_named=True)
+
+
+def _labels_of(settings: EngineSettings) -> list[str | None]:
+    """To Python 0 equals False, but they are different labels."""
+    return [as_text(settings.default_label), as_text(settings.positive_label)]
 
 
 def _name_record(frame: Frame, place: int) -> str:

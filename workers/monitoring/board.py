@@ -17,14 +17,16 @@ class Histogram:
     """Takes a batch of observations at once, which the client's own cannot."""
 
     def __init__(self, name: str) -> None:
+        self._divisor = 1000 if name.endswith("_seconds") else 1
         self._bounds = np.array(METRICS[name].buckets, float)
         self.counts_and_sum = np.zeros(len(self._bounds) + 1, np.int64), 0.0  # replaced whole, for the reader
 
-    def observe(self, milliseconds: ArrayLike, weight: int = 1) -> None:
-        seconds = np.maximum(milliseconds, 0) / 1000
+    def observe(self, given: ArrayLike, weight: int = 1) -> None:
+        """Times are given in milliseconds."""
+        values = np.maximum(given, 0) / self._divisor
         counts, total = self.counts_and_sum
-        new = np.bincount(self._bounds.searchsorted(seconds), minlength=len(counts))
-        self.counts_and_sum = counts + weight * new, total + weight * float(seconds.sum())
+        new = np.bincount(self._bounds.searchsorted(values), minlength=len(counts))
+        self.counts_and_sum = counts + weight * new, total + weight * float(values.sum())
 
 
 class Sample(NamedTuple):

@@ -1,4 +1,4 @@
-"""A worker's metrics: the name after `thalweg_`, the meaning and the labels. None names a key or an id."""
+"""A worker's metrics: the name after `thalweg_`, the meaning and the labels. None names an id."""
 
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ def _of_shard(meaning: str, *labels: str, buckets: tuple[float, ...] = ()) -> Me
 
 _LATENCIES = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60, 600, 3600)
 _DELAYS = (0.1, 1, 5, 15, 60, 300, 900, 3600, 3 * 3600, 6 * 3600, 86_400, 7 * 86_400, 30 * 86_400)
+_SCORES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.97, 0.99, 0.999)
 
 METRICS = {
     # The worker, as of now
@@ -36,6 +37,10 @@ METRICS = {
         "From an input record's timestamp until its outputs are queued; sampled.", buckets=_LATENCIES
     ),
     "label_delay_seconds": _of_shard("From a row's features to its label.", buckets=_DELAYS),
+    "served_score": _of_shard(
+        "The probability served for the positive class, or without one for the likeliest.", buckets=_SCORES
+    ),
+    "flagged_total": _of_shard("Of those predictions, the ones whose label is the positive class."),
     "clock_timestamp_seconds": _of_shard("The time up to which the shard has applied its inputs."),
     "snapshot_timestamp_seconds": _of_shard("When the last snapshot was written, or else loaded."),
     "snapshot_bytes": _of_shard("The compressed size of the last snapshot."),
@@ -47,6 +52,7 @@ METRICS = {
     # A shard, as of its last snapshot
     "rows_total": _of_shard("Rows that were predicted or watched."),
     "pending": _of_shard("Rows, cases or decisions that wait for their feedback."),
+    "labels_held": _of_shard("Labels that wait for earlier rows, or for a correction."),
     "keys": _of_shard("Keys that have a model or an account."),
     "join_cases_total": _of_shard("What became of rows and labels.", "case"),
     "engine_events_total": _of_shard(
@@ -57,6 +63,13 @@ METRICS = {
     "labels_scored_total": _of_shard("Predictions that have been compared with their label."),
     "hits_total": _of_shard("Right answers, of the model and of the two baselines.", "predictor"),
     "accuracy_ratio": _of_shard("Accuracy on the latest 1,000 labels or more.", "predictor"),
+    "log_loss_labels_total": _of_shard("Labels whose prediction had probabilities."),
+    "log_loss_total": _of_shard("The sum of their log losses, for the model and a constant.", "predictor"),
+    "recent_labels": _of_shard("The latest 5,000 to 10,000 of those labels, which the next three cover."),
+    "recent_log_loss": _of_shard("The mean log loss of the model and of a constant.", "predictor"),
+    "recent_score": _of_shard("AUC, average precision, Brier score, calibration error and rates.", "score"),
+    "recent_class_ratio": _of_shard("Precision and recall of the commonest classes.", "class", "score"),
+    "segment_score": _of_shard("The scores of each segment, on all its labels.", "feature", "value", "score"),
     "model_version": _of_shard("The version that predictions carry."),
     "frozen": _of_shard("1 while labels are scored but not learned."),
     "tree_nodes": _of_shard("Nodes of all trees."),
@@ -64,10 +77,12 @@ METRICS = {
     "tree_restructurings": _of_shard("Tests that the present trees have replaced."),
     "shadow_labels": _of_shard("Labels on which the shadow model has been compared."),
     "shadow_accuracy_ratio": _of_shard("Accuracy on those labels.", "model"),
+    "shadow_log_loss": _of_shard("Log loss on those labels.", "model"),
     "shadow_evidence": _of_shard("The e-value for the shadow being better; 100 is significant."),
     "serving_model": _of_shard("1, with the name and the model of what serves.", "name", "model"),
     "challenger_labels": _of_shard("Labels on which a challenger has been compared.", "challenger"),
     "challenger_accuracy_ratio": _of_shard("Accuracy on those labels.", "challenger", "model"),
+    "challenger_log_loss": _of_shard("Log loss on those labels.", "challenger", "model"),
     "challenger_evidence": _of_shard("The e-value for it being better; 100 is significant.", "challenger"),
     "acquisition_events_total": _of_shard("Queries, and what became of them.", "event"),
     "acquisition_open_cases": _of_shard("Cases that wait for an answer."),

@@ -1,4 +1,4 @@
-"""One shard's metrics. They cost a little for each frame and each snapshot, and nothing for each record."""
+"""One shard's metrics. They cost a little for each frame and each snapshot, and hardly any for a record."""
 
 import time
 from collections import deque
@@ -11,6 +11,7 @@ from thalweg.workers.engine.core.journal import Frame
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.monitoring.board import Histogram, Sample
+from thalweg.workers.monitoring.score_metrics import ServedScores, scorecard_samples
 
 _LATENCIES_PER_FRAME = 64
 _WINDOW_LABELS = 1000
@@ -30,6 +31,7 @@ class ShardMetrics:
     def __init__(self, recovery_seconds: float) -> None:
         self._recovery_seconds = recovery_seconds
         self._latency, self._label_delay = Histogram("latency_seconds"), Histogram("label_delay_seconds")
+        self._served: ServedScores | None = None
         self._clock = 0
         self._of_snapshot: list[Sample] = []
         self._of_drifts: dict[str, list[Sample]] = {}
@@ -41,6 +43,8 @@ class ShardMetrics:
             stride = 1 + len(frame.records) // _LATENCIES_PER_FRAME | 1  # odd, as two roles often alternate
             sent = np.array(frame.records.timestamps[::stride])
             self._latency.observe(time.time() * 1000 - sent[sent > 0], stride)
+        if outputs.predictions and self._served:
+            self._served.note(outputs.predictions)
         if outputs.label_delays:
             self._label_delay.observe(outputs.label_delays)
         for event in {event.kind: event for event in outputs.drifts}.values():
@@ -54,13 +58,17 @@ class ShardMetrics:
         if seconds is not None:
             samples.append(Sample("snapshot_duration_seconds", seconds))
         if "labels" in engine.settings.kind.inputs:
-            samples += self._score_samples(engine)
+            card, self._served = engine.scorecard(), self._served or ServedScores()
+            self._served.follow(card)
+            samples += [*self._score_samples(engine), *scorecard_samples(card)]
         self._of_snapshot = samples
 
     def samples(self) -> Iterator[Sample]:
         yield Sample("recovery_duration_seconds", self._recovery_seconds)
         yield Sample("latency_seconds", self._latency)
         yield Sample("label_delay_seconds", self._label_delay)
+        if self._served:
+            yield from self._served.samples()
         if self._clock:
             yield Sample("clock_timestamp_seconds", self._clock / 1000)
         yield from self._of_snapshot

@@ -1,13 +1,17 @@
-"""Replays a table. Its times are only reported, so the clock stands still and no wait for a label ends."""
+"""Replays a table. Unless it is timed, the clock stands still, and no wait for a label ends."""
 
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.kinds import ACQUIRE, SPEND, kind_of
 from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.section import LONGEST_DURATION, suggest
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Identity
 from thalweg.workers.engine.core.parts import unpack_parts
@@ -16,9 +20,10 @@ from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.costs import costs_for
 from thalweg.workers.replay.feeding.column_events import column_events, columns_suffice
+from thalweg.workers.replay.feeding.label_plan import LabelPlan, describe_late
 from thalweg.workers.replay.feeding.provider import Provider
 from thalweg.workers.replay.feeding.row_events import row_events
-from thalweg.workers.replay.feeding.topics import Numbering, send_events
+from thalweg.workers.replay.feeding.topics import Numbering, on_the_clock, send_events
 from thalweg.workers.replay.interrupts import uninterrupted
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.replay.results import Results
@@ -52,44 +57,69 @@ def replay_table(
     reporter: Reporter,
     out: Path | None,
     story: Story | None = None,
+    keeps_label_wait: bool = True,
 ) -> dict[str, Any]:
+    """Without `keeps_label_wait`, a timed table's rows wait as long as its labels turn out to need."""
+    settings, counters = engine.settings, engine.counters
     # What was bought is counted from the predictions.
-    engine.context.wants_predictions = out is not None or engine.settings.kind is ACQUIRE
-    counters = engine.counters
-    rows_before, repeats_before, lost_before = counters.rows, counters.rows_repeated, counters.rows_overflowed
-    with Results(reporter, out, story) as results:
+    engine.context.wants_predictions = out is not None or settings.kind is ACQUIRE
+    plan = LabelPlan(label_delay, None if table.is_timed else as_text(settings.default_label))
+    if keeps_label_wait or settings.default_label is not None:
+        plan.wait = engine.labelled_program.join.wait
+    before = msgspec.structs.replace(counters)
+    with Results(reporter, out, story, table) as results:
         results.begin_engine(engine)
-        for _ in _feed(table, engine, label_delay, results):
-            reporter.progress(table.fraction_read, counters.rows - rows_before)
-    if repeats := counters.rows_repeated - repeats_before:
+        for _ in _feed(table, engine, plan, results):
+            reporter.progress(table.fraction_read, counters.rows - before.rows)
+    if repeats := counters.rows_repeated - before.rows_repeated:
         reporter.warn(f"Rows that repeat an id are ignored, as a worker ignores them: {repeats:,}. See --id.")
-    if label_delay and (lost := counters.rows_overflowed - lost_before):
+    lost = counters.rows_overflowed - before.rows_overflowed
+    if lost and (label_delay or table.is_timed) and settings.default_label is None:
         reporter.warn(
             f"Rows that were dropped while they waited for a label are neither scored nor learned: {lost:,}. "
             "Lower --label-delay, or raise max_pending or max_pending_megabytes."
         )
+    if late := plan.late + (0 if lost else counters.labels_late - before.labels_late):
+        reporter.warn(describe_late(late, settings.label_wait))
     results.add_engine(engine)
-    return results.summary(counters.rows - rows_before, len(table.feature_types))
+    return results.summary(counters.rows - before.rows, len(table.feature_types))
 
 
-def _feed(table: Table, engine: Engine, label_delay: int, results: Results) -> Iterator[None]:
+def _feed(table: Table, engine: Engine, plan: LabelPlan, results: Results) -> Iterator[None]:
     """Yield after each batch."""
     prefix, first_row = Numbering.after(engine)
     provider = results.provider = Provider(engine) if engine.settings.kind is ACQUIRE else None
     if columns_suffice(table, engine):
-        events = column_events(table, engine, results.add_bad_row, label_delay, prefix, first_row)
+        events = column_events(table, engine, results.add_bad_row, plan, prefix, first_row)
     else:
         withheld = provider.cells if provider else None
-        events = row_events(
-            table, engine.settings, results.add_bad_row, label_delay, prefix, first_row, withheld
-        )
+        events = row_events(table, engine.settings, results.add_bad_row, plan, prefix, first_row, withheld)
+    if table.is_timed:
+        events = on_the_clock(events, engine, results.reporter.warn)
     while batch := list(islice(events, min(_BATCH_EVENTS, results.step))):
         with uninterrupted():
+            for each in (engine, provider.twin) if provider else (engine,):
+                _wait_at_least(plan.longest, each)
             for outputs in send_events(engine, batch):
                 results.add_outputs(outputs)
             if provider is not None:
                 provider.finish_batch(batch)
         yield
+    if table.is_timed and (engine.settings.default_label is not None or engine.settings.label_settle):
+        end = Framer(engine.settings, []).idle_frame(engine.now + engine.labelled_program.join.wait)
+        with uninterrupted():
+            results.add_outputs(engine.process(end))
+            if provider is not None:
+                provider.twin.process(end)
+
+
+def _wait_at_least(delay: int, engine: Engine) -> None:
+    """A frame of settings would raise the predictions' model_version."""
+    join = engine.labelled_program.join
+    if delay >= join.wait:
+        longer = f"{min(2 * delay, LONGEST_DURATION)}ms"
+        engine.context.settings = msgspec.structs.replace(engine.settings, label_wait=longer)
+        join.configure()
 
 
 def _settings(
@@ -108,7 +138,20 @@ def _settings(
         forced["costs"] = costs_for(
             features, variant.flags.get("costs") or dict.fromkeys(features, 1), reporter.warn
         )
-    return variant.settings(otherwise, **forced)
+    if base.label_settle is not None and not table.is_timed:
+        forced["label_settle"] = None
+        reporter.warn(
+            "label_settle is left out, as no time passes: pass --label-time, or a delay such as 1h."
+        )
+    if "positive_label" in variant.flags and table.roles.target is not None:
+        forced["positive_label"] = table.roles.target.read_text(variant.flags["positive_label"])
+    settings = variant.settings(otherwise, **forced)
+    for name in settings.segments:
+        if name not in table.feature_types and name != settings.key_field:
+            raise UsageError(
+                f"the segment {name!r} is no feature column: {suggest(name, table.feature_types)}"
+            )
+    return settings
 
 
 def _continue(engine: Engine, variant: Variant, table: Table, reporter: Reporter) -> Engine:

@@ -3,6 +3,7 @@
 import os
 import stat
 import sys
+import tempfile
 import time
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,32 +11,43 @@ from typing import Any, BinaryIO
 
 import msgspec
 
+from thalweg.schemas.config.kinds import ACQUIRE
 from thalweg.schemas.config.settings import output_uses
 from thalweg.schemas.events import DeadLetter, DriftEvent
 from thalweg.schemas.money import MILLIONTHS, read_money, write_money
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.feeding.provider import Provider
 from thalweg.workers.replay.feeding.topics import FEATURES, LABELS
+from thalweg.workers.replay.interrupts import uninterrupted
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.replay.spending import SpendingSummary
 from thalweg.workers.replay.story import Story
-from thalweg.workers.tables import BadRow
+from thalweg.workers.replay.true_labels import TrueLabels
+from thalweg.workers.tables import BadRow, Table
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
 _encode_lines = msgspec.json.Encoder().encode_lines
+_PREDICTIONS = ("predictions", "challenger_predictions")
 
 
 class Results(ExitStack):
     """With a folder, it writes a JSON Lines file for each output topic, and one for unreadable rows.
 
+    A table's predictions gain their times and true labels. A recording's stay as they were published, and
+    those facts get a file of their own.
+
     Ctrl-C ends its block quietly, and the summary then says so.
     """
 
-    def __init__(self, reporter: Reporter, folder: Path | None, story: Story | None = None) -> None:
+    def __init__(
+        self, reporter: Reporter, folder: Path | None, story: Story | None = None, table: Table | None = None
+    ) -> None:
         super().__init__()
         self.push(self._note_interruption)
         self._story = story
@@ -44,6 +56,10 @@ class Results(ExitStack):
         self.provider: Provider | None = None
         self.rows = 0
         self.scores, self._scores_before = Scores(), Scores()
+        self._card, self._card_before = Scorecard(), Scorecard()
+        self._engine: Engine | None = None
+        self._labels_go_by_row = table is None or not table.is_timed
+        self._true_labels: TrueLabels | None = None
         self._features: set[str] = set()
         self._models = 0
         self._slots: dict[str, list[dict[str, Any]]] = {}
@@ -56,6 +72,9 @@ class Results(ExitStack):
         self._files: dict[str, BinaryIO] = {}
         if folder is not None:
             folder.mkdir(parents=True, exist_ok=True)
+        if folder is not None and table is not None:
+            self._true_labels = TrueLabels(self.enter_context(tempfile.TemporaryFile(dir=folder)))  # noqa: SIM115
+            self.callback(self._fill_in_labels, self._true_labels, folder)  # once the files are closed
 
     @property
     def step(self) -> int:
@@ -63,9 +82,10 @@ class Results(ExitStack):
         return sys.maxsize if self._story is None else self._story.step
 
     def begin_engine(self, engine: Engine, counting_its_past: bool = True) -> None:
+        self._engine, engine.context.wants_labels = engine, self._folder is not None
         if not counting_its_past:
             self.rows -= engine.counters.rows
-            self._scores_before = engine.scores()
+            self._scores_before, self._card_before = engine.scores(), engine.scorecard()
         for use in _uses(engine):
             self._write(use, [])
         if isinstance(engine.program, BudgetProgram):
@@ -79,6 +99,10 @@ class Results(ExitStack):
         self._write("bad_rows", [row._asdict()])
 
     def add_outputs(self, outputs: Outputs) -> None:
+        if self._true_labels is not None:
+            self._true_labels.take(outputs)
+        elif outputs.labelled and self._engine is not None:
+            self._write("labels", _describe_labels(outputs, self._engine))
         for use, events in outputs.by_use():
             self._write(use, events)
         if self._story is not None:
@@ -89,7 +113,7 @@ class Results(ExitStack):
             self._cost += sum(read_money(event.cost) for event in outputs.predictions)
         self._drifts += map(_summarise_drift, outputs.drifts)
         for letter in outputs.dead_letters:
-            self._reject(_place_of(letter), letter.message)
+            self._reject(_place_of(letter, self._labels_go_by_row), letter.message)
         for warning in outputs.warnings:
             self.reporter.warn(warning)
 
@@ -98,6 +122,11 @@ class Results(ExitStack):
         scores = engine.scores()
         scores.subtract(self._scores_before)
         self.scores.add(scores)
+        card = engine.scorecard()
+        card.subtract(self._card_before)
+        self._card.add(card)
+        for doubt in engine.program.take_doubts() if isinstance(engine.program, LabelledProgram) else ():
+            self.reporter.warn(doubt)
         self.rows += engine.counters.rows
         self._models += len(engine.models)
         self._features.update(name for model in engine.models.values() for name in model.features.names)
@@ -107,7 +136,7 @@ class Results(ExitStack):
         if self._spending is not None and isinstance(engine.program, BudgetProgram):
             self._spending.finish(engine.program)
         if self._story is not None:
-            self._story.finish(engine, scores)
+            self._story.finish(engine, scores, card)
 
     def summary(self, rows_now: int, features: int | None = None) -> dict[str, Any]:
         features = len(self._features) if features is None else features
@@ -117,6 +146,7 @@ class Results(ExitStack):
             "features": features,
             "labelled": self.scores.labelled,
             **self.scores.rates(),
+            **self._card.summary(),
             "rows_per_second": rows_now / (time.perf_counter() - self._started),
             **self._purchases(features),
             "models": self._models,
@@ -150,7 +180,13 @@ class Results(ExitStack):
             return
         if use not in self._files:
             self._files[use] = self.enter_context(_file_for(use, self._folder).open("wb"))
-        self._files[use].write(_encode_lines(events))
+        encode = self._true_labels.lines if self._true_labels and use in _PREDICTIONS else _encode_lines
+        self._files[use].write(encode(events))
+
+    def _fill_in_labels(self, labels: TrueLabels, folder: Path) -> None:
+        with uninterrupted():
+            for use in self._files.keys() & _PREDICTIONS:
+                labels.fill_in(_file_for(use, folder))
 
 
 def refuse_overwriting(table: Path, folder: Path, engine: Engine) -> None:
@@ -178,7 +214,23 @@ def _file_for(use: str, folder: Path) -> Path:
     return folder / f"{use.replace('_', '-')}.jsonl"
 
 
-def _place_of(letter: DeadLetter) -> str:
+def _describe_labels(outputs: Outputs, engine: Engine) -> list[dict[str, str | None]]:
+    series, partitions = "case" if engine.settings.kind is ACQUIRE else "prediction", engine.partitions
+    return [
+        {
+            "event_id": partitions.event_id(series, row.origin),
+            "id": row.origin.id,
+            "key": row.key,
+            "time": partitions.position(row.origin).time,
+            "true_label": label,
+        }
+        for row, label in outputs.labelled
+    ]
+
+
+def _place_of(letter: DeadLetter, labels_go_by_row: bool) -> str:
+    if letter.topic == LABELS.topic and not labels_go_by_row:
+        return f"the label of {letter.id}"
     if letter.topic in (FEATURES.topic, LABELS.topic):
         return f"row {letter.offset}"
     return f"{letter.topic}:{letter.partition}:{letter.offset}"

@@ -17,6 +17,8 @@ from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.programs.spend.totals import Totals
+from thalweg.workers.engine.scoring.scorecard import Scorecard
+from thalweg.workers.engine.scoring.sheet import LOSS_UNIT
 from thalweg.workers.replay.spending import count_decisions
 
 # Readings are this share of the stream so far apart, so a billion rows take under 3,000.
@@ -36,6 +38,9 @@ class Reading(NamedTuple):
     no_change_hits: float = 0
     spent: float = 0
     reward: float = 0
+    scored: float = 0
+    log_loss: float = 0
+    constant_log_loss: float = 0
 
 
 class Drift(NamedTuple):
@@ -58,7 +63,7 @@ class Story:
         self.settings = EngineSettings()
         self.engines = 0
         self.readings = [Reading()]
-        self.scores = Scores()
+        self.scores, self.card = Scores(), Scorecard()
         self.markers: set[tuple[str, float]] = set()  # a kind of drift, and the rows at a reading
         self.drift_counts: Counter[str] = Counter()
         self.drifted_features: Counter[str] = Counter()
@@ -102,8 +107,9 @@ class Story:
         for event in outputs.drifts:
             self._add_drift(event)
 
-    def finish(self, engine: Engine, scores: Scores) -> None:
+    def finish(self, engine: Engine, scores: Scores, card: Scorecard) -> None:
         self.scores.add(scores)
+        self.card.add(card)
         self._read(engine)
         self.settings, self._engine = engine.settings, None
         model = max(engine.models.values(), key=lambda model: model.labels_learned, default=None)
@@ -120,7 +126,9 @@ class Story:
             return Reading(_rows(engine), spent=totals.spent_ever / MILLIONTHS, reward=totals.reward)
         scores = engine.scores()
         hits = scores.hits, scores.majority_hits, scores.no_change_hits
-        return Reading(_rows(engine), scores.labelled, *hits, self._spent_on_features)
+        scored, loss, constant_loss, _ = engine.labelled_program.shared.scoreboard.sums().tolist()
+        losses = scored, loss / LOSS_UNIT, constant_loss / LOSS_UNIT
+        return Reading(_rows(engine), scores.labelled, *hits, self._spent_on_features, 0, *losses)
 
     def _add_drift(self, event: DriftEvent) -> None:
         self.markers.add((event.kind, self.readings[-1].rows))

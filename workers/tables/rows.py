@@ -8,7 +8,8 @@ from typing import Any, Self
 
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.columns.roles import Roles
-from thalweg.workers.tables.terms import STORED_POINT, BadRow, Grid, Row, quote
+from thalweg.workers.tables.terms import STORED_POINT, BadRow, Grid, Row, TableError, quote
+from thalweg.workers.tables.timing import Timing
 from thalweg.workers.tables.values.cells import Memo
 
 
@@ -18,7 +19,8 @@ class RowReader:
     `cell_readers` has one for each feature, then for the label and for the time if there are any.
     """
 
-    def __init__(self, grid: Grid, roles: Roles) -> None:
+    def __init__(self, grid: Grid, roles: Roles, timing: Timing | None = None) -> None:
+        self._timing = timing
         self.roles = roles
         self.notation = roles.features[0].notation
         self.last_line = 0
@@ -56,7 +58,10 @@ class RowReader:
                 time = self._time and self._time[1][cells[self._time[0]]]
                 row_id = self._id and _required(self._id[1][cells[self._id[0]]], "id")
                 key = self._key and _required(self._key[1][cells[self._key[0]]], "key")
-                return Row(number, line, features, label, time, row_id, key)
+                moments = self._timing.read(cells, line) if self._timing else ()
+                return Row(number, line, features, label, time, row_id, key, *moments)
+            except TableError:
+                raise
             except ValueError as error:
                 problem = str(error)
         return BadRow(number, line, problem, text.replace(STORED_POINT, "."))

@@ -11,6 +11,7 @@ from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
 from thalweg.workers.tables.formats.by_content import naming_the_file, open_grid
 from thalweg.workers.tables.rows import RowReader
 from thalweg.workers.tables.terms import BadRow, FeatureType, Row, TableOptions
+from thalweg.workers.tables.timing import Timing
 
 if TYPE_CHECKING:
     from thalweg.workers.tables.batches import RowBatch
@@ -41,6 +42,8 @@ class Table:
             self.roles = roles = assign_roles(self._grid, options, self.warnings)
             if pipeline is not None:
                 apply_fields(roles, pipeline)
+            self.is_timed = options.is_timed
+            timing = Timing(roles, options.label_lag, self.warnings) if self.is_timed else None
             self._opened = opened.pop_all()
         self.warnings.extend(advise(roles.features, roles.target, options))
         self.feature_types: dict[str, FeatureType] = {
@@ -48,7 +51,7 @@ class Table:
         }
         self.target = None if roles.target is None else roles.target.name
         self._path = path
-        self._reader = RowReader(self._grid, roles)
+        self._reader = RowReader(self._grid, roles, timing)
         self._finished = False
 
     @property

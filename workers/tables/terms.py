@@ -44,6 +44,12 @@ class TableOptions:
     time: str | None = None  # None: the first column of dates; "none": no time
     id: str | None = None
     key: str | None = None
+    label_time: str | None = None
+    label_lag: int | None = None  # --label-delay, if it is a duration; in milliseconds
+
+    @property
+    def is_timed(self) -> bool:
+        return self.label_time is not None or self.label_lag is not None
 
 
 class Row(NamedTuple):
@@ -56,6 +62,9 @@ class Row(NamedTuple):
     time: str | None = None
     id: str | None = None
     key: str | None = None
+    # If the table is timed, in milliseconds since 1970. A label without a time never becomes known.
+    at: int = 0
+    label_at: int | None = None
 
 
 class BadRow(NamedTuple):

@@ -8,6 +8,7 @@ from thalweg.schemas.acquisition import Query
 from thalweg.schemas.budget import Alert, Decision
 from thalweg.schemas.events import DeadLetter, DriftEvent, Prediction
 from thalweg.schemas.training import Example
+from thalweg.workers.engine.core.rows import Row
 
 _USES = (
     "predictions",
@@ -34,6 +35,9 @@ class Outputs:
     warnings: list[str] = field(default_factory=list)  # for the log
     notes: list[str] = field(default_factory=list)  # for a worker's log, where nothing is amiss
     label_delays: list[int] = field(default_factory=list)  # in milliseconds, for the metrics
+    # These two are filled only if the context `wants_labels`.
+    answered: list[Row] = field(default_factory=list)
+    labelled: list[tuple[Row, str]] = field(default_factory=list)
 
     def by_use(self) -> Iterator[tuple[str, list[Any]]]:
         """Yield the events that there are, each list with its field of `TopicNames`."""

@@ -30,6 +30,7 @@ class Context:
     quarantine: set[tuple[str, int, int]]
     outputs: Outputs = field(default_factory=Outputs)
     wants_predictions: bool = True  # A replay that only scores has no use for the events.
+    wants_labels: bool = False  # Only a replay that writes its predictions asks how they turned out.
     # These two are those of the frame in hand.
     shard: int = 0
     sequenced_at: int = 0

@@ -27,8 +27,10 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     answer: Any = NO_ANSWER
     majority: Any = NO_ANSWER  # These two are the baselines' answers.
     previous: Any = NO_ANSWER
-    rivals: tuple[Any, ...] | None = None  # a trial's number, its challenger's label, and so on
+    rivals: tuple[Any, ...] | None = None  # for each trial: its number, the challenger's label and `served`
     records: dict[int, bytes] | None = None  # by slot, what its learner wants back with the label
+    served: bytes | None = None  # what the task needs to score it, such as the probabilities
+    likeliest: Any = None  # the learner's own answer, where a decision rule chose `answer`
 
 
 class Command(msgspec.Struct):
@@ -52,6 +54,7 @@ class Counters(msgspec.Struct):
     labels_early: int = 0
     labels_late: int = 0
     labels_repeated: int = 0
+    labels_corrected: int = 0
     labels_unmatched: int = 0
     labels_overflowed: int = 0
     labels_past_class_limit: int = 0

@@ -16,6 +16,9 @@ from thalweg.workers.engine.core.inputs import label_text
 from thalweg.workers.engine.core.rows import NO_ANSWER, Row
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.learning.task import ANSWER, Task
+from thalweg.workers.engine.scoring import served
+from thalweg.workers.engine.scoring.evidence import bounded_loss
+from thalweg.workers.engine.scoring.scoreboard import Scoreboard
 
 
 class _Tally(msgspec.Struct):
@@ -29,10 +32,12 @@ class _Tally(msgspec.Struct):
 
 
 class Classification(Task):
-    def __init__(self, saved: Any) -> None:
+    def __init__(self, saved: Any, scoreboard: Scoreboard) -> None:
         self._tally = msgspec.convert(saved or {}, _Tally)
         self.labels = self._tally.labels
         self.targets = {label: index for index, label in enumerate(self.labels)}
+        self._scoreboard = scoreboard
+        self._places = list(map(scoreboard.place, self.labels))
         cells, self._tally.confusion = self._tally.confusion, []
         self._confusion = Counter({(true, answer): count for true, answer, count in cells})
 
@@ -50,6 +55,7 @@ class Classification(Task):
     def add_class(self, label: str) -> int:
         index = self.targets[label] = len(self.labels)
         self.labels.append(label)
+        self._places.append(self._scoreboard.place(label))
         self._tally.counts.append(0)
         return index
 
@@ -57,26 +63,42 @@ class Classification(Task):
     def has_varied(self) -> bool:
         return len(self.labels) > 1
 
-    def follow(self, rows: list[Row], targets: list[Any]) -> None:
-        tally = self._tally
+    def follow(self, rows: list[Row], targets: list[Any]) -> list[float]:
+        """The constant gives each class its share so far, with half a label added to each."""
+        tally, shares = self._tally, []
         counts, majority, previous = tally.counts, tally.majority, tally.previous
+        total = sum(counts) + max(len(counts), 2) / 2
         for row, target in zip(rows, targets, strict=True):
             if target is ANSWER:
                 row.majority, row.previous = majority, previous
                 continue
             previous = target
+            shares.append((counts[target] + 0.5) / total)
             counts[target] += 1
+            total += 1.0
             if target != majority and (majority == NO_ANSWER or counts[target] > counts[majority]):
                 majority = target
         tally.majority, tally.previous = majority, previous
+        return shares
 
-    def note(self, rows: list[Row], answers: Answers, learner: Learner) -> None:
-        if learner.fixed_classes is None:
-            classes = _class_numbers(answers)
-        else:
-            classes = [self.targets.get(label or "", NO_ANSWER) for label in self.spell(answers, learner)]
-        for row, index in zip(rows, classes, strict=True):
-            row.answer = index
+    def label_counts(self) -> dict[str, int]:
+        return dict(zip(self.labels, self._tally.counts, strict=True))
+
+    def pack(self, answers: Answers, learner: Learner) -> list[bytes]:
+        fixed = learner.fixed_classes
+        places = self._places if fixed is None else list(map(self._scoreboard.place, fixed))
+        return served.pack(answers.probabilities, places)
+
+    def pack_one(self, probabilities: list[float]) -> bytes:
+        return served.pack(np.array([probabilities]), self._places[: len(probabilities)])[0]
+
+    def note(self, rows: list[Row], decided: Answers, own: Answers, learner: Learner) -> None:
+        classes, packed = self._classes(decided, learner), self.pack(own, learner)
+        for row, index, probabilities in zip(rows, classes, packed, strict=True):
+            row.answer, row.served = index, probabilities
+        if decided is not own:
+            for row, index in zip(rows, self._classes(own, learner), strict=True):
+                row.likeliest = index
 
     def spell(self, answers: Answers, learner: Learner) -> list[str | None]:
         labels = learner.fixed_classes or self.labels
@@ -93,15 +115,29 @@ class Classification(Task):
             else:
                 prediction.label = labels[index]
 
-    def score(self, rows: list[Row], targets: list[Any]) -> NDArray[np.uint8]:
+    def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[np.uint8]:
         answers = [row.answer for row in rows]
         self._confusion.update(zip(targets, answers, strict=True))
         self._tally.majority_hits += sum(map(eq, targets, [row.majority for row in rows]))
         self._tally.no_change_hits += sum(map(eq, targets, [row.previous for row in rows]))
-        return np.frombuffer(bytearray(map(ne, targets, answers)), np.uint8)
+        queue, places = self._scoreboard.queue, self._places
+        queue.served += [row.served or b"" for row in rows]
+        queue.true += [places[target] for target in targets]
+        queue.decided += [places[row.answer] if row.served and row.answer >= 0 else NO_ANSWER for row in rows]
+        queue.constant += constant
+        own = [row.answer if row.likeliest is None else row.likeliest for row in rows]
+        return np.frombuffer(bytearray(map(ne, targets, own)), np.uint8)
 
-    def losses(self, row: Row, rival: str | None, target: int) -> tuple[int, int, int]:
+    def errors(self, row: Row, rival: str | None, target: int) -> tuple[bool, bool, bool]:
         return row.answer != target, rival != self.labels[target], row.majority != target
+
+    def losses(
+        self, row: Row, rival: str | None, rival_served: bytes, target: int, constant: float
+    ) -> tuple[int, int, int]:
+        place = self._places[target]
+        serving = constant if row.answer == NO_ANSWER else served.probability_of(row.served or b"", place)
+        challenger = constant if rival is None else served.probability_of(rival_served, place)
+        return bounded_loss(serving), bounded_loss(challenger), bounded_loss(constant)
 
     def scores(self) -> Scores:
         labels = [*self.labels, None]  # NO_ANSWER is -1
@@ -113,6 +149,11 @@ class Classification(Task):
             return msgspec.structs.replace(self._tally, majority_hits=0, no_change_hits=0)
         cells = [(true, answer, count) for (true, answer), count in self._confusion.items()]
         return msgspec.structs.replace(self._tally, confusion=cells)
+
+    def _classes(self, answers: Answers, learner: Learner) -> list[int]:
+        if learner.fixed_classes is None:
+            return _class_numbers(answers)
+        return [self.targets.get(label or "", NO_ANSWER) for label in self.spell(answers, learner)]
 
 
 def _class_numbers(answers: Answers) -> list[int]:

@@ -3,13 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress, count
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.vocabulary import FeatureSpace, stack_rows
+from thalweg.models.core.vocabulary import FeatureSpace, as_text, stack_rows
 from thalweg.schemas.config.settings import TaskName
 from thalweg.schemas.events import DriftEvent, Prediction
 from thalweg.workers.engine.core.program import Context
@@ -18,8 +19,9 @@ from thalweg.workers.engine.learning.classification import Classification
 from thalweg.workers.engine.learning.drift_watch import DriftWatch, Found
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.learning.task import ANSWER, Task
+from thalweg.workers.engine.scoring.scoreboard import Scoreboard
 
-TASKS: dict[TaskName, Callable[[Any], Task]] = {"classification": Classification}
+TASKS: dict[TaskName, Callable[[Any, Scoreboard], Task]] = {"classification": Classification}
 WARM_UP_LABELS = 200
 
 
@@ -30,6 +32,7 @@ class Shared:
     context: Context
     version: int = 1
     frozen: bool = False  # labels are scored but not learned
+    scoreboard: Scoreboard = field(default_factory=Scoreboard)
     busy: dict["KeyModel", None] = field(default_factory=dict)  # the models with queued work
     # Models run one after another, so their outputs carry a step number to be put back in order.
     steps: Iterator[int] = field(default_factory=count)
@@ -50,11 +53,12 @@ class Batch(NamedTuple):
     origins: list[Origin]  # of the observed rows
     labelled: list[Row]
     labelled_targets: list[Any]
+    constant: list[float]  # what a constant model made of each label
 
     def without_labels(self) -> "Batch":
         keep, steps = self.is_observed, list(compress(self.steps, self.is_observed.tolist()))
         columns = self.matrix[keep], self.targets[keep], steps, keep[keep]
-        return Batch(self.observed, *columns, self.observed, self.origins, labelled=[], labelled_targets=[])
+        return Batch(self.observed, *columns, self.observed, self.origins, [], [], [])
 
 
 class KeyModel(ABC):
@@ -68,7 +72,7 @@ class KeyModel(ABC):
         self.key = key
         self.changed = True
         self.features = FeatureSpace(on_overflow=self._note_overflow)
-        self.task = TASKS[shared.context.settings.task](saved.task if saved else None)
+        self.task = TASKS[shared.context.settings.task](saved.task if saved else None, shared.scoreboard)
         self.watch = DriftWatch(key, shared.context.partitions, saved.watch if saved else None)
         self._shared = shared
         self._first_values = saved.first_values if saved else None
@@ -122,11 +126,10 @@ class KeyModel(ABC):
         else:
             counters.labels_learned += len(batch.labelled)
         self._run(batch)
+        if self._shared.context.wants_labels:
+            self._tell_labels(batch)
         if batch.labelled:
-            errors = self.task.score(batch.labelled, batch.labelled_targets)
-            if self.watch.errors is not None:
-                found = self.watch.see_errors(errors, [row.origin for row in batch.labelled])
-                self._add_drifts(found, batch.steps, ~batch.is_observed)
+            self._score(batch)
 
     @property
     def labels_to_warm_up(self) -> float:
@@ -182,7 +185,7 @@ class KeyModel(ABC):
         rows, targets, steps = self._rows, self._targets, self._steps
         self._rows, self._targets, self._steps = [], [], []
         self.changed = True
-        self.task.follow(rows, targets)
+        constant = self.task.follow(rows, targets)
         target_array = np.array(targets, np.float64)
         is_observed = np.isnan(target_array)
         is_labelled = (~is_observed).tolist()
@@ -197,7 +200,35 @@ class KeyModel(ABC):
             origins=[row.origin for row in observed],
             labelled=list(compress(rows, is_labelled)),
             labelled_targets=list(compress(targets, is_labelled)),
+            constant=constant,
         )
+
+    def _score(self, batch: Batch) -> None:
+        scoreboard, is_labelled = self._shared.scoreboard, ~batch.is_observed
+        errors = self.task.score(batch.labelled, batch.labelled_targets, batch.constant)
+        scoreboard.queue.steps += compress(batch.steps, is_labelled.tolist())
+        for feature in scoreboard.segment_features:
+            scoreboard.queue.segments[feature] += self._values_of(feature, batch.matrix[is_labelled])
+        if self.watch.errors is not None:
+            found = self.watch.see_errors(errors, [row.origin for row in batch.labelled])
+            self._add_drifts(found, batch.steps, is_labelled)
+
+    def _values_of(self, feature: str, rows: NDArray[np.float64]) -> list[str | None]:
+        features = self.features
+        if (
+            feature not in features.names[: rows.shape[1]]
+        ):  # The row that caused the flush may have brought it.
+            return [self.key if feature == self._shared.context.settings.key_field else None] * len(rows)
+        column = features.names.index(feature)
+        cells = rows[:, column].tolist()
+        spell = partial(features.category, column) if features.nominal[column] else as_text
+        texts = {cell: spell(cell) for cell in set(cells)}
+        return [texts[cell] for cell in cells]
+
+    def _tell_labels(self, batch: Batch) -> None:
+        outputs, labels = self._shared.context.outputs, self.task.labels
+        outputs.answered += batch.observed
+        outputs.labelled += zip(batch.labelled, map(labels.__getitem__, batch.labelled_targets), strict=True)
 
     def _add_drifts(self, found: Found, steps: list[int], seen: NDArray[np.bool_]) -> None:
         self._shared.drifts += [(steps[np.flatnonzero(seen)[index]], event) for index, event in found]

@@ -1,13 +1,16 @@
 """What the programs that learn from late labels share: the join, the models by key, and their commands."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Generic
 
 import msgspec
 
+from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import ControlEvent
+from thalweg.schemas.section import suggest
 from thalweg.schemas.wire.codec import EventDecoder
 from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.core.parts import Parts
@@ -16,9 +19,11 @@ from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.key_model import TASKS, Shared
 from thalweg.workers.engine.learning.model_set import Model, ModelSet
 from thalweg.workers.engine.learning.saved_models import SavedModel
+from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.engine.waiting.join import Join
 
 _decode_control = EventDecoder(ControlEvent).decode
+_LABELS_BEFORE_DOUBTS = 1000
 
 
 class LabelledProgram(Program, Generic[Model]):
@@ -29,8 +34,10 @@ class LabelledProgram(Program, Generic[Model]):
         self.shared = shared
         self.model_set = ModelSet(shared, make_model)
         self.models = self.model_set.by_key
-        self.join = Join(self.context.settings, self.context.counters, self._learn)
+        self.join = Join(self.context, self._learn)
         self._after_learning: Callable[[Row, str], None] | None = None
+        self._has_doubted = False
+        self._configure_scores()
 
     @property
     def now(self) -> int:
@@ -41,8 +48,9 @@ class LabelledProgram(Program, Generic[Model]):
         return self.join.pending
 
     def configure(self) -> None:
-        self.join.configure(self.context.settings)
+        self._configure_scores()
         self.model_set.reconfigure()
+        self.join.configure()  # It may let go of labels, so the models must be ready.
 
     def advance(self, now: int) -> None:
         self.join.advance(now)
@@ -64,6 +72,45 @@ class LabelledProgram(Program, Generic[Model]):
     def flush(self) -> None:
         self.context.outputs.label_delays += self.join.flush()
         self.model_set.publish()
+        self.shared.scoreboard.tidy()
+        if self.context.counters.labels_learned >= _LABELS_BEFORE_DOUBTS:
+            self.context.outputs.warnings += self.take_doubts()
+
+    def scorecard(self) -> Scorecard:
+        card = self.shared.scoreboard.card()
+        card.labels = self.label_counts()
+        return card
+
+    def label_counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for model in self.models.values():
+            counts.update(model.task.label_counts())
+        return counts
+
+    def take_doubts(self) -> list[str]:
+        """Once for each configuration, say where its labels and features do not fit the stream's."""
+        settings, has_doubted, self._has_doubted = self.context.settings, self._has_doubted, True
+        if has_doubted or not (labels := self.label_counts()):
+            return []
+        positive, decision = self.shared.scoreboard.positive, settings.decision
+        named = {positive: "positive_label"} if positive else {}
+        named |= dict.fromkeys(decision.classes if decision else (), "decision.error_costs")
+        commonest = [label for label, _ in labels.most_common(20)]
+        doubts = [
+            f"{setting} has {label!r}, which no label has been so far: {suggest(label, commonest)}"
+            for label, setting in named.items()
+            if label not in labels
+        ]
+        if decision and not named and len(labels) > 2:
+            doubts.append(
+                f"of {len(labels):,} classes, the decision flags the second commonest, now {commonest[1]!r}: "
+                "name the class with positive_label"
+            )
+        features = {settings.key_field}.union(*(model.features.names for model in self.models.values()))
+        unknown = [name for name in settings.segments if name not in features]
+        return doubts + [
+            f"segments has {name!r}, which no row has had as a feature so far" for name in unknown
+        ]
 
     def metrics(self) -> Metrics:
         counters = self.context.counters
@@ -71,6 +118,7 @@ class LabelledProgram(Program, Generic[Model]):
         yield "keys", (), len(self.models)
         yield "model_version", (), self.shared.version
         yield "frozen", (), self.shared.frozen
+        yield "labels_held", (), self.join.labels_held
         counts = msgspec.structs.asdict(counters).items()
         yield from by_label(
             "join_cases_total", {name: n for name, n in counts if name.startswith(("labels_", "rows_"))}
@@ -80,26 +128,34 @@ class LabelledProgram(Program, Generic[Model]):
 
     def figures(self, models: list[Model]) -> dict[str, int]:
         """What `thalweg model show` sums over the shards, for these of the models."""
-        learned = sum(model.labels_learned for model in models)
-        return {"models": len(models), "labels_learned": learned, "pending": self.join.pending}
+        learned, join = sum(model.labels_learned for model in models), self.join
+        waiting = {"pending": join.pending, "labels_held": join.labels_held}
+        return {"models": len(models), "labels_learned": learned, **waiting}
 
     def starting_points(self, settings: EngineSettings) -> list[SavedModel]:
         """The models, for a new pipeline with these settings to start from."""
         return [model.starting_point() for model in self.models.values()]
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
+        self.shared.scoreboard.save(parts, everything)
         return {"join": self.join.save(parts, everything), "models": self.model_set.save(parts, everything)}
 
     def restore(self, saved: Any, parts: Mapping[str, bytes]) -> None:
         if saved.join is None or saved.models is None:
             raise ValueError("it has no models")
+        self.shared.scoreboard.restore(parts)
         self.join.restore(saved.join, parts)
         self.model_set.restore(saved.models, parts)
 
     def checked_label(self, model: Model | None, given: Any) -> Any:
         """Return the label as text, or refuse it."""
-        task = TASKS[self.context.settings.task](None) if model is None else model.task
+        task = model.task if model else TASKS[self.context.settings.task](None, self.shared.scoreboard)
         return given if given in task.targets else task.read(given, self.context.settings)
+
+    def _configure_scores(self) -> None:
+        settings = self.context.settings
+        self.shared.scoreboard.configure(as_text(settings.positive_label), settings.segments)
+        self._has_doubted = False
 
     def _on_label(self, record: Input) -> None:
         self.join.add_label(record.name, self.checked_label(self.models.get(record.key), record.event.label))

@@ -13,6 +13,15 @@ SAVE_IT_AGAIN = "save it with `thalweg replay -c` and this pipeline"  # for a wa
 OLD_SHADOW_SLOT = 1  # In format 1, the only challenger was the shadow, and it had no number.
 
 
+class SavedFlagging(msgspec.Struct):
+    """What keeps a learner's answers to a flag rate."""
+
+    positive: str | None = None
+    scores: bytes = b""  # the latest, as little-endian doubles
+    excess: float = 0.0
+    part_of_tie: float = 0.0
+
+
 class Learned(msgspec.Struct):
     """A key's serving learner and its challengers, which is what a checkpoint keeps."""
 
@@ -20,6 +29,7 @@ class Learned(msgspec.Struct):
     labels: int
     learner: bytes | None = msgspec.field(name="tree")
     challengers: "dict[int | str, Learned]" = {}  # by their slots' numbers; in a warm start, by their names
+    flagging: SavedFlagging | None = None
 
 
 class SavedModel(msgspec.Struct):

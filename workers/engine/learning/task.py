@@ -18,7 +18,7 @@ ANSWER = math.nan  # the target of a row that is to be answered, not learned
 class Task(Protocol):
     """One key's labels. A label is text, and its target is the number that a learner is given for it.
 
-    The constructor takes what `save` returned, as plain data, or None.
+    The constructor takes what `save` returned, as plain data, or None; and the shard's scoreboard.
     """
 
     targets: dict[str, Any]  # of the labels that need no `admit`
@@ -34,11 +34,20 @@ class Task(Protocol):
     def has_varied(self) -> bool:
         """Whether the labels so far differ at all."""
 
-    def follow(self, rows: list[Row], targets: list[Any]) -> None:
-        """Note the baselines' answers on the rows to be answered, and let them learn the others."""
+    def follow(self, rows: list[Row], targets: list[Any]) -> list[float]:
+        """Note the baselines' answers on the rows to be answered, and let them learn the others.
 
-    def note(self, rows: list[Row], answers: Answers, learner: Learner) -> None:
-        """Keep with each row the answer that was served."""
+        Return, for each of the others, what a constant model made of its label.
+        """
+
+    def label_counts(self) -> dict[str, int]:
+        """How often each of `labels` has come."""
+
+    def pack(self, answers: Answers, learner: Learner) -> list[bytes]:
+        """What a waiting row needs to keep of each answer, for it to be scored."""
+
+    def note(self, rows: list[Row], decided: Answers, own: Answers, learner: Learner) -> None:
+        """Keep with each row the answer that was served, which a decision made of the learner's own."""
 
     def spell(self, answers: Answers, learner: Learner) -> list[str | None]:
         """Give each answer as a label."""
@@ -46,14 +55,16 @@ class Task(Protocol):
     def fill(self, predictions: list[Prediction], answers: Answers, learner: Learner) -> None:
         """Put the answers into their events."""
 
-    def score(self, rows: list[Row], targets: list[Any]) -> NDArray[np.uint8]:
-        """Add labelled rows to the scores, and return for each whether its answer was wrong."""
+    def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[np.uint8]:
+        """Add labelled rows to the scores, and return for each whether the learner's answer was wrong."""
 
-    def losses(self, row: Row, rival: str | None, target: Any) -> tuple[int, int, int]:
-        """The losses of the answer served, a challenger's and a baseline's.
+    def errors(self, row: Row, rival: str | None, target: Any) -> tuple[bool, bool, bool]:
+        """Whether the answer served was wrong, a challenger's, and a baseline's."""
 
-        They are whole numbers, so that their sums are the same in any order.
-        """
+    def losses(
+        self, row: Row, rival: str | None, rival_served: bytes, target: Any, constant: float
+    ) -> tuple[int, int, int]:
+        """The bounded losses of the same three. A model that gave no answer has the baseline's."""
 
     def scores(self) -> Scores: ...
 

@@ -1,6 +1,6 @@
 """A map in order of arrival that is saved as append-only segments."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Generic, TypeVar
@@ -46,6 +46,9 @@ class AgingMap(Generic[Entry]):
     def get(self, name: str) -> Entry | None:
         entries = self.index.get(name)
         return None if entries is None else entries[name]
+
+    def items(self) -> Iterator[tuple[str, Entry]]:
+        return (item for segment in self._segments for item in segment.entries.items())
 
     def add(self, name: str, entry: Entry) -> None:
         """Append an entry under a name that is not in the map."""

@@ -1,22 +1,19 @@
 """The delayed-label join: pairs each row with its label, whichever comes first, once."""
 
+from collections import deque
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from thalweg.models.core.vocabulary import as_text
-from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.parts import Parts
-from thalweg.workers.engine.core.rows import Counters, Row
+from thalweg.workers.engine.core.program import Context
+from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
 from thalweg.workers.engine.waiting.closed_ids import ClosedIds, SavedIds
-
-
-class _EarlyLabel(msgspec.Struct, array_like=True, gc=False):
-    arrived: int
-    label: str
+from thalweg.workers.engine.waiting.settling import SavedSettling, Settling, WaitingLabel
 
 
 class SavedJoin(msgspec.Struct):
@@ -24,50 +21,73 @@ class SavedJoin(msgspec.Struct):
     waiting: list[SavedSegment]
     early: list[SavedSegment]
     closed: SavedIds
+    held: list[SavedSegment] = []
+    settling: SavedSettling = msgspec.field(default_factory=SavedSettling)
 
 
 class Join:
-    """Names are ids, made distinct by the model's key. `learn` is called with each row and its label."""
+    """Names are ids, made distinct by the model's key. `learn` is called with each row and its label.
 
-    def __init__(
-        self, settings: EngineSettings, counters: Counters, learn: Callable[[Row, str], None]
-    ) -> None:
+    Where silence is a label, the labels that are sent come sooner than the others. Learning them at once
+    would inflate their class, so each is held until the earlier rows of its key have been learned.
+    """
+
+    def __init__(self, context: Context, learn: Callable[[Row, str], None]) -> None:
         self.now = 0
-        self._counters = counters
+        self._context = context
+        self._counters = context.counters
         self._learn = learn
         # Offered the name and text of each label whose wait for its row is over.
         self.claim_unmatched: Callable[[str, str], bool] = lambda name, label: False
         self._waiting = AgingMap("waiting", Row)
-        self._early = AgingMap("early", _EarlyLabel)
+        self._early = AgingMap("early", WaitingLabel)
+        self._settling = Settling()
+        self._held = AgingMap("held", str)  # Their rows stay among the waiting.
+        self._turns: dict[
+            str | None, deque[str]
+        ] = {}  # by key, the waiting rows, if they are learned in turn
         self._waiting_bytes = 0
         self._delays: list[int] = []
-        self._closed = ClosedIds(counters)
-        self.configure(settings)
+        self._closed = ClosedIds(context.counters)
+        self._in_turn = False
+        self.configure()
 
     @property
     def pending(self) -> int:
         return len(self._waiting.index)
 
-    def configure(self, settings: EngineSettings) -> None:
-        self._wait = milliseconds(settings.label_wait)
+    @property
+    def labels_held(self) -> int:
+        """Those that have come, and wait for their turn or for a correction."""
+        return len(self._held.index) + len(self._settling.first.index)
+
+    def configure(self) -> None:
+        settings = self._context.settings
+        self._settle = 0 if settings.label_settle is None else milliseconds(settings.label_settle)
+        # A label that comes at the last moment still needs its row when it has settled.
+        self.wait = milliseconds(settings.label_wait) + self._settle
         self._default_label = as_text(settings.default_label)
         self._max_pending = settings.max_pending
         self._max_pending_bytes = settings.max_pending_megabytes * 1_000_000
-        self._closed.configure(settings.max_remembered_ids, self._wait)
+        self._closed.configure(settings.max_remembered_ids, self.wait)
         self._nothing_due_before = 0
+        self._has_warned = False
+        if self._in_turn != (self._default_label is not None and not settings.first_rules):
+            self._in_turn = not self._in_turn
+            self._line_up()
 
     def advance(self, now: int) -> None:
-        """Move the clock forward, and end the waits that are over."""
-        self.now = now
+        """Move the clock forward, and end the waits that are over, in the order of their ends."""
         if now >= self._nothing_due_before:
-            for name, row in self._take_expired(self._waiting):
-                self._give_up(name, row)
-            for name, early in self._take_expired(self._early):
-                self._counters.labels_unmatched += not self.claim_unmatched(name, early.label)
+            settling = self._settling
+            while (first := settling.first.oldest()) and (due := first[1].arrived + self._settle) <= now:
+                self._expire(max(due, self.now))
+                self._join_settled()
+            self._expire(now)
             oldest = (self._waiting.oldest(), self._early.oldest())
-            self._nothing_due_before = (
-                min((item[1].arrived for item in oldest if item), default=now) + self._wait
-            )
+            due = min((item[1].arrived for item in oldest if item), default=now) + self.wait
+            self._nothing_due_before = min(due, first[1].arrived + self._settle) if first else due
+        self.now = now
 
     def possible_repeats(self, names: list[str]) -> set[str]:
         """Of the rows about to come, only these need `is_repeat`."""
@@ -78,12 +98,14 @@ class Join:
         if name in self._waiting.index:
             return True
         closed = self._closed.find(name)
-        return closed is not None and self.now < closed[1] + self._wait
+        return closed is not None and self.now < closed[1] + self.wait
 
-    def is_repeat(self, name: str) -> bool:
-        """Like `has_seen`, for a row that has come, which is counted if so."""
+    def is_repeat(self, name: str, carried_label: str | None) -> bool:
+        """Like `has_seen`, for a row that has come. If so it is counted, and may still correct a label."""
         seen = self.has_seen(name)
         self._counters.rows_repeated += seen
+        if seen and carried_label is not None and name in self._settling.first.index:
+            self.add_label(name, carried_label)
         return seen
 
     def add_row(self, name: str, row: Row, carried_label: str | None) -> None:
@@ -91,39 +113,38 @@ class Join:
         label = carried_label
         if name in self._early.index and (early := self._early.pop(name)):
             self._counters.labels_repeated += carried_label is not None
-            label = early.label
-        if label is not None:
+            label, carried_label = early.label, None
+        must_settle = self._settle and carried_label is not None
+        if label is not None and not must_settle and row.key not in self._turns:
             self._delays.append(0)
             self._learn(row, label)
             self.close(name, row.arrived)
             return
         self._waiting.add(name, row)
         self._waiting_bytes += len(row.values)
+        if self._in_turn:
+            self._turns.setdefault(row.key, deque()).append(name)
+        if label is not None and must_settle:
+            self.add_label(name, label)
+        elif label is not None:
+            self._join(name, label, self.now)
         while len(self._waiting.index) > self._max_pending or self._waiting_bytes > self._max_pending_bytes:
-            oldest_name, oldest = self._waiting.pop_oldest()
-            self._waiting_bytes -= len(oldest.values)
-            self._counters.rows_overflowed += 1
-            self.close(oldest_name, oldest.arrived, missed=True)
+            self._make_room()
 
     def add_label(self, name: str, label: str) -> None:
-        row = self._waiting.pop(name)
-        if row is not None:
-            self._waiting_bytes -= len(row.values)
-            self._delays.append(self.now - row.arrived)
-            self._learn(row, label)
-            self._closed.add(name, self.now, row.arrived, False)
-            return
-        closed_at, _, missed = self._closed.find(name) or (None, None, False)
-        if missed:
-            self._counters.labels_late += 1
-        elif name in self._early.index or (closed_at is not None and self.now < closed_at + self._wait):
-            self._counters.labels_repeated += 1
+        settling = self._settling.first
+        if name in settling.index:
+            is_changed = self._settling.correct(name, label)
+            self._counters.labels_corrected += is_changed
+            self._counters.labels_repeated += not is_changed
+        elif not self._settle:
+            self._join(name, label, self.now)
         else:
-            self._counters.labels_early += 1
-            self._early.add(name, _EarlyLabel(self.now, label))
-            while len(self._early.index) > self._max_pending:
-                self._early.pop_oldest()
+            settling.add(name, WaitingLabel(self.now, label))
+            self._nothing_due_before = min(self._nothing_due_before, self.now + self._settle)
+            while len(settling.index) > self._max_pending:
                 self._counters.labels_overflowed += 1
+                self._join_settled()
 
     def close(self, name: str, arrived: int, missed: bool = False) -> None:
         """Remember a row that waits for no label, or no longer."""
@@ -136,25 +157,105 @@ class Join:
         return delays
 
     def save(self, parts: Parts, everything: bool) -> SavedJoin:
-        waiting, early = self._waiting.save(parts, everything), self._early.save(parts, everything)
-        return SavedJoin(self.now, waiting, early, self._closed.save(parts, everything))
+        waiting, early, held = (x.save(parts, everything) for x in (self._waiting, self._early, self._held))
+        closed, settling = self._closed.save(parts, everything), self._settling.save(parts, everything)
+        return SavedJoin(self.now, waiting, early, closed, held, settling)
 
     def restore(self, saved: SavedJoin, parts: Mapping[str, bytes]) -> None:
         self.now = saved.now
         self._waiting.restore(saved.waiting, parts)
-        self._waiting_bytes = sum(len(entries[name].values) for name, entries in self._waiting.index.items())
+        self._waiting_bytes = sum(len(row.values) for _, row in self._waiting.items())
         self._early.restore(saved.early, parts)
         self._closed.restore(saved.closed, parts)
+        self._held.restore(saved.held, parts)
+        self._settling.restore(saved.settling, parts)
+        if self._in_turn:
+            self._line_up()
+
+    def _join(self, name: str, label: str, arrived: int) -> None:
+        row = self._waiting.get(name) if self._in_turn else self._waiting.pop(name)
+        if row is None or name in self._held.index:
+            self._keep_if_early(name, label)
+            return
+        self._delays.append(arrived - row.arrived)
+        if self._in_turn:
+            self._held.add(name, label)
+            self._learn_in_turn(row.key)
+        else:
+            self._waiting_bytes -= len(row.values)
+            self._learn(row, label)
+        self._closed.add(name, self.now, row.arrived, False)
+
+    def _join_settled(self) -> None:
+        name, settled = self._settling.pop_oldest()
+        self._join(name, settled.label, settled.arrived)
+
+    def _keep_if_early(self, name: str, label: str) -> None:
+        closed_at, _, missed = self._closed.find(name) or (None, None, False)
+        is_known = name in self._early.index or name in self._held.index
+        if missed:
+            self._counters.labels_late += 1
+        elif is_known or (closed_at is not None and self.now < closed_at + self.wait):
+            self._counters.labels_repeated += 1
+        else:
+            self._counters.labels_early += 1
+            self._early.add(name, WaitingLabel(self.now, label))
+            while len(self._early.index) > self._max_pending:
+                self._early.pop_oldest()
+                self._counters.labels_overflowed += 1
+
+    def _learn_in_turn(self, key: str | None) -> None:
+        """Afterwards no key's oldest row has a label, and so the oldest of all has none either."""
+        turns = self._turns[key]
+        while turns and turns[0] in self._held.index:
+            self._learn_held(turns.popleft())
+        if not turns:
+            del self._turns[key]
+
+    def _learn_held(self, name: str) -> None:
+        row, label = self._waiting.pop(name), self._held.pop(name)
+        assert row is not None
+        assert label is not None
+        self._waiting_bytes -= len(row.values)
+        self._learn(row, label)
+
+    def _line_up(self) -> None:
+        self._turns = {}
+        for name, row in list(self._waiting.items()):
+            if self._in_turn:
+                self._turns.setdefault(row.key, deque()).append(name)
+            elif name in self._held.index:
+                self._learn_held(name)
+
+    def _expire(self, now: int) -> None:
+        self.now = now
+        for name, row in self._take_expired(self._waiting):
+            self._counters.rows_expired += self._default_label is None
+            self._counters.rows_defaulted += self._default_label is not None
+            self._give_up(name, row, self._default_label)
+        for name, early in self._take_expired(self._early):
+            self._counters.labels_unmatched += not self.claim_unmatched(name, early.label)
 
     def _take_expired(self, entries: AgingMap[Any]) -> Iterator[tuple[str, Any]]:
-        while (oldest := entries.oldest()) and oldest[1].arrived + self._wait <= self.now:
+        while (oldest := entries.oldest()) and oldest[1].arrived + self.wait <= self.now:
             yield entries.pop_oldest()
 
-    def _give_up(self, name: str, row: Row) -> None:
+    def _make_room(self) -> None:
+        """Dropping the silent rows alone would leave the model only the labels that were sent."""
+        self._counters.rows_overflowed += 1
+        self._give_up(*self._waiting.pop_oldest(), self._default_label if self._in_turn else None)
+        if self._in_turn and not self._has_warned:
+            self._has_warned = True
+            self._context.outputs.warnings.append(
+                "more rows wait than max_pending or max_pending_megabytes allows, so the oldest get the "
+                "default_label before label_wait is over: raise those limits"
+            )
+
+    def _give_up(self, name: str, row: Row, label: str | None) -> None:
         self._waiting_bytes -= len(row.values)
-        if self._default_label is None:
-            self._counters.rows_expired += 1
-        else:
-            self._counters.rows_defaulted += 1
-            self._learn(row, self._default_label)
+        if label is not None:
+            self._learn(row, label)
         self.close(name, row.arrived, missed=True)
+        if self._in_turn:
+            self._turns[row.key].popleft()
+            self._learn_in_turn(row.key)

@@ -19,6 +19,7 @@ from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.learning.key_model import KeyModel
 from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.remote.control import send_artifact, send_command
@@ -28,9 +29,12 @@ _FORMATTERS = {"text": export.format_text, "json": export.format_json, "graphviz
 
 
 def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
-    """With a key, the models' figures are those of its model, and the rest those of its shard."""
+    """With a key, the models' figures are those of its model, and the rest those of its shard.
+
+    The scores of the probabilities are then left out, since the keys of a shard share them.
+    """
     stored, shards = StoredPipeline(config, pipeline), config.pipelines[pipeline].shards
-    scores, moments, versions = Scores(), [], []
+    scores, card, moments, versions = Scores(), Scorecard(), [], []
     figures: Counter[str] = Counter()
     counters: Counter[str] = Counter()
     dead_letters: Counter[str] = Counter()
@@ -42,6 +46,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         models = list(engine.models.values()) if key is None else [_find_model(engine, key)]
         for model in models:
             scores.add(model.task.scores())
+        card.add(program.scorecard())
         figures.update(program.figures(models))
         dead_letters.update(engine.counters.dead_letters)
         counters.update(engine.counts())
@@ -63,6 +68,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         **{name: write_money(value) if name == "spent" else value for name, value in figures.items()},
         "labelled": scores.labelled,
         **scores.rates(),
+        **(card.summary() if key is None else {}),
         "counters": {**counters, "dead_letters": dict(dead_letters)},
         "checkpoints": list(checkpoints.values()),
         **slots,

@@ -6,12 +6,15 @@ from typing import Any
 
 import msgspec
 
+from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.section import milliseconds
 from thalweg.schemas.wire.fields import KAFKA_KEY, Reshaper
 from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients import send_order
 from thalweg.workers.kafka.clients.publisher import Publisher
+from thalweg.workers.replay.feeding.label_plan import LabelPlan, describe_late
 from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.tables import BadRow, Table
@@ -62,7 +65,14 @@ def send_table(
     id_prefix: str,
     reporter: Reporter,
 ) -> dict[str, Any]:
-    sender = EventSender(config, pipeline)
+    """A worker's clock is Kafka's. So a timed table's waits are ended here, by what is sent and when."""
+    sender, settings, plan = EventSender(config, pipeline), config.pipelines[pipeline], LabelPlan(label_delay)
+    if table.is_timed:
+        plan.default, plan.wait = as_text(settings.default_label), milliseconds(settings.label_wait)
+        if settings.label_settle is not None:
+            reporter.warn(
+                "label_settle runs on the worker's clock, so it will learn later than a replay does."
+            )
     started, rejected, interrupted = time.monotonic(), 0, False
 
     def reject(row: BadRow) -> None:
@@ -71,7 +81,7 @@ def send_table(
         reporter.reject(f"line {row.line}", row.problem)
 
     try:
-        for event in row_events(table, config.pipelines[pipeline], reject, label_delay, id_prefix):
+        for event in row_events(table, settings, reject, plan, id_prefix):
             if event.label is None:
                 if rate is not None and (early := started + sender.rows / rate - time.monotonic()) > 0:
                     time.sleep(early)
@@ -83,4 +93,6 @@ def send_table(
     finally:
         # What was queued before a file turned out to be damaged, or before Ctrl-C, is still sent.
         sender.flush()
+    if plan.late:
+        reporter.warn(describe_late(plan.late, settings.label_wait))
     return {"rows": sender.rows, "labels": sender.labels, "rejected": rejected, "interrupted": interrupted}

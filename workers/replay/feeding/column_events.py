@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from thalweg.models.core.vocabulary import FeatureSpace
 from thalweg.schemas.events import FeatureEvent, LabelEvent
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.replay.feeding.label_plan import LabelPlan
 from thalweg.workers.replay.feeding.row_events import RowEvent
 from thalweg.workers.replay.label_delay import delay_labels
 from thalweg.workers.tables import BadRow, Table
@@ -23,15 +24,16 @@ _encode = msgspec.json.Encoder().encode
 
 
 def columns_suffice(table: Table, engine: Engine) -> bool:
-    """A batch of columns has neither ids nor keys, and holds back no feature for sale."""
-    return not (table.roles.id or table.roles.key or engine.settings.key_field or engine.settings.costs)
+    """A batch of columns has no ids, keys or label times, and holds back no feature for sale."""
+    roles, settings = table.roles, engine.settings
+    return not (roles.id or roles.key or table.is_timed or settings.key_field or settings.costs)
 
 
 def column_events(
     table: Table,
     engine: Engine,
     on_bad_row: Callable[[BadRow], None],
-    label_delay: int,
+    plan: LabelPlan,
     id_prefix: str,
     first_row: int,
 ) -> Iterator[RowEvent]:
@@ -47,9 +49,10 @@ def column_events(
             is_large = _most_bytes(batch, holds_text) > engine.settings.max_record_bytes
             known = FeatureSpace() if model is None or is_large else model.features
             numbers, rows = (batch.numbers + first_row).tolist(), _rows(batch, holds_text, known)
-            labels, times = (_look_up(at, batch.texts, None) for at in (batch.labels, batch.times))
+            labels = _look_up(batch.labels, batch.texts, plan.default)
+            times = _look_up(batch.times, batch.texts, None)
             # A label that is due at once can ride in its row's event, unless one of the two could be refused.
-            can_ride = set() if label_delay else {true for true, _ in engine.scores().confusion}
+            can_ride = set() if plan.delay else {true for true, _ in engine.scores().confusion}
             for number, features, label, time in zip(numbers, rows, labels, times, strict=True):
                 row_id = f"{id_prefix}{number}"
                 key = row_id.encode()
@@ -62,7 +65,7 @@ def column_events(
                     label_event = RowEvent(number, label, key, _encode(ready) if is_large else b"", ready)
                 yield number, RowEvent(number, None, key, _encode(row) if is_large else b"", row), label_event
 
-    return delay_labels(numbered(), label_delay)
+    return delay_labels(numbered(), plan.delay)
 
 
 def _rows(batch: RowBatch, holds_text: dict[str, bool], known: FeatureSpace) -> list[Any]:

@@ -25,28 +25,35 @@ class Provider:
     """
 
     def __init__(self, engine: Engine) -> None:
-        self.cells: dict[int, dict[str, Any]] = {}  # those withheld from the batch in hand, by row
-        self._twin = Engine.restore(unpack_parts(pack_parts(engine.save(everything=True))))
+        self.cells: dict[int, dict[str, Any]] = {}  # those withheld from the rows in hand, by number
+        self.twin = Engine.restore(unpack_parts(pack_parts(engine.save(everything=True))))
         if not engine.settings.acquisition.forget_on_drift:
             quiet = msgspec.structs.replace(engine.settings, drift="off")
-            self._twin.process(Framer(quiet, []).settings_frame())
-        self._scores_before = self._twin.scores()
+            self.twin.process(Framer(quiet, []).settings_frame())
+        self._scores_before = self.twin.scores()
+        self._card_before = self.twin.scorecard()
         self._failure: str | None = None
-        for served in (engine, self._twin):
+        for served in (engine, self.twin):
             assert isinstance(served.program, AcquisitionProgram)
             served.program.on_start = self._serve
 
     def finish_batch(self, events: Sequence[RowEvent]) -> None:
-        for _ in send_events(self._twin, list(map(self._with_everything, events))):
+        for _ in send_events(self.twin, list(map(self._with_everything, events))):
             pass
-        self.cells.clear()
+        for event in events:  # The next row may have been read already.
+            if event.label is None:
+                del self.cells[event.row]
         if self._failure is not None:
             raise UsageError(self._failure)
 
     def everything(self) -> dict[str, Any]:
-        scores, costs = self._twin.scores(), self._twin.settings.costs
+        scores, costs = self.twin.scores(), self.twin.settings.costs
         scores.subtract(self._scores_before)
+        card = self.twin.scorecard()
+        card.subtract(self._card_before)
+        summary = card.summary()
         return {
+            **{name: summary[name] for name in ("log_loss", "auc", "average_precision")},
             "accuracy": scores.accuracy,
             "balanced_accuracy": scores.balanced_accuracy,
             "kappa": scores.kappa,

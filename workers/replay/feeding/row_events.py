@@ -10,7 +10,8 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import FeatureEvent, LabelEvent
 from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
-from thalweg.workers.replay.label_delay import delay_labels
+from thalweg.workers.replay.feeding.label_plan import LabelPlan
+from thalweg.workers.replay.label_delay import delay_labels, time_labels
 from thalweg.workers.tables import BadRow, Table
 
 _encode = msgspec.json.Encoder().encode
@@ -22,13 +23,14 @@ class RowEvent(msgspec.Struct, gc=False):
     key: bytes | None
     value: bytes
     ready: FeatureEvent | LabelEvent | None = None  # what `value` stands for, which may then be empty
+    at: int = 0  # by the table's times, if it is timed
 
 
 def row_events(
     table: Table,
     settings: EngineSettings,
     on_bad_row: Callable[[BadRow], None],
-    label_delay: int = 0,
+    plan: LabelPlan,
     id_prefix: str = "",
     first_row: int = 0,
     withheld: dict[int, dict[str, Any]] | None = None,
@@ -42,7 +44,7 @@ def row_events(
                 f"costs has {name!r}, which is no feature column: {suggest(name, table.feature_types)}"
             )
 
-    def numbered() -> Iterator[tuple[int, RowEvent, RowEvent | None]]:
+    def numbered() -> Iterator[tuple[RowEvent, RowEvent | None]]:
         for row in table:
             if isinstance(row, BadRow):
                 on_bad_row(row)
@@ -60,12 +62,17 @@ def row_events(
                 if withheld is not None:
                     withheld[number] = priced
             kafka_key, label = [*head.values()][-1].encode(), None  # the model's key, or else the id
-            if row.label is not None and settings.model != "none":
-                label = RowEvent(number, row.label, kafka_key, _encode(head | {"label": row.label}))
+            text, delay = plan.timed_label(row) if table.is_timed else (row.label or plan.default, 0)
+            if text is not None and settings.model != "none":
+                label = RowEvent(number, text, kafka_key, _encode(head | {"label": text}), at=row.at + delay)
             rest = {"features": row.features} | ({} if row.time is None else {"time": row.time})
-            yield number, RowEvent(number, None, kafka_key, _encode(head | rest)), label
+            yield RowEvent(number, None, kafka_key, _encode(head | rest), at=row.at), label
 
-    return delay_labels(numbered(), label_delay)
+    if table.is_timed:
+        return time_labels(
+            (row.row, row.at, row, label.at if label else 0, label) for row, label in numbered()
+        )
+    return delay_labels(((row.row, row, label) for row, label in numbered()), plan.delay)
 
 
 def _check_key(table: Table, key_field: str | None) -> None:

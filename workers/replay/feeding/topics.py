@@ -1,6 +1,7 @@
 """The two topics that a replayed table seems to come from."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, count
 from typing import NamedTuple
 
 import msgspec
@@ -8,10 +9,11 @@ import msgspec
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, Source
 from thalweg.workers.engine.core.outputs import Outputs
+from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.replay.feeding.row_events import RowEvent
 
-# A feature event's offset is its row number, and so is its label's.
+# A feature event's offset is its row number, and so is its label's unless the table is timed.
 FEATURES, LABELS = Source("features", "replay.features", "", 0), Source("labels", "replay.labels", "", 0)
 
 
@@ -28,18 +30,37 @@ class Numbering(NamedTuple):
         return cls(prefix, engine.partitions.find(FEATURES).next_offset)
 
 
+def on_the_clock(
+    events: Iterator[RowEvent], engine: Engine, warn: Callable[[str], None]
+) -> Iterator[RowEvent]:
+    """Fit a timed table's events to an engine, whose clock cannot go back and whose offsets must rise."""
+    if (first := next(events, None)) is None:
+        return
+    shift, offsets = max(0, engine.now - first.at), count(first.row)
+    if shift and engine.now:
+        warn(
+            f"The state's clock is at {iso_time(engine.now)}, which is after the table's first row. "
+            "So the table is taken to start then, with its delays as they are."
+        )
+    for event in chain([first], events):
+        event.at += shift
+        if event.label is not None:
+            event.row = next(offsets)
+        yield event
+
+
 def send_events(engine: Engine, events: Sequence[RowEvent]) -> Iterator[Outputs]:
     """Either all of the events are ready-made, or none."""
     records = Records(
         sources=[0 if event.label is None else 1 for event in events],
         offsets=[event.row for event in events],
         timestamps=[-1] * len(events),
-        clocks=[0] * len(events),
+        clocks=[event.at for event in events],
         keys=[event.key for event in events],
         values=[event.value for event in events],
     )
     ready: list[object] = [event.ready for event in events]
-    for _, frame in Framer(engine.settings, [FEATURES, LABELS]).frames(records, now=0):
+    for _, frame in Framer(engine.settings, [FEATURES, LABELS]).frames(records, now=events[-1].at):
         framed, ready = ready[: len(frame.records)], ready[len(frame.records) :]
         if framed[0] is None:
             yield engine.process(frame)

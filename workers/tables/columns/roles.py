@@ -17,6 +17,7 @@ class Roles:
     time: Column | None = None
     id: Column | None = None
     key: Column | None = None
+    label_time: Column | None = None
 
 
 def assign_roles(grid: Grid, options: TableOptions, warnings: list[str]) -> Roles:
@@ -43,7 +44,7 @@ def assign_roles(grid: Grid, options: TableOptions, warnings: list[str]) -> Role
                 f"Column {quote(roles.time.name)} holds dates, so it is the rows' time and no feature. "
                 "To learn from it, pass --time none."
             )
-    for column in filter(None, [*roles.features, roles.time]):
+    for column in filter(None, [*roles.features, None if options.is_timed else roles.time]):
         if len(column.calendars) > 1 and not column.declared_categorical:
             warnings.append(
                 f"In column {quote(column.name)}, {column.show(column.words[0])} may have its day or its "
@@ -71,19 +72,19 @@ def apply_fields(roles: Roles, pipeline: EngineSettings) -> None:
 def _named_roles(grid: Grid, options: TableOptions, ignored: set[int]) -> dict[str, int | None]:
     """The roles that a flag settles, or else the file. None stands for "none"."""
     named: dict[str, int | None] = {}
-    for role in ("target", "time", "id", "key"):
-        given = getattr(options, role)
+    for role in ("target", "time", "id", "key", "label_time"):
+        given, flag = getattr(options, role), f"--{role.replace('_', '-')}"
         wanted = getattr(grid.roles, role) if given is None else given
         if wanted is None:
             continue
         if wanted == "none" or (wanted.lower() == "none" and wanted not in grid.names):
             named[role] = None
             continue
-        index = find_column(wanted, grid.names, f"--{role}")
+        index = find_column(wanted, grid.names, flag)
         rivals = [other for other in named if named[other] == index and "target" in (role, other)]
         if given is not None and (index in ignored or rivals):
             raise TableError(
-                f"{quote(grid.names[index])} is given to both --{role} and --{[*rivals, 'ignore'][0]}. "
+                f"{quote(grid.names[index])} is given to both {flag} and --{[*rivals, 'ignore'][0]}. "
                 "Drop one of them."
             )
         named[role] = None if index in ignored else index

@@ -8,12 +8,12 @@ import numpy as np
 
 from thalweg.models.embeddings.layers import Layer, run_layers
 from thalweg.models.embeddings.preprocessing import Scaling
-from thalweg.models.embeddings.products import Classes, Floats
+from thalweg.models.embeddings.products import Floats
 from thalweg.models.embeddings.readout import fit_readout, followed_by
 from thalweg.models.trees.learner import TreeLearner
 from thalweg.models.trees.settings import TreeSettings
 from thalweg.schemas.training import Method, Recipe
-from thalweg.workers.replay.label_delay import delay_labels
+from thalweg.workers.replay.label_delay import delay_labels, time_labels
 from thalweg.workers.training.fitting.result import Candidate, Outcome, Score
 from thalweg.workers.training.fitting.search import search
 from thalweg.workers.training.rows.examples import Examples, Split
@@ -25,6 +25,9 @@ _BLOCK_ROWS = 2048
 # Without the raw columns a tree cannot recover from a drift that makes the scores stale, and validation
 # comes too soon to show that. So they are dropped only for a clear gain.
 _RAW_MARGIN = 1.1
+_ANSWER = -1
+
+_Step = tuple[Floats, int]  # a row, and its label or _ANSWER
 
 
 class FedTree:
@@ -35,8 +38,8 @@ class FedTree:
         self._delay = label_delay
         self._tree = TreeLearner(TreeSettings())
         self._seen = 0
-        self._waiting: deque[tuple[int, int]] = deque()
-        self._latest: tuple[Floats, Classes] | None = None  # the rows whose labels are waiting
+        self._waiting: deque[tuple[int, _Step]] = deque()
+        self._waiting_for_their_time: list[tuple[int, int, _Step]] = []
 
     def test_then_train(self, examples: Examples) -> Score:
         raw = examples.nominal if self.keeps_raw else []
@@ -45,26 +48,30 @@ class FedTree:
             block = examples[top : top + _BLOCK_ROWS]
             rows = self._columns(block.rows)
             self._tree.reshape([False] * (rows.shape[1] - len(raw)) + raw, len(examples.classes))
-            answers.append(self._answer(rows, block.labels))
+            answers.append(self._answer(rows, block))
         return Score.of(np.concatenate(answers), examples.labels)
 
     def validate(self, split: Split) -> Score:
         """The last training rows come first, so that the score is not that of a cold start."""
-        self.test_then_train(split.training[-_WARM_UP_ROWS - self._delay :])
+        unknown = self._delay + int(np.sum(~split.training.known_before(split.validation)))
+        self.test_then_train(split.training[-_WARM_UP_ROWS - unknown :])
         return self.test_then_train(split.validation)
 
-    def _answer(self, rows: Floats, labels: Classes) -> Floats:
-        if not self._delay:
-            return self._tree.run(rows, labels, answer_all=True).probabilities
+    def _answer(self, rows: Floats, block: Examples) -> Floats:
+        if not self._delay and block.moments is None:
+            return self._tree.run(rows, block.labels, answer_all=True).probabilities
         numbers = range(self._seen, self._seen + len(rows))
         self._seen = numbers.stop
-        # Step n predicts row n, and step ~n learns it.
-        steps = np.fromiter(delay_labels(((n, n, ~n) for n in numbers), self._delay, self._waiting), np.int64)
-        if self._latest is not None:
-            rows, labels = np.concatenate([self._latest[0], rows]), np.concatenate([self._latest[1], labels])
-        self._latest = rows[-self._delay :].copy(), labels[-self._delay :]
-        from_end = np.maximum(steps, ~steps) - self._seen
-        return self._tree.run(rows[from_end], np.where(steps < 0, labels[from_end], -1)).probabilities
+        asked: list[_Step] = [(row, _ANSWER) for row in rows]
+        told: list[_Step] = list(zip(rows, block.labels.tolist(), strict=True))
+        if block.moments is None:
+            steps = delay_labels(zip(numbers, asked, told, strict=True), self._delay, self._waiting)
+        else:
+            times, label_times = block.moments.T.tolist()
+            timed = zip(numbers, times, asked, label_times, told, strict=True)
+            steps = time_labels(timed, self._waiting_for_their_time)
+        in_order, labels = zip(*steps, strict=True)
+        return self._tree.run(np.array(in_order), np.array(labels, block.labels.dtype)).probabilities
 
     def _columns(self, rows: Floats) -> Floats:
         embedded = [run_layers(self.layers, rows)] if self.layers else []

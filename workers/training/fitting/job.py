@@ -61,7 +61,7 @@ def _train(examples: Examples, recipe: Recipe, progress: Progress) -> Result:
     random = np.random.default_rng(recipe.seed)
     diagnosed = split.training[sample_positions(len(split.training), _DIAGNOSED_ROWS, random)]
     spectra = {candidate.method: _spectrum(candidate.layers, diagnosed) for candidate in outcome.candidates}
-    artifact = _pack(outcome, split.training, plain_test, spectra[outcome.chosen.method])
+    artifact = _pack(outcome, split, plain_test, spectra[outcome.chosen.method])
     warnings += find_doubts(split, len(examples), outcome, plain_test)
     return Result(artifact, outcome, split, plain_test, spectra, warnings)
 
@@ -81,9 +81,27 @@ def _spectrum(layers: list[Layer], examples: Examples) -> Spectrum:
     return Spectrum.of(fit_sphere(embedded)(embedded), examples.targets)
 
 
-def _pack(outcome: Outcome, training: Examples, plain_test: Score, spectrum: Spectrum) -> Artifact:
+def _test_scores(split: Split, outcome: Outcome, plain_test: Score) -> dict[str, float | None]:
+    labels = split.test.labels
+    shares = np.bincount(split.training.labels, minlength=len(split.test.classes)) / len(split.training)
+    scores: dict[str, float | None] = {
+        "validation_log_loss": outcome.validation.loss,
+        "constant_test_log_loss": Score.of(np.tile(shares, (len(labels), 1)), labels).loss,
+        "evidence": outcome.test.evidence_against(plain_test).value,
+    }
+    for name, score in (("", outcome.test), ("teacher_", outcome.teacher_test), ("plain_tree_", plain_test)):
+        scores[f"{name}test_log_loss"] = score.loss if score else None
+        if score and split.rarer_class is not None:
+            curve = score.curve(labels == split.rarer_class)
+            scores |= {f"{name}test_auc": curve.auc, f"{name}test_average_precision": curve.average_precision}
+    return scores
+
+
+def _pack(outcome: Outcome, split: Split, plain_test: Score, spectrum: Spectrum) -> Artifact:
     """Features that no input reads are left out, so that a stream need not have them."""
+    training = split.training
     scores = {
+        **_test_scores(split, outcome, plain_test),
         "validation_accuracy": outcome.validation.accuracy,
         "test_accuracy": outcome.test.accuracy,
         "plain_tree_test_accuracy": plain_test.accuracy,

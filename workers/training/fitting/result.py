@@ -1,4 +1,4 @@
-"""What a training job found. Accuracies are shares of the rows, and a loss is the Brier score."""
+"""What a training job found. Accuracies are shares of the rows, and a loss is the trials' log loss."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,18 +12,38 @@ from thalweg.models.embeddings.layers import Layer
 from thalweg.models.embeddings.preprocessing import Scaling
 from thalweg.models.embeddings.products import Classes, Floats
 from thalweg.schemas.training import Method
+from thalweg.workers.engine.scoring.curves import Curve
+from thalweg.workers.engine.scoring.evidence import EVIDENCE_NEEDED, LEAST_PROBABILITY, Evidence, bounded_loss
 from thalweg.workers.training.rows.examples import Split
 
 
 class Score(NamedTuple):
     hits: np.ndarray  # for each row, whether it was predicted right
-    loss: float
+    given: Floats  # and the probability of its label
+    brier: float
 
     @classmethod
     def of(cls, probabilities: Floats, labels: Classes) -> Self:
-        truth = probabilities[np.arange(len(labels)), labels]
-        loss = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * truth + 1
-        return cls(probabilities.argmax(1) == labels, float(loss.mean()))
+        given = probabilities[np.arange(len(labels)), labels]
+        squared = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * given + 1
+        return cls(probabilities.argmax(1) == labels, given, float(squared.mean()))
+
+    def evidence_against(self, rival: "Score") -> Evidence:
+        """The test of a promotion, over the rows in their order."""
+        pairs = zip(rival.given.tolist(), self.given.tolist(), strict=True)
+        return Evidence.of(bounded_loss(theirs) - bounded_loss(mine) for theirs, mine in pairs)
+
+    def curve(self, is_positive: np.ndarray) -> Curve:
+        """There must be two classes."""
+        return Curve.of(np.where(is_positive, self.given, 1 - self.given), is_positive)
+
+    @property
+    def losses(self) -> Floats:
+        return -np.log(np.maximum(self.given, LEAST_PROBABILITY))
+
+    @property
+    def loss(self) -> float:
+        return float(self.losses.mean())
 
     @property
     def accuracy(self) -> float:
@@ -94,6 +114,8 @@ class Result:
             "rows": self.split.n_rows,
             **{f"{name}_rows": len(part) for name, part in self.split._asdict().items()},
             **artifact.scores,
+            "positive_label": None if (rare := self.split.rarer_class) is None else artifact.classes[rare],
+            "significant": artifact.scores["evidence"] >= EVIDENCE_NEEDED,
             "candidates": [
                 {
                     "embedding": candidate.method,
@@ -112,4 +134,8 @@ class Result:
 
 
 def _on_validation(score: Score) -> dict[str, float]:
-    return {"validation_accuracy": score.accuracy, "validation_loss": score.loss}
+    return {
+        "validation_accuracy": score.accuracy,
+        "validation_loss": score.brier,
+        "validation_log_loss": score.loss,
+    }

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thalweg.models.core.labels import MAX_CLASSES
 from thalweg.models.core.vocabulary import (
@@ -35,6 +36,7 @@ class Examples:
     classes: list[str]
     rows: Floats
     labels: Classes
+    moments: NDArray[np.int64] | None = None  # of a timed table: when each row came, and when its label
 
     @classmethod
     def of(cls, space: FeatureSpace, labelled: Sequence[tuple[bytes, str]]) -> Self:
@@ -48,7 +50,15 @@ class Examples:
         return len(self.labels)
 
     def __getitem__(self, positions: slice | np.ndarray) -> Self:
-        return replace(self, rows=self.rows[positions], labels=self.labels[positions])
+        moments = None if self.moments is None else self.moments[positions]
+        return replace(self, rows=self.rows[positions], labels=self.labels[positions], moments=moments)
+
+    def known_before(self, later: "Examples") -> NDArray[np.bool_]:
+        """For each row, whether its label has come when the `later` rows begin."""
+        if self.moments is None or later.moments is None:
+            return np.ones(len(self), bool)
+        known: NDArray[np.bool_] = self.moments[:, 1] < later.moments[0, 0]
+        return known
 
     @property
     def nominal(self) -> list[bool]:
@@ -89,6 +99,13 @@ class Split(NamedTuple):
         examples = examples[-(MAX_CELLS // max(width, inputs, len(examples.classes))) :]
         held = round(_HELD_OUT * len(examples))
         split = cls(examples[: -2 * held], examples[-2 * held : -held], examples[-held:])
+        if not (known := split.training.known_before(split.test)).all():
+            if known.mean() < 0.5:
+                raise TrainingError(
+                    f"only {known.sum():,} of the first {len(known):,} rows have their label when the test "
+                    "rows begin: give a longer table, or shorten the delay"
+                )
+            split = split._replace(training=split.training[known])
         if len(np.unique(split.training.labels)) < 2:
             raise TrainingError(
                 f"the first {len(split.training):,} rows, on which the model is fitted, all have the label "
@@ -99,6 +116,15 @@ class Split(NamedTuple):
     @property
     def n_rows(self) -> int:
         return sum(map(len, self))
+
+    @property
+    def rarer_class(self) -> int | None:
+        """If there are two."""
+        return (
+            int(np.sum(self.training.labels) * 2 <= len(self.training))
+            if len(self.training.classes) == 2
+            else None
+        )
 
     def without(self, names: Iterable[str]) -> "Split":
         return Split(*(part.without(names) for part in self))

@@ -3,6 +3,7 @@
 import heapq
 import random
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -24,6 +25,8 @@ from thalweg.workers.training.rows.examples import Examples, check_features, enc
 from thalweg.workers.training.rows.recent import RecentExamples, decode_examples
 from thalweg.workers.training.terms import MAX_CELLS
 
+_Sampled = tuple[tuple[bytes, str], int, int]  # a row with its label, and their two times
+
 _STRETCHES = 50  # in a full sample
 
 
@@ -32,6 +35,8 @@ def read_sample(
 ) -> tuple[Examples, dict[str, Any]]:
     """Return the sample, and what a job's summary says of the file. None shuffles only sorted labels."""
     warnings = []
+    if shuffle and options.is_timed:
+        raise UsageError("--shuffle would undo the order in which rows and labels come: leave it out")
     if not recording.is_recording(path):
         with Table(path, options) as table:
             examples, total, rejected = sample_table(table, max_rows, seed, reporter)
@@ -40,7 +45,7 @@ def read_sample(
         examples, total, rejected = _sample_recording(path, max_rows, reporter)
     else:
         raise UsageError("the flags for reading a file are for tables only")
-    if shuffle is None and (shuffle := examples.sorted_by_label):
+    if shuffle is None and (shuffle := examples.sorted_by_label and not options.is_timed):
         warnings.append("the rows are sorted by label, so they were shuffled; --no-shuffle keeps them")
     if shuffle:
         examples = examples[np.random.default_rng(seed).permutation(len(examples))]
@@ -62,20 +67,20 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
     space, dice = FeatureSpace(table.feature_types), random.Random(seed)
     total = held = rejected = 0
 
-    def encoded_rows() -> Iterator[tuple[bytes, str]]:
+    def encoded_rows() -> Iterator[_Sampled]:
         nonlocal rejected
         for row in table:
             try:
                 if isinstance(row, BadRow):
                     raise InputError("invalid_event", row.problem)
-                if row.label is not None:
-                    yield encode_example(space, row.features, row.label)
+                if row.label is not None and (row.label_at is not None or not table.is_timed):
+                    yield encode_example(space, row.features, row.label), row.at, row.label_at or 0
             except InputError as error:
                 rejected += 1
                 reporter.reject(f"line {row.line}", str(error))
 
     rows = encoded_rows()
-    kept: list[tuple[float, int, list[tuple[bytes, str]]]] = []
+    kept: list[tuple[float, int, list[_Sampled]]] = []
     while stretch := list(islice(rows, length)):
         heapq.heappush(kept, (dice.random(), total, stretch))
         total, held = total + len(stretch), held + len(stretch)
@@ -83,7 +88,9 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
             held -= len(heapq.heappop(kept)[2])
         reporter.progress(table.fraction_read, total)
     kept.sort(key=lambda item: item[1])
-    return Examples.of(space, [row for _, _, stretch in kept for row in stretch]), total, rejected
+    sample = [row for _, _, stretch in kept for row in stretch]
+    moments = np.array([row[1:] for row in sample], np.int64) if table.is_timed else None
+    return replace(Examples.of(space, [row[0] for row in sample]), moments=moments), total, rejected
 
 
 def _sample_recording(path: Path, max_rows: int, reporter: Reporter) -> tuple[Examples, int, int]:

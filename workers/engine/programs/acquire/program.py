@@ -166,7 +166,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             if name in self._open.index:
                 self.context.counters.rows_repeated += 1
                 return
-            if self.join.is_repeat(name):
+            if self.join.is_repeat(name, label):
                 return
         catalogue = model.catalogue
         values = catalogue.encode(event.features)
@@ -235,13 +235,13 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
 
     def _decide(self, name: str, case: Case, model: AcquisitionModel, decided: int) -> None:
         origin, labels = case.origin, model.catalogue.labels
-        learned = model.catalogue.learner.n_learned
+        learned, probabilities = model.catalogue.learner.n_learned, model.catalogue.learner.probabilities()
         prediction = Prediction(  # by position, which is quicker
             f"case-{self._tags[origin.source]}-{origin.offset}",
             origin.id,
             case.key,
             None if decided == NONE else labels[decided],
-            dict(zip(labels, model.catalogue.learner.probabilities())),  # noqa: B905 (hot; lengths agree)
+            dict(zip(labels, probabilities)),  # noqa: B905 (hot; lengths agree)
             self.shared.version,
             learned,
             learned < model.labels_to_warm_up,
@@ -250,5 +250,6 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self.context.outputs.predictions.append(prediction)
         self._open_bytes -= len(case.block)
         row = Row(origin, case.key, self.join.now, case_row(case.block), decided)
+        row.served = model.task.pack_one(probabilities)
         model.observe(row)
         self.join.add_row(name, row, self._kept_labels.pop(name, case.label))

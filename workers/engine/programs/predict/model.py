@@ -15,6 +15,7 @@ from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.events import PathStep, Prediction
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
+from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest, flag, second_commonest
 from thalweg.workers.engine.programs.predict.slot_learner import SlotLearner, make_learner
 from thalweg.workers.engine.programs.predict.slots import Slot, Slots
 
@@ -66,11 +67,14 @@ class PredictModel(KeyModel):
         for label in self.serving.fixed_classes or ():
             if label not in self.task.targets:
                 self._admit(label)
+        for mine in self.by_slot.values():
+            for label in mine.learner.fixed_classes or ():
+                self._shared.scoreboard.place(label)  # now, since the order of flushes varies
+            if not (settings.decision and settings.decision.flag_rate):
+                mine.flagging = None
 
     def learned(self) -> Learned:
-        saved = {
-            n: Learned(self.key, mine.labels, mine.learner.to_bytes()) for n, mine in self.by_slot.items()
-        }
+        saved = {number: mine.save(self.key) for number, mine in self.by_slot.items()}
         return replace(saved.pop(self._shared.slots.serving.number), challengers=saved)
 
     def tree_nodes(self) -> Sequence[Any] | None:
@@ -86,7 +90,8 @@ class PredictModel(KeyModel):
         data, labels = (saved.learner, saved.labels) if saved else (None, 0)
         artifact = self._shared.artifacts[slot.artifact] if slot.artifact else None
         learner = make_learner(slot.design, artifact, self._shared.context.settings, data)
-        return SlotLearner(slot.number, learner, labels)
+        flagging = Flagging(saved.flagging) if saved and saved.flagging else None
+        return SlotLearner(slot.number, learner, labels, flagging)
 
     def _reshape(self) -> None:
         super()._reshape()
@@ -102,42 +107,68 @@ class PredictModel(KeyModel):
         shared = self._shared
         if shared.context.settings.kind is not WATCH:
             lesson = batch.without_labels() if shared.frozen else batch
-            answers = self._answer(shared.slots.serving, lesson, publishes=True)
-            self.task.note(batch.observed, answers, self.serving)
+            decided, own = self._answer(shared.slots.serving, batch, lesson, publishes=True)
+            self.task.note(batch.observed, decided, own, self.serving)
             for slot in shared.slots.challengers:
                 configured = shared.context.settings.challengers.get(slot.name)
-                answers = self._answer(slot, lesson, publishes=configured is not None and configured.publish)
-                self._compare(batch, slot, self.task.spell(answers, self.by_slot[slot.number].learner))
+                decided, _ = self._answer(slot, batch, lesson, configured is not None and configured.publish)
+                self._compare(batch, slot, decided)
         if batch.observed and self.watch.inputs is not None:
             rows, names = batch.matrix[batch.is_observed], self.features.names
             if self._watched is not None:
                 rows, names = self._watched.embed(rows), self._watched.names
             self._add_drifts(self.watch.see_rows(rows, batch.origins, names), batch.steps, batch.is_observed)
 
-    def _compare(self, batch: Batch, slot: Slot, labels: list[str | None]) -> None:
+    def _compare(self, batch: Batch, slot: Slot, answers: Answers) -> None:
         """A trial counts only the rows that were answered while it ran."""
-        trial = self._shared.slots.trials[slot.number]
-        for row, label in zip(batch.observed, labels, strict=True):
-            row.rivals = (*(row.rivals or ()), trial.number, label)
-        for row, target in zip(batch.labelled, batch.labelled_targets, strict=True):
+        task, trial, learner = (
+            self.task,
+            self._shared.slots.trials[slot.number],
+            self.by_slot[slot.number].learner,
+        )
+        labels, packed = task.spell(answers, learner), task.pack(answers, learner)
+        for row, label, served in zip(batch.observed, labels, packed, strict=True):
+            row.rivals = (*(row.rivals or ()), trial.number, label, served)
+        for row, target, constant in zip(batch.labelled, batch.labelled_targets, batch.constant, strict=True):
             if row.rivals is not None and trial.number in row.rivals:
-                label = row.rivals[row.rivals.index(trial.number) + 1]
-                trial.losses.add(*self.task.losses(row, label, target))
+                label, *rest = row.rivals[row.rivals.index(trial.number) + 1 :]
+                trial.totals.add_errors(*task.errors(row, label, target))
+                if row.served is not None:  # A row of format 1 has kept no probabilities.
+                    trial.add_losses(*task.losses(row, label, rest[0], target, constant))
 
-    def _answer(self, slot: Slot, batch: Batch, publishes: bool) -> Answers:
+    def _answer(self, slot: Slot, batch: Batch, lesson: Batch, publishes: bool) -> tuple[Answers, Answers]:
+        """Return the answers as they were decided, and the learner's own."""
         shared, context, mine = self._shared, self._shared.context, self.by_slot[slot.number]
-        if not (publishes and context.wants_predictions):
-            return mine.run(batch, explain=False)
+        publishes, labels_before = publishes and context.wants_predictions, mine.labels
+        own = mine.run(lesson, explain=publishes and context.settings.explain)
+        decided = self._decide(own, mine, batch)
+        if not publishes:
+            return decided, own
         # What stands before the nth answer, besides n other answers, is the labels that were learned.
-        learned = mine.labels + batch.is_observed.nonzero()[0] - np.arange(len(batch.observed))
-        answers = mine.run(batch, context.settings.explain)
-        predictions = self._predictions(slot, batch, learned.tolist(), answers)
+        learned = labels_before + lesson.is_observed.nonzero()[0] - np.arange(len(batch.observed))
+        predictions = self._predictions(slot, batch, learned.tolist(), decided)
         if self.key is None and slot is shared.slots.serving:
             context.outputs.predictions += predictions  # They are in order already.
         else:
             queue = shared.predictions if slot is shared.slots.serving else shared.challenger_predictions
             queue += zip(compress(batch.steps, batch.is_observed.tolist()), predictions, strict=True)
-        return answers
+        return decided, own
+
+    def _decide(self, answers: Answers, mine: SlotLearner, batch: Batch) -> Answers:
+        rule, positive = self._shared.context.settings.decision, self._shared.scoreboard.positive
+        classes = mine.learner.fixed_classes or self.task.labels
+        if rule is None or len(classes) < 2 or not batch.observed:
+            return answers
+        if rule.error_costs is not None:
+            return cheapest(answers, classes, rule)
+        if positive is None:
+            positives = second_commonest(classes, self.task.label_counts(), self.task.labels, batch.targets)
+        elif positive in classes:
+            positives = np.full(len(batch.observed), classes.index(positive))
+        else:
+            return answers
+        mine.flagging = mine.flagging or Flagging(None)
+        return flag(answers, classes, positives, rule, mine.flagging)
 
     def _predictions(
         self, slot: Slot, batch: Batch, learned: list[int], answers: Answers

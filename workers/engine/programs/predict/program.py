@@ -67,7 +67,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
     def metrics(self) -> Metrics:
         yield from super().metrics()
         yield from by_label("engine_events_total", self.counts())
-        yield from slot_metrics(self.shared.slots, self.models.values())
+        yield from slot_metrics(self.shared, self.models.values())
 
     def figures(self, models: list[PredictModel]) -> dict[str, int]:
         always = dict.fromkeys(("nodes", "restructurings", "tree_bytes") if self._learns else (), 0)
@@ -120,7 +120,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
         label = None
         if event.label is not None and self._learns:
             label = self.checked_label(model, event.label)
-        if name in self._possible_repeats and join.is_repeat(name):
+        if name in self._possible_repeats and join.is_repeat(name, label):
             return
         values: Any = event.features
         if type(values) is dict:

@@ -21,8 +21,9 @@ from thalweg.workers.engine.programs.predict.saved_rollout import (
     read_rollout,
 )
 from thalweg.workers.engine.programs.predict.slots import Slot
-from thalweg.workers.engine.programs.predict.trial import BLOCK_LABELS, Trial
+from thalweg.workers.engine.programs.predict.trial import Trial, doubt_promotion, too_few_found
 from thalweg.workers.engine.programs.predict.uploads import Uploads
+from thalweg.workers.engine.scoring.evidence import BLOCK_LABELS
 
 
 class Rollout:
@@ -58,7 +59,9 @@ class Rollout:
     def obey(self, event: ControlEvent, now: int) -> str | None:
         self._model_set.flush()
         if event.command == "promote":
-            return self._promote(self._challenger(event.name), now, automatic=False)
+            slot = self._challenger(event.name)
+            doubt = doubt_promotion(slot.name, self._shared.slots.trials[slot.number], self._context.settings)
+            return ". ".join(filter(None, (self._promote(slot, now, automatic=False), doubt))) or None
         if event.command in ("upload", "shadow"):
             self._receive(event, now)
         elif event.command == "drop-shadow":
@@ -166,24 +169,26 @@ class Rollout:
         self._forget_unused()
 
     def _promote_if_earned(self, slot: Slot, trial: Trial, now: int) -> bool:
-        if self._context.settings.auto_promote and trial.is_significant:
-            verdict = "significantly better"
-        elif slot.name == self._shared.slots.successor and trial.is_no_worse:
-            verdict = "no worse"
+        settings, warnings = self._context.settings, self._context.outputs.warnings
+        is_better = trial.wins.is_significant if settings.first_rules else trial.has_lower_loss
+        if settings.auto_promote and is_better:
+            verdict, judged = "significantly better", trial.totals
+        elif slot.name == self._shared.slots.successor and trial.recent.is_no_worse:
+            verdict, judged = "no worse", trial.recent
         else:
             return False
-        warnings = self._context.outputs.warnings
-        if not slot.is_shadow and not all(model.is_ready(slot) for model in self._models):
-            if not trial.held_back:
-                warnings.append(
-                    f"{slot.name} is {verdict}, but waits to learn more of {self.keys_not_ready(slot):,} "
-                    f"keys. `thalweg model promote {slot.name}` does not wait"
-                )
-            trial.held_back = True
-            return False
-        warnings.append(f"{slot.name} is {verdict} after {trial.losses.labels:,} labels, and now serves")
-        warnings += filter(None, [self._promote(slot, now, automatic=True)])
-        return True
+        if not settings.first_rules and judged.finds_too_few(settings):
+            objection = f"does not take over despite its log loss: {too_few_found(judged)}"
+        elif not slot.is_shadow and not all(model.is_ready(slot) for model in self._models):
+            objection = f"is {verdict}, but waits to learn more of {self.keys_not_ready(slot):,} keys"
+        else:
+            warnings.append(f"{slot.name} is {verdict} after {trial.totals.labels:,} labels, and now serves")
+            warnings += filter(None, [self._promote(slot, now, automatic=True)])
+            return True
+        if not trial.held_back:
+            warnings.append(f"{slot.name} {objection}. `thalweg model promote {slot.name}` does not wait")
+        trial.held_back = True
+        return False
 
     def _promote(self, slot: Slot, now: int, automatic: bool) -> str | None:
         """Return a warning if it has learned too little, or if it cancels another's takeover."""

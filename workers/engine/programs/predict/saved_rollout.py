@@ -10,7 +10,7 @@ from thalweg.schemas.config.settings import MAIN
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.learning.saved_models import OLD_SHADOW_SLOT
 from thalweg.workers.engine.programs.predict.slots import Design, Slot, Slots
-from thalweg.workers.engine.programs.predict.trial import Losses, Trial
+from thalweg.workers.engine.programs.predict.trial import BlockWins, Totals, Trial
 from thalweg.workers.engine.programs.predict.uploads import SavedUpload
 
 _PART = "rollout"
@@ -40,7 +40,7 @@ def read_rollout(parts: Mapping[str, bytes], main: Design, checkpoints: Iterable
     """In format 1 every model had the design `main`, and a state without artifacts might lack this part."""
 
     def into_slots(old: dict[str, Any]) -> SavedRollout:
-        trial = _with_losses(old["trial"]) if "trial" in old else Trial(0, 0)
+        trial = _trial(old["trial"]) if "trial" in old else Trial(0, 0)
         slots = Slots(
             Slot(0, MAIN, main, old.get("serving")), main, last_number=max(trial.number, OLD_SHADOW_SLOT)
         )
@@ -56,7 +56,7 @@ def read_rollout(parts: Mapping[str, bytes], main: Design, checkpoints: Iterable
             saved.by_checkpoint[name] = [Slot(slots.last_number, MAIN, main, artifact)]
         saved.promotions = old.get("promotions", 0)
         if (last := old.get("latest_promotion")) and last["artifact"] == slots.serving.artifact:
-            saved.latest_promotion = Promotion(last["at"], 0, last["automatic"], _with_losses(last["trial"]))
+            saved.latest_promotion = Promotion(last["at"], 0, last["automatic"], _trial(last["trial"]))
         return saved
 
     if _PART not in parts:
@@ -64,7 +64,8 @@ def read_rollout(parts: Mapping[str, bytes], main: Design, checkpoints: Iterable
     return unpack_state(parts[_PART], _PART, _FORMAT, SavedRollout, {1: into_slots})[0]
 
 
-def _with_losses(old: dict[str, Any]) -> Trial:
+def _trial(old: dict[str, Any]) -> Trial:
     trial, labels = msgspec.convert(old, Trial), old["labels"]
-    trial.losses = Losses(labels, labels - old["serving_hits"], labels - old["shadow_hits"])
+    trial.totals = Totals(labels, labels - old["serving_hits"], labels - old["shadow_hits"])
+    trial.wins = BlockWins(old["blocks_won"], old["blocks_lost"], old["lead_before_block"])
     return trial

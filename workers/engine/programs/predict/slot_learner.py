@@ -13,16 +13,19 @@ from thalweg.models.registry import LEARNERS
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.key_model import Batch
+from thalweg.workers.engine.learning.saved_models import Learned
+from thalweg.workers.engine.programs.predict.deciding import Flagging
 from thalweg.workers.engine.programs.predict.slots import Design
 
 _NO_RECORDS, _NO_PLACES = np.empty((0, 0)), np.empty(0, np.intp)
 
 
 class SlotLearner:
-    def __init__(self, number: int, learner: Learner, labels: int) -> None:
+    def __init__(self, number: int, learner: Learner, labels: int, flagging: Flagging | None) -> None:
         self.number = number
         self.learner = learner
         self.labels = labels  # that it has learned
+        self.flagging = flagging
 
     def run(self, batch: Batch, explain: bool) -> Answers:
         self.labels += len(batch.labelled)
@@ -37,6 +40,10 @@ class SlotLearner:
         for row, record in zip(batch.observed, records[places[batch.is_observed]], strict=True):
             row.records = (row.records or {}) | {self.number: record.tobytes()}
         return answers
+
+    def save(self, key: str | None) -> Learned:
+        flagging = self.flagging.save() if self.flagging else None
+        return Learned(key, self.labels, self.learner.to_bytes(), flagging=flagging)
 
     def _record(self, row: Row) -> bytes:
         return (row.records or {}).get(self.number, b"")[: 8 * self.learner.record_width]

@@ -4,12 +4,14 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.core.program import Metrics
 from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
 from thalweg.workers.engine.programs.predict.rollout import Rollout
-from thalweg.workers.engine.programs.predict.slots import Slot, Slots
+from thalweg.workers.engine.programs.predict.slots import Slot
 from thalweg.workers.engine.programs.predict.trial import Trial
+from thalweg.workers.engine.scoring.sheet import LOSS_UNIT
 
 _TREE_METRICS = {"nodes": "tree_nodes", "tree_bytes": "tree_bytes", "restructurings": "tree_restructurings"}
 
@@ -25,15 +27,18 @@ def describe_slots(
     shared: PredictShared, rollout: Rollout, models: list[PredictModel]
 ) -> dict[str, list[Any]]:
     """An artifact comes with the comparison that is running, or that led to its promotion."""
-    slots, promotion = shared.slots, rollout.latest_promotion
+    slots, promotion, settings = shared.slots, rollout.latest_promotion, shared.context.settings
     found: dict[str, list[Any]] = {"serving": [], "challengers": [], "artifacts": []}
     for slot in slots.all:
         is_serving, comparison = slot is slots.serving, {}
         if not is_serving:
-            comparison = _describe_trial(slots.trials[slot.number])
+            comparison = _describe_trial(slots.trials[slot.number], settings)
         elif promotion is not None and promotion.slot == slot.number:
             comparison = {"promoted_at": iso_time(promotion.at), "automatic": promotion.automatic}
-            comparison |= _describe_trial(promotion.trial)
+            comparison |= _describe_trial(promotion.trial, settings)
+            if not promotion.trial.totals.scored:  # It was judged by its right answers, if at all.
+                wins = promotion.trial.wins
+                comparison |= {"evidence": wins.evidence, "significant": wins.is_significant}
         if slot.artifact and (is_serving or slot.is_shadow):
             artifact = shared.artifacts[slot.artifact]
             about = {"name": artifact.name, "kind": artifact.kind, "method": artifact.method}
@@ -53,29 +58,43 @@ def describe_slots(
     return found
 
 
-def slot_metrics(slots: Slots, models: Iterable[PredictModel]) -> Metrics:
+def slot_metrics(shared: PredictShared, models: Iterable[PredictModel]) -> Metrics:
+    slots = shared.slots
     yield "serving_model", (slots.serving.name, slots.serving.design.model), 1
     for name, value in figures_of(slots.serving, models).items():
         if name in _TREE_METRICS:
             yield _TREE_METRICS[name], (), value
     for slot in slots.challengers:
-        trial = _describe_trial(slots.trials[slot.number])
+        trial = _describe_trial(slots.trials[slot.number], shared.context.settings)
         role, labels = ("shadow", ()) if slot.is_shadow else ("challenger", (slot.name,))
         yield f"{role}_labels", labels, trial["labels"]
         yield f"{role}_evidence", labels, trial["evidence"]
         if trial["labels"]:
             yield f"{role}_accuracy_ratio", (*labels, role), trial["accuracy"]
             yield f"{role}_accuracy_ratio", (*labels, "serving"), trial["rival_accuracy"]
+        if trial["log_loss"] is not None:
+            yield f"{role}_log_loss", (*labels, role), trial["log_loss"]
+            yield f"{role}_log_loss", (*labels, "serving"), trial["rival_log_loss"]
 
 
-def _describe_trial(trial: Trial) -> dict[str, Any]:
+def _describe_trial(trial: Trial, settings: EngineSettings) -> dict[str, Any]:
     described: dict[str, Any] = {"shadow_since": iso_time(trial.started_at or -1)}
-    for prefix, losses in (("", trial.losses), ("recent_", trial.recent)):
-        described[f"{prefix}labels"] = labels = losses.labels
-        described[f"{prefix}accuracy"] = (labels - losses.challenger) / labels if labels else None
-        described[f"{prefix}rival_accuracy"] = (labels - losses.serving) / labels if labels else None
+    for prefix, totals in (("", trial.totals), ("recent_", trial.recent)):
+        labels, units = totals.labels, totals.scored * LOSS_UNIT
+        figures = {
+            "labels": labels,
+            "accuracy": (labels - totals.challenger_errors) / labels if labels else None,
+            "rival_accuracy": (labels - totals.serving_errors) / labels if labels else None,
+            "log_loss": totals.challenger_loss / units if units else None,
+            "rival_log_loss": totals.serving_loss / units if units else None,
+            "rare_labels": totals.rare,
+            "found": totals.challenger_found,
+            "rival_found": totals.serving_found,
+            "finds_too_few": totals.finds_too_few(settings),
+        }
+        described |= {prefix + name: value for name, value in figures.items()}
     return described | {
-        "evidence": trial.evidence,
-        "significant": trial.is_significant,
-        "no_worse": trial.is_no_worse,
+        "evidence": trial.evidence.value,
+        "significant": trial.has_lower_loss and not described["finds_too_few"],
+        "no_worse": trial.recent.is_no_worse and not described["recent_finds_too_few"],
     }

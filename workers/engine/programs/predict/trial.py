@@ -3,81 +3,143 @@
 import math
 
 import msgspec
+from msgspec.structs import astuple, replace
 
-BLOCK_LABELS = 100
-EVIDENCE_NEEDED = 100  # so a challenger that is no better passes at most once in 100, however long it runs
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.workers.engine.scoring.evidence import EVIDENCE_NEEDED, Evidence
 
-_WIN_RATES = (0.6, 0.7, 0.8, 0.9, 1.0)
-_LEAST_RECENT_LABELS = 1000
-_LEAST_BASELINE_LOSS = 100  # Before that, the labels may hardly have shown a rare class.
+LEAST_RECENT_LABELS = 1000
+LEAST_RARE_LABELS = 100  # Before that, a rare class has hardly shown.
+
 _SHARE_OF_LEAD_TO_LOSE = 0.02
+# Of the rare labels that the serving model finds. Only at one flag rate can the two be expected to be level.
+_SHARE_TO_FIND, _SHARE_TO_FIND_AT_A_FLAG_RATE = 0.1, 0.8
+_LEAST_FLAGS = 10
+_WIN_RATES = (0.6, 0.7, 0.8, 0.9, 1.0)
 
 
-class Losses(msgspec.Struct, array_like=True):
-    """Sums over the labels of the rows that both models answered."""
+class Totals(msgspec.Struct, array_like=True):
+    """Sums over the labels of the rows that both models were asked. Any but the commonest class is rare."""
 
     labels: int = 0
-    serving: int = 0
-    challenger: int = 0
-    baseline: int = 0
+    serving_errors: int = 0
+    challenger_errors: int = 0
+    rare: int = 0
+    serving_found: int = 0  # of the rare labels
+    challenger_found: int = 0
+    scored: int = 0  # the labels behind the three losses
+    serving_loss: int = 0
+    challenger_loss: int = 0
+    constant_loss: int = 0
 
-    def add(self, serving: int, challenger: int, baseline: int) -> None:
+    def add_errors(self, serving: bool, challenger: bool, majority: bool) -> None:
         self.labels += 1
-        self.serving += serving
-        self.challenger += challenger
-        self.baseline += baseline
+        self.serving_errors += serving
+        self.challenger_errors += challenger
+        if majority:
+            self.rare += 1
+            self.serving_found += not serving
+            self.challenger_found += not challenger
 
-    def since(self, earlier: "Losses") -> "Losses":
-        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(earlier), strict=True)
-        return Losses(*(now - then for now, then in pairs))
+    def since(self, earlier: "Totals") -> "Totals":
+        return Totals(*(now - then for now, then in zip(astuple(self), astuple(earlier), strict=True)))
+
+    @property
+    def is_no_worse(self) -> bool:
+        margin = _SHARE_OF_LEAD_TO_LOSE * max(self.constant_loss - self.serving_loss, 0)
+        is_enough = self.scored >= LEAST_RECENT_LABELS and self.rare >= LEAST_RARE_LABELS
+        return is_enough and self.challenger_loss <= self.serving_loss + margin
+
+    def finds_too_few(self, settings: EngineSettings) -> bool:
+        """A lower loss is no help to those who act on the labels, if the rare ones stop coming."""
+        has_flag_rate = settings.decision is not None and settings.decision.flag_rate is not None
+        share = _SHARE_TO_FIND_AT_A_FLAG_RATE if has_flag_rate else _SHARE_TO_FIND
+        serving_flags, challenger_flags = self.flags
+        falls_silent = not challenger_flags and serving_flags >= _LEAST_FLAGS
+        return falls_silent or self.challenger_found < share * self.serving_found
+
+    @property
+    def flags(self) -> tuple[int, int]:
+        """How often each gave a rare answer that was right, or missed the commonest class."""
+        serving = self.serving_errors - self.rare + 2 * self.serving_found
+        return serving, self.challenger_errors - self.rare + 2 * self.challenger_found
 
 
-class Trial(msgspec.Struct):
-    """Neighbouring labels of a stream are alike, so the unit of the test is a block of them, won or lost."""
+class BlockWins(msgspec.Struct):
+    """The test of `first_rules`, by which an older journal's promotions come where they did."""
 
-    number: int
-    started_at: int
-    losses: Losses = msgspec.field(default_factory=Losses)
-    blocks_won: int = 0
-    blocks_lost: int = 0
-    lead_before_block: int = 0
-    labels_in_block: int = 0
-    # The losses at the last two times that the number of labels had doubled.
-    older_mark: Losses = msgspec.field(default_factory=Losses)
-    newer_mark: Losses = msgspec.field(default_factory=Losses)
-    held_back: bool = False  # whether the log has said that it has passed, but that some keys are not ready
+    won: int = 0
+    lost: int = 0
+    lead: int = 0  # in right answers, at the last block's end
 
-    def end_block(self) -> None:
-        lead = self.losses.serving - self.losses.challenger
-        self.blocks_won += lead > self.lead_before_block
-        self.blocks_lost += lead < self.lead_before_block
-        self.lead_before_block, self.labels_in_block = lead, 0
-        if self.losses.labels >= 2 * self.newer_mark.labels:
-            self.older_mark, self.newer_mark = self.newer_mark, msgspec.structs.replace(self.losses)
+    def end_block(self, lead: int) -> None:
+        self.won, self.lost, self.lead = self.won + (lead > self.lead), self.lost + (lead < self.lead), lead
 
     @property
     def evidence(self) -> float:
         """An e-value: the likelihood of the wins and losses at these win rates, over that of a fair coin."""
-        won, lost = self.blocks_won, self.blocks_lost
         logs = [
-            won * math.log(2 * rate) + (lost and lost * math.log(2 - 2 * rate))
+            self.won * math.log(2 * rate) + (self.lost and self.lost * math.log(2 - 2 * rate))
             for rate in _WIN_RATES
-            if rate < 1 or not lost
+            if rate < 1 or not self.lost
         ]
         return sum(math.exp(min(log, 100)) for log in logs) / len(_WIN_RATES)
 
     @property
     def is_significant(self) -> bool:
-        return self.lead_before_block > 0 and self.evidence >= EVIDENCE_NEEDED
+        return self.lead > 0 and self.evidence >= EVIDENCE_NEEDED
+
+
+class Trial(msgspec.Struct):
+    number: int
+    started_at: int
+    totals: Totals = msgspec.field(default_factory=Totals)
+    evidence: Evidence = msgspec.field(default_factory=Evidence)
+    wins: BlockWins = msgspec.field(default_factory=BlockWins)
+    labels_in_block: int = 0
+    # The totals at the last two times that the number of labels had doubled.
+    older_mark: Totals = msgspec.field(default_factory=Totals)
+    newer_mark: Totals = msgspec.field(default_factory=Totals)
+    held_back: bool = False  # whether the log has said that it has passed, but may not serve yet
+
+    def add_losses(self, serving: int, challenger: int, constant: int) -> None:
+        totals = self.totals
+        totals.scored += 1
+        totals.serving_loss += serving
+        totals.challenger_loss += challenger
+        totals.constant_loss += constant
+        self.evidence.add(serving - challenger)
+
+    def end_block(self) -> None:
+        self.labels_in_block = 0
+        self.evidence.end_block_if_due()
+        self.wins.end_block(self.totals.serving_errors - self.totals.challenger_errors)
+        if self.totals.labels >= 2 * self.newer_mark.labels:
+            self.older_mark, self.newer_mark = self.newer_mark, replace(self.totals)
 
     @property
-    def recent(self) -> Losses:
+    def has_lower_loss(self) -> bool:
+        return self.evidence.value >= EVIDENCE_NEEDED
+
+    @property
+    def recent(self) -> Totals:
         """The latest half to three quarters of the trial, so that a challenger can outgrow its start."""
-        return self.losses.since(self.older_mark)
+        return self.totals.since(self.older_mark)
 
-    @property
-    def is_no_worse(self) -> bool:
-        recent = self.recent
-        margin = _SHARE_OF_LEAD_TO_LOSE * max(recent.baseline - recent.serving, 0)
-        is_enough = recent.labels >= _LEAST_RECENT_LABELS and recent.baseline >= _LEAST_BASELINE_LOSS
-        return is_enough and recent.challenger <= recent.serving + margin
+
+def too_few_found(totals: Totals) -> str:
+    serving_flags, challenger_flags = totals.flags
+    return (
+        f"it flagged {challenger_flags:,} rows and found {totals.challenger_found:,} of {totals.rare:,} rare "
+        f"labels, against {serving_flags:,} and {totals.serving_found:,}; a [decision] can make it flag more"
+    )
+
+
+def doubt_promotion(name: str, trial: Trial, settings: EngineSettings) -> str | None:
+    """What speaks against a promotion by hand."""
+    recent = trial.recent
+    if recent.finds_too_few(settings):
+        return f"{name} now serves, but {too_few_found(recent)}; a rollback undoes this"
+    if trial.evidence.against >= EVIDENCE_NEEDED and recent.challenger_loss > recent.serving_loss:
+        return f"{name} now serves, but its log loss was significantly higher; a rollback undoes this"
+    return None

@@ -1,0 +1,92 @@
+"""A model's scores in words, for a replay and for `thalweg model show`."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from thalweg.cli.terminal import decimal, describe_baselines, percent, say, say_some, tabulate
+
+Figures = Mapping[str, Any]
+
+_RARE = 0.2
+_ROWS_SHOWN = 12
+
+
+def has_rare_class(found: Figures) -> bool:
+    """Then accuracy says little, since never answering with that class scores well."""
+    return found.get("positive_rate") is not None and found["positive_rate"] < _RARE
+
+
+def print_scores(found: Figures) -> None:
+    if not found["labelled"]:
+        return
+    if not has_rare_class(found):
+        _print_accuracy(found)
+    if not found.get("scored"):
+        return
+    if found["positive_label"] is not None:
+        _print_positive(found)
+    verdict = ", so the constant is better" if found["log_loss"] > found["constant_log_loss"] else ""
+    say(
+        f"Log loss {decimal(found['log_loss'])}; "
+        f"a constant has {decimal(found['constant_log_loss'])}{verdict}"
+    )
+    say(
+        f"Brier score {decimal(found['brier'])}; a constant has {decimal(found['constant_brier'])}. "
+        f"Calibration error {decimal(found['calibration_error'])}"
+    )
+    if (recent := found["recent"])["count"] < found["scored"]:
+        figures = (f"{title} {cell}" for title, cell in _figures(recent, found).items())
+        say(f"On the latest {recent['count']:,}: {', '.join(figures)}")
+    if has_rare_class(found):
+        _print_accuracy(found)
+    if len(found["classes"]) > 2:
+        _print_table("Class", found["classes"], _class_figures)
+    for feature, values in found["segments"].items():
+        _print_table(feature, values, lambda figures: _figures(figures, found))
+
+
+def _print_accuracy(found: Figures) -> None:
+    balanced, kappa = percent(found["balanced_accuracy"]), found["kappa"]
+    say(f"Accuracy {percent(found['accuracy'])} (balanced {balanced}, kappa {decimal(kappa)})")
+    say(describe_baselines(found["majority_accuracy"], found["no_change_accuracy"]))
+
+
+def _print_positive(found: Figures) -> None:
+    label, rate = found["positive_label"], found["positive_rate"]
+    say(
+        f"AUC {decimal(found['auc'])} and average precision {decimal(found['average_precision'])} "
+        f"for the class {label!r}; a constant has 0.500 and {decimal(rate)}"
+    )
+    of_class = found["classes"].get(label, {"precision": None, "recall": None, "count": 0})
+    say(
+        f"Flagged {percent(found['flag_rate'])}, where {percent(rate)} ({of_class['count']:,}) are positive: "
+        f"precision {percent(of_class['precision'])}, recall {percent(of_class['recall'])}"
+    )
+
+
+def _figures(part: Figures, whole: Figures) -> dict[str, str]:
+    figures = {"log loss": decimal(part["log_loss"]), "constant": decimal(part["constant_log_loss"])}
+    if whole["positive_label"] is None:
+        return figures
+    rates = {"positive": percent(part["positive_rate"]), "flagged": percent(part["flag_rate"])}
+    return _ranking(part) | figures | rates
+
+
+def _class_figures(of_class: Figures) -> dict[str, str]:
+    return {"precision": percent(of_class["precision"]), "recall": percent(of_class["recall"])} | _ranking(
+        of_class
+    )
+
+
+def _ranking(part: Figures) -> dict[str, str]:
+    return {"AUC": decimal(part["auc"]), "average precision": decimal(part["average_precision"])}
+
+
+def _print_table(
+    title: str, parts: Mapping[str, Figures], describe: Callable[[Figures], dict[str, str]]
+) -> None:
+    rows = [
+        {title[:40] + ":": name[:40], "labels": f"{part['count']:,}"} | describe(part)
+        for name, part in parts.items()
+    ]
+    say_some([f"  {line}" for line in tabulate(rows)], 1 + _ROWS_SHOWN)

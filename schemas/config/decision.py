@@ -1,0 +1,32 @@
+"""How a prediction's label is chosen from its probabilities."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+from thalweg.schemas.section import Section, check_names
+
+_Cost = Annotated[float, Meta(ge=0, le=1e15)]
+
+
+class DecisionConfig(Section, frozen=True, kw_only=True):
+    """A `[pipelines.NAME.decision]` section. `error_costs` goes by true class, then by decided class."""
+
+    threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
+    flag_rate: Annotated[float, Meta(gt=0, lt=1)] | None = None
+    error_costs: dict[str, dict[str, _Cost]] | None = None
+
+    def __post_init__(self) -> None:
+        if sum(getattr(self, name) is not None for name in self.__struct_fields__) != 1:
+            raise ValueError("give exactly one of threshold, flag_rate and error_costs")
+        if self.error_costs is not None and not any(self.error_costs.values()):
+            raise ValueError(
+                "error_costs is empty: give it as { fraud = { ok = 1000 }, ok = { fraud = 50 } }"
+            )
+        check_names("the class", *self.classes)
+
+    @property
+    def classes(self) -> list[str]:
+        """Those that `error_costs` names."""
+        costs = self.error_costs or {}
+        return list(dict.fromkeys([*costs, *(name for by_decided in costs.values() for name in by_decided)]))

@@ -1,0 +1,44 @@
+"""Labels that wait for a correction before they join their rows."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
+
+
+class WaitingLabel(msgspec.Struct, array_like=True, gc=False):
+    arrived: int
+    label: str
+
+
+class SavedSettling(msgspec.Struct):
+    first: list[SavedSegment] = []
+    corrections: list[SavedSegment] = []
+
+
+class Settling:
+    """A correction keeps its label's place and time, so a run of them cannot put off the end."""
+
+    def __init__(self) -> None:
+        self.first = AgingMap("settling", WaitingLabel)
+        self._corrections = AgingMap("corrections", str)
+
+    def correct(self, name: str, label: str) -> bool:
+        """Return whether that changed the label, which must be in `first`."""
+        earlier = self._corrections.pop(name)
+        self._corrections.add(name, label)
+        return label != (self.first.index[name][name].label if earlier is None else earlier)
+
+    def pop_oldest(self) -> tuple[str, WaitingLabel]:
+        name, first = self.first.pop_oldest()
+        corrected = self._corrections.pop(name)
+        return name, first if corrected is None else WaitingLabel(first.arrived, corrected)
+
+    def save(self, parts: Parts, everything: bool) -> SavedSettling:
+        return SavedSettling(self.first.save(parts, everything), self._corrections.save(parts, everything))
+
+    def restore(self, saved: SavedSettling, parts: Mapping[str, bytes]) -> None:
+        self.first.restore(saved.first, parts)
+        self._corrections.restore(saved.corrections, parts)
