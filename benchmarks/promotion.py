@@ -16,6 +16,7 @@ def main() -> None:
     for scenario in (
         trials.equal,
         trials.equal_with_lasting_errors,
+        trials.equal_with_rare_bursts,
         trials.less_noisy,
         trials.better_informed,
     ):

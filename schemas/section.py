@@ -31,6 +31,12 @@ def milliseconds(duration: str, setting: str = "the duration") -> int:
     return total
 
 
+def spell_duration(length: int) -> str:
+    """Round milliseconds up to a whole number of a fitting unit."""
+    unit = next((unit for unit in ("d", "h", "m", "s") if length >= 2 * _MILLISECONDS[unit]), "ms")
+    return f"{-(-length // _MILLISECONDS[unit])}{unit}"
+
+
 def require_plain_text(*names: object) -> None:
     """A pasted no-break space would make a name differ, unseen, from the text in the events."""
     for name in names:

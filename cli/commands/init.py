@@ -5,18 +5,21 @@ import re
 import shlex
 from collections.abc import Iterator
 from dataclasses import asdict
+from itertools import islice
 from pathlib import Path
 
 from thalweg.cli import options
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
 from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.section import LONGEST_DURATION, milliseconds, spell_duration
 from thalweg.workers.replay.variant import key_field_for
-from thalweg.workers.tables import Table, TableOptions
+from thalweg.workers.tables import Row, Table, TableOptions
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.terms import quote
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
 _EXAMPLES = 3
+_ROWS_TIMED = 20_000
 _MOST_KEYS_SUGGESTED = 50
 # A configuration is limited to 1 MB. A worker infers the types that it leaves out.
 _MOST_FEATURES_LISTED = 300
@@ -77,7 +80,15 @@ def _model_settings(table: Table, name: str) -> Iterator[str]:
     yield f"# Reads the topics {name}.features and .labels, and writes .predictions and .drift."
     yield _comment(f"The labels are in the column {quote(target.name)}: {_describe(target, numeric=False)}")
     yield _setting("model", _DEFAULTS.model, "or plastic, efdt, hoeffding")
-    yield _setting("label_wait", _DEFAULTS.label_wait, "how long a row waits for its label")
+    yield _setting("label_wait", _label_wait(table), "how long a row waits for its label")
+
+
+def _label_wait(table: Table) -> str:
+    """Twice the longest delay among the first rows, if the table has the labels' times."""
+    rows = islice(table, _ROWS_TIMED if table.is_timed else 0)
+    delays = [row.label_at - row.at for row in rows if isinstance(row, Row) and row.label_at is not None]
+    wanted = min(2 * max(delays, default=0), LONGEST_DURATION)
+    return spell_duration(wanted) if wanted > milliseconds(_DEFAULTS.label_wait) else _DEFAULTS.label_wait
 
 
 def _key_setting(table: Table) -> str:

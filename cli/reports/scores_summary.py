@@ -49,6 +49,8 @@ def _print_accuracy(found: Figures) -> None:
     balanced, kappa = percent(found["balanced_accuracy"]), found["kappa"]
     say(f"Accuracy {percent(found['accuracy'])} (balanced {balanced}, kappa {decimal(kappa)})")
     say(describe_baselines(found["majority_accuracy"], found["no_change_accuracy"]))
+    if found["unanswered"] > found["labelled"] / 100:
+        say(f"These count as wrong the {found['unanswered']:,} rows that came before the model had a label")
 
 
 def _print_positive(found: Figures) -> None:
@@ -59,7 +61,8 @@ def _print_positive(found: Figures) -> None:
     )
     of_class = found["classes"].get(label, {"precision": None, "recall": None, "count": 0})
     say(
-        f"Flagged {percent(found['flag_rate'])}, where {percent(rate)} ({of_class['count']:,}) are positive: "
+        f"Flagged {percent(found['flag_rate'])} ({round(found['flag_rate'] * found['scored']):,}), "
+        f"where {percent(rate)} ({of_class['count']:,}) are positive: "
         f"precision {percent(of_class['precision'])}, recall {percent(of_class['recall'])}"
     )
 

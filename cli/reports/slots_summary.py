@@ -39,6 +39,11 @@ def print_slots(found: Mapping[str, Any]) -> None:
 def _print_trial(title: str, item: Mapping[str, Any]) -> None:
     if item.get("labels"):
         verdict = "significantly better" if item["significant"] else "not shown to be better"
+        if not item["significant"] and item["evidence"] >= EVIDENCE_NEEDED:
+            verdict = "a lower loss, but "
+            verdict += (
+                "it is held back" if item["finds_too_few"] else f"under {LEAST_RARE_LABELS} rare labels"
+            )
         evidence = f"evidence {item['evidence']:.3g} of {EVIDENCE_NEEDED}"
         say(f"  {title}: {_scores(item, '')}; {verdict} ({evidence})")
         if item["rare_labels"]:

@@ -7,6 +7,11 @@ from msgspec import Meta
 from thalweg.schemas.section import Section, check_names
 
 _Cost = Annotated[float, Meta(ge=0, le=1e15)]
+EXAMPLES = {
+    "threshold": "threshold = 0.2",
+    "flag_rate": "flag_rate = 0.01",
+    "error_costs": "error_costs = { fraud = { ok = 1000 }, ok = { fraud = 50 } }",
+}
 
 
 class DecisionConfig(Section, frozen=True, kw_only=True):
@@ -20,9 +25,7 @@ class DecisionConfig(Section, frozen=True, kw_only=True):
         if sum(getattr(self, name) is not None for name in self.__struct_fields__) != 1:
             raise ValueError("give exactly one of threshold, flag_rate and error_costs")
         if self.error_costs is not None and not any(self.error_costs.values()):
-            raise ValueError(
-                "error_costs is empty: give it as { fraud = { ok = 1000 }, ok = { fraud = 50 } }"
-            )
+            raise ValueError(f"error_costs is empty: write it as in {EXAMPLES['error_costs']}")
         check_names("the class", *self.classes)
 
     @property

@@ -10,6 +10,7 @@ import msgspec
 import webencodings
 from msgspec import inspect
 
+from thalweg.schemas.config.decision import EXAMPLES, DecisionConfig
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.secrets import with_files_in
 from thalweg.schemas.config.settings import NOT_KEYS
@@ -91,7 +92,9 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
     fields = {field.name: field.type for field in expected.fields if field.name not in NOT_KEYS}
     for name in value:
         if name not in fields:
-            raise ConfigError(f"unknown key {prefix + name!r}: {suggest(name, fields)}")
+            is_misplaced = "decision" in fields and name in DecisionConfig.__struct_fields__
+            remedy = f"put it under [{prefix}decision]" if is_misplaced else suggest(name, fields)
+            raise ConfigError(f"unknown key {prefix + name!r}: {remedy}")
     section = {name: _convert(entry, fields[name], prefix + name) for name, entry in value.items()}
     try:
         return msgspec.convert(section, expected.cls)
@@ -100,6 +103,8 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
         where = prefix + key.rstrip("`") if key else place
         if key.endswith(("_wait`", "_settle`", "_timeout`", "_interval`", "_retention`")):
             problem = 'give a duration with its unit, in quotes, such as "90s" or "6h"'
+        elif key and expected.cls is DecisionConfig:
+            problem += f"; write it as in {EXAMPLES[key.rstrip('`').partition('[')[0]]}"
         # A rule that concerns one key says so at the start of its message.
         joint = "." if problem.startswith(("model cannot", "params.", "challengers.")) else ": "
         raise ConfigError(f"{where}{joint}{problem}" if where else problem) from None

@@ -80,7 +80,8 @@ def test_a_configured_wait_ends_as_in_a_worker(table, tmp_path):
     )
     late = 2850 - found["labelled"]
     assert 100 < late < 300
-    assert f'after label_wait = "1h" are neither scored nor learned: {late}.' in warned
+    assert f""""1h" or longer are neither scored nor learned: {late} ({late} of 'fraud')""" in warned
+    assert "Labels that have no time never come, and are neither scored nor learned: 150." in warned
     assert sum(event["true_label"] is not None for event in predictions) == found["labelled"]
 
 
@@ -144,7 +145,7 @@ def test_a_wrong_time_makes_a_bad_row_with_its_line(table):
         (("--label-delay", "1h", "--label-time", "known"), "give one of them"),
         (("--label-delay", "-3"), "give a number of rows, or a duration"),
         (("--label-time", "knwon"), "--label-time"),
-        (("--segment", "sight"), "did you mean 'site'"),
+        (("--segment", "sight"), "--segment"),
         (("--segment", "site") * 5, "the limit is 4"),
     ],
 )
@@ -191,3 +192,27 @@ def test_training_learns_no_label_before_its_time(tmp_path):
     assert timed["plain_tree_test_log_loss"] == by_rows["plain_tree_test_log_loss"]
     assert timed["test_auc"] is not None
     assert "give a longer table" in thalweg(*command, "--label-delay", "30h").stderr
+
+
+def test_only_positives_without_a_default_label_are_warned_of(tmp_path):
+    _, _, warned = replay(write_timed(tmp_path / "cards.csv", only_positives=True), "--label-time", "known")
+    assert "every label so far is 'fraud', and most rows have none" in warned
+
+
+def test_init_waits_long_enough_for_the_labels(table):
+    assert 'label_wait = "18h"' in thalweg("init", table, "--label-time", "known").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("threshold = 0.2", "put it under [pipelines.cards.decision]"),
+        ('decision.flag_rate = "1%"', "as in flag_rate = 0.01"),
+        ("decision.error_costs = { missed = 1000 }", "as in error_costs = { fraud"),
+        ("decision = { threshold = 0.2, flag_rate = 0.1 }", "exactly one of"),
+        ("label_settle = 1", "give a duration with its unit"),
+        ("first_rules = true", "unknown key"),
+    ],
+)
+def test_wrong_settings(table, tmp_path, text, cause):
+    assert cause in thalweg("replay", table, *configured(tmp_path, text)).stderr

@@ -117,3 +117,28 @@ def test_batches_and_restarts_change_nothing_while_labels_settle(default_label):
     pieces.apply_in_pieces(records, random_sizes(0, 200), restarts=True)
     assert outcome(pieces) == outcome(whole)
     assert whole.counters.labels_learned > 3000
+
+
+@pytest.mark.parametrize("default_label", [None, "ok"])
+def test_a_label_that_is_settling_is_not_lost_when_its_row_must_go(default_label):
+    feed = Feed(label_wait="1h", label_settle="1d", default_label=default_label, max_pending=5)
+    for n in range(10):
+        feed.features(n)
+        feed.label(n, "fraud")
+    feed.wait(5 * 3600)
+    assert learned(feed) == ["fraud"] * 5
+    feed.restart(label_wait="1h", default_label=default_label)
+    feed.wait(1)
+    assert (learned(feed), feed.engine.program.join.labels_held) == (["fraud"] * 10, 0)
+
+
+def test_a_correction_counts_while_a_case_is_open():
+    feed = Feed(model="ufodt", costs={"a": 1}, label_settle="1m")
+    for n in range(40):
+        feed.features(n, {"a": n % 2}, label=n % 2)
+        feed.wait(60)
+    feed.features("open", {}, label="first")
+    assert feed.engine.program.open_cases == 1
+    feed.label("open", "corrected")
+    feed.wait(3600)
+    assert learned(feed)[40:] == ["corrected"]

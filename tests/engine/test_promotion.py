@@ -50,6 +50,16 @@ def test_nor_does_it_replace_an_overconfident_model_although_its_loss_is_lower(s
     assert "rare labels" in feed.engine.commands[-1].warning
 
 
+def test_under_a_decision_one_that_finds_nothing_is_held_back_even_beside_another_such():
+    _, shadow = in_shadow_of(student(0, -1), student(0, -3.5), decision=DecisionConfig(threshold=0.75))
+    assert (shadow["role"], shadow["found"], shadow["rival_found"], shadow["evidence"] > 100) == (
+        "shadow",
+        0,
+        0,
+        True,
+    )
+
+
 def test_a_student_with_a_lower_loss_that_finds_as_many_is_promoted():
     _, promoted = in_shadow_of(student(4, -4), student(1.5, -4.5), decision=DecisionConfig(flag_rate=0.05))
     assert (promoted["role"], promoted["automatic"]) == ("serving", True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 from scipy.signal import lfilter
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.programs.predict.trial import Trial
@@ -22,6 +22,12 @@ def equal_with_lasting_errors(random, size, memory=500):
     truth, kept = random.normal(_MEAN, _SPREAD, size), 1 - 1 / memory
     errors = lfilter([np.sqrt(1 - kept**2)], [1, -kept], random.normal(0, 0.7, (2, size + 5 * memory)))
     return truth, *(truth + errors[:, -size:])
+
+
+def equal_with_rare_bursts(random, size):
+    """One block of 100 in 50 has a third of the positives. The challenger is the better in between."""
+    rates = np.where(random.random(size // 100) < 0.02, 0.52, 0.02).repeat(100)
+    return logit(rates), np.full(size, logit(0.06)), np.full(size, logit(0.0122))
 
 
 def less_noisy(random, size):

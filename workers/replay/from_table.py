@@ -20,7 +20,7 @@ from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.costs import costs_for
 from thalweg.workers.replay.feeding.column_events import column_events, columns_suffice
-from thalweg.workers.replay.feeding.label_plan import LabelPlan, describe_late
+from thalweg.workers.replay.feeding.label_plan import LabelPlan
 from thalweg.workers.replay.feeding.provider import Provider
 from thalweg.workers.replay.feeding.row_events import row_events
 from thalweg.workers.replay.feeding.topics import Numbering, on_the_clock, send_events
@@ -30,6 +30,7 @@ from thalweg.workers.replay.results import Results
 from thalweg.workers.replay.story import Story
 from thalweg.workers.replay.variant import Variant, key_field_for
 from thalweg.workers.tables import Table
+from thalweg.workers.tables.names import find_column
 
 _BATCH_EVENTS = 4096
 
@@ -79,8 +80,10 @@ def replay_table(
             f"Rows that were dropped while they waited for a label are neither scored nor learned: {lost:,}. "
             "Lower --label-delay, or raise max_pending or max_pending_megabytes."
         )
-    if late := plan.late + (0 if lost else counters.labels_late - before.labels_late):
-        reporter.warn(describe_late(late, settings.label_wait))
+    if settings.label_settle and not lost and (late := counters.labels_late - before.labels_late):
+        reporter.warn(f"Labels that came after label_wait, and corrected no earlier one: {late:,}.")
+    for warning in plan.warnings(settings):
+        reporter.warn(warning)
     results.add_engine(engine)
     return results.summary(counters.rows - before.rows, len(table.feature_types))
 
@@ -131,6 +134,7 @@ def _settings(
     # Keys are independent, so one shard serves for all. Row numbers never repeat, so none need be kept.
     remembered = (variant.pipeline or EngineSettings()).max_remembered_ids if table.roles.id else 1
     forced: dict[str, Any] = {"shards": 1, "fields": None, "max_remembered_ids": remembered}
+    forced["first_rules"] = False
     if table.roles.key is not None and base.key_field is None:
         forced["key_field"] = key_field_for(table.roles.key.name)
     if model == "ufodt" and ("costs" in variant.flags or not base.costs):
@@ -145,6 +149,11 @@ def _settings(
         )
     if "positive_label" in variant.flags and table.roles.target is not None:
         forced["positive_label"] = table.roles.target.read_text(variant.flags["positive_label"])
+    if "segments" in variant.flags:
+        names = [column.name for column in filter(None, (*table.roles.features, table.roles.key))]
+        forced["segments"] = [
+            names[find_column(name, names, "--segment")] for name in variant.flags["segments"]
+        ]
     settings = variant.settings(otherwise, **forced)
     for name in settings.segments:
         if name not in table.feature_types and name != settings.key_field:

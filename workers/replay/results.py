@@ -145,6 +145,7 @@ class Results(ExitStack):
             "rejected": self._rejected,
             "features": features,
             "labelled": self.scores.labelled,
+            "unanswered": self.scores.unanswered,
             **self.scores.rates(),
             **self._card.summary(),
             "rows_per_second": rows_now / (time.perf_counter() - self._started),

@@ -30,7 +30,7 @@ class Variant:
     def settings(self, otherwise: EngineSettings, **forced: Any) -> EngineSettings:
         """Flags override the configuration, and the outcome is checked as a configuration is."""
         base, params = self._base(otherwise), self.flags.get("params", {})
-        fields = msgspec.structs.asdict(base) | self.flags | forced | {"first_rules": False}
+        fields = msgspec.structs.asdict(base) | self.flags | forced
         fields["model_is_named"] |= "model" in self.flags
         # A state's or a recording's parameters are those of its own model.
         inherited = base.params if self.pipeline or fields["model"] == base.model else {}

@@ -1,12 +1,14 @@
 """When each row came and its label became known, for a table whose labels follow its own times."""
 
 from collections.abc import Callable
+from datetime import datetime, timedelta
 
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.columns.roles import Roles
 from thalweg.workers.tables.terms import TableError, quote
 from thalweg.workers.tables.values.cells import Memo
 
+_EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400_000
 _TOLERATED_DISORDER = 60_000  # Logs that several machines write are seldom in perfect order.
 _YEAR_10000 = 253_402_300_800_000
@@ -79,9 +81,14 @@ class Timing:
             )
         elif column.present and column.holds_numbers:
             numbers = sorted(abs(column.notation.parse(cell) or 0) for cell in column.present)
-            fitting = (unit for unit in _UNITS if numbers[len(numbers) // 2] * _UNITS[unit] < 1e14)
+            middle = numbers[len(numbers) // 2]
+            fitting = (unit for unit in _UNITS if middle * _UNITS[unit] < 1e14)
             length = _UNITS[unit := next(fitting, "nanoseconds")]
-            self._warnings.append(f"Column {name} holds numbers, which are read as {unit}.")
+            date = _EPOCH + timedelta(milliseconds=min(middle * length, _YEAR_10000 - 1))
+            self._warnings.append(
+                f"Column {name} holds numbers, which are read as {unit} since 1970, "
+                f"such as {date:%Y-%m-%d %H:%M}."
+            )
         else:
             found = f"it has {column.show(column.words[0])}" if column.words else "it is empty"
             raise TableError(
@@ -89,7 +96,7 @@ class Timing:
             )
 
         def read_moment(cell: str) -> int | None:
-            number = read(cell)
+            number = None if cell.strip() == "NaT" else read(cell)  # as pandas writes a missing time
             if number is not None and abs(number * length) >= _YEAR_10000:
                 raise ValueError(cell)
             return None if number is None else round(number * length)

@@ -215,9 +215,8 @@ class KeyModel(ABC):
 
     def _values_of(self, feature: str, rows: NDArray[np.float64]) -> list[str | None]:
         features = self.features
-        if (
-            feature not in features.names[: rows.shape[1]]
-        ):  # The row that caused the flush may have brought it.
+        # The row that caused the flush may have brought a feature that these lack.
+        if feature not in features.names[: rows.shape[1]]:
             return [self.key if feature == self._shared.context.settings.key_field else None] * len(rows)
         column = features.names.index(feature)
         cells = rows[:, column].tolist()

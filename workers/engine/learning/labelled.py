@@ -23,7 +23,7 @@ from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.engine.waiting.join import Join
 
 _decode_control = EventDecoder(ControlEvent).decode
-_LABELS_BEFORE_DOUBTS = 1000
+_FEW_LABELS, _LABELS_BEFORE_DOUBTS = 20, 1000
 
 
 class LabelledProgram(Program, Generic[Model]):
@@ -101,6 +101,12 @@ class LabelledProgram(Program, Generic[Model]):
             for label, setting in named.items()
             if label not in labels
         ]
+        is_mostly_silent = _FEW_LABELS <= labels.total() < self.context.counters.rows / 2
+        if len(labels) == 1 and is_mostly_silent and settings.default_label is None:
+            doubts.append(
+                f"every label so far is {commonest[0]!r}, and most rows have none: if silence means another "
+                "class, set default_label"
+            )
         if decision and not named and len(labels) > 2:
             doubts.append(
                 f"of {len(labels):,} classes, the decision flags the second commonest, now {commonest[1]!r}: "

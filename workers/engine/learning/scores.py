@@ -32,6 +32,10 @@ class Scores:
         return self.confusion.total()
 
     @property
+    def unanswered(self) -> int:
+        return sum(count for (_, predicted), count in self.confusion.items() if predicted is None)
+
+    @property
     def hits(self) -> int:
         return sum(count for (true, predicted), count in self.confusion.items() if true == predicted)
 

@@ -1,7 +1,7 @@
 """A test that one model's loss is lower than another's, which stays valid however often it is consulted.
 
 Its figure is an e-value. For a model that is no better, the chance that it ever reaches E is at most 1 / E.
-It is the smaller of two, so it is valid if either of their assumptions holds:
+It is the smaller of two, so it is valid if either of their assumptions holds. Rare bursts can break both.
 
 - By label. Given the past, a label's expected lead is at most 0. This is the empirical Bernstein process of
   Choe and Ramdas, "Comparing Sequential Forecasters", and it holds however rare a class is.
@@ -25,7 +25,7 @@ _LARGEST_LOSS = -math.log(LEAST_PROBABILITY)
 _LABEL_STAKES = (0.05, 0.1, 0.2, 0.4, 0.8)
 _BLOCK_STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)
 _FULL_PAYOFF = 1.5  # times the mean size of the blocks' leads
-_BLOCKS_IN_THE_PAST = 40  # Blocks grow with the trial, and so come to span the stream's slow swings.
+_BLOCKS_IN_THE_PAST = 25  # Blocks grow with the trial, and so come to span the stream's slow swings.
 _LARGEST_EXPONENT = 100
 
 

@@ -43,9 +43,8 @@ class Join:
         self._early = AgingMap("early", WaitingLabel)
         self._settling = Settling()
         self._held = AgingMap("held", str)  # Their rows stay among the waiting.
-        self._turns: dict[
-            str | None, deque[str]
-        ] = {}  # by key, the waiting rows, if they are learned in turn
+        # If rows are learned in turn, the names of each key's waiting ones.
+        self._turns: dict[str | None, deque[str]] = {}
         self._waiting_bytes = 0
         self._delays: list[int] = []
         self._closed = ClosedIds(context.counters)
@@ -82,7 +81,7 @@ class Join:
             settling = self._settling
             while (first := settling.first.oldest()) and (due := first[1].arrived + self._settle) <= now:
                 self._expire(max(due, self.now))
-                self._join_settled()
+                self._join_settled(first[0])
             self._expire(now)
             oldest = (self._waiting.oldest(), self._early.oldest())
             due = min((item[1].arrived for item in oldest if item), default=now) + self.wait
@@ -104,9 +103,13 @@ class Join:
         """Like `has_seen`, for a row that has come. If so it is counted, and may still correct a label."""
         seen = self.has_seen(name)
         self._counters.rows_repeated += seen
-        if seen and carried_label is not None and name in self._settling.first.index:
-            self.add_label(name, carried_label)
+        if seen:
+            self.correct(name, carried_label)
         return seen
+
+    def correct(self, name: str, label: str | None) -> None:
+        if label is not None and name in self._settling.first.index:
+            self.add_label(name, label)
 
     def add_row(self, name: str, row: Row, carried_label: str | None) -> None:
         """Take a row that has been predicted and is no repeat."""
@@ -142,9 +145,9 @@ class Join:
         else:
             settling.add(name, WaitingLabel(self.now, label))
             self._nothing_due_before = min(self._nothing_due_before, self.now + self._settle)
-            while len(settling.index) > self._max_pending:
+            while len(settling.index) > self._max_pending and (oldest := settling.oldest()):
                 self._counters.labels_overflowed += 1
-                self._join_settled()
+                self._join_settled(oldest[0])
 
     def close(self, name: str, arrived: int, missed: bool = False) -> None:
         """Remember a row that waits for no label, or no longer."""
@@ -175,7 +178,7 @@ class Join:
     def _join(self, name: str, label: str, arrived: int) -> None:
         row = self._waiting.get(name) if self._in_turn else self._waiting.pop(name)
         if row is None or name in self._held.index:
-            self._keep_if_early(name, label)
+            self._keep_if_early(name, label, arrived)
             return
         self._delays.append(arrived - row.arrived)
         if self._in_turn:
@@ -186,11 +189,11 @@ class Join:
             self._learn(row, label)
         self._closed.add(name, self.now, row.arrived, False)
 
-    def _join_settled(self) -> None:
-        name, settled = self._settling.pop_oldest()
-        self._join(name, settled.label, settled.arrived)
+    def _join_settled(self, name: str) -> None:
+        if settled := self._settling.pop(name):
+            self._join(name, settled.label, settled.arrived)
 
-    def _keep_if_early(self, name: str, label: str) -> None:
+    def _keep_if_early(self, name: str, label: str, arrived: int) -> None:
         closed_at, _, missed = self._closed.find(name) or (None, None, False)
         is_known = name in self._early.index or name in self._held.index
         if missed:
@@ -199,7 +202,7 @@ class Join:
             self._counters.labels_repeated += 1
         else:
             self._counters.labels_early += 1
-            self._early.add(name, WaitingLabel(self.now, label))
+            self._early.add(name, WaitingLabel(arrived, label))
             while len(self._early.index) > self._max_pending:
                 self._early.pop_oldest()
                 self._counters.labels_overflowed += 1
@@ -229,21 +232,31 @@ class Join:
 
     def _expire(self, now: int) -> None:
         self.now = now
-        for name, row in self._take_expired(self._waiting):
+        for name, row in self._expired(self._waiting):
+            settling = self._settling.first.get(name)
+            if settling and settling.arrived < row.arrived + self.wait - self._settle:
+                self._join_settled(name)  # label_settle has been shortened
+                continue
             self._counters.rows_expired += self._default_label is None
             self._counters.rows_defaulted += self._default_label is not None
-            self._give_up(name, row, self._default_label)
-        for name, early in self._take_expired(self._early):
+            self._give_up(self._default_label)
+        for name, early in self._expired(self._early):
+            self._early.pop(name)
             self._counters.labels_unmatched += not self.claim_unmatched(name, early.label)
 
-    def _take_expired(self, entries: AgingMap[Any]) -> Iterator[tuple[str, Any]]:
+    def _expired(self, entries: AgingMap[Any]) -> Iterator[tuple[str, Any]]:
+        """The caller must remove each."""
         while (oldest := entries.oldest()) and oldest[1].arrived + self.wait <= self.now:
-            yield entries.pop_oldest()
+            yield oldest
 
     def _make_room(self) -> None:
         """Dropping the silent rows alone would leave the model only the labels that were sent."""
+        if (oldest := self._waiting.oldest()) and oldest[0] in self._settling.first.index:
+            self._counters.labels_overflowed += 1
+            self._join_settled(oldest[0])
+            return
         self._counters.rows_overflowed += 1
-        self._give_up(*self._waiting.pop_oldest(), self._default_label if self._in_turn else None)
+        self._give_up(self._default_label if self._in_turn else None)
         if self._in_turn and not self._has_warned:
             self._has_warned = True
             self._context.outputs.warnings.append(
@@ -251,7 +264,9 @@ class Join:
                 "default_label before label_wait is over: raise those limits"
             )
 
-    def _give_up(self, name: str, row: Row, label: str | None) -> None:
+    def _give_up(self, label: str | None) -> None:
+        """End the wait of the oldest row."""
+        name, row = self._waiting.pop_oldest()
         self._waiting_bytes -= len(row.values)
         if label is not None:
             self._learn(row, label)

@@ -31,10 +31,9 @@ class Settling:
         self._corrections.add(name, label)
         return label != (self.first.index[name][name].label if earlier is None else earlier)
 
-    def pop_oldest(self) -> tuple[str, WaitingLabel]:
-        name, first = self.first.pop_oldest()
-        corrected = self._corrections.pop(name)
-        return name, first if corrected is None else WaitingLabel(first.arrived, corrected)
+    def pop(self, name: str) -> WaitingLabel | None:
+        first, corrected = self.first.pop(name), self._corrections.pop(name)
+        return first if first is None or corrected is None else WaitingLabel(first.arrived, corrected)
 
     def save(self, parts: Parts, everything: bool) -> SavedSettling:
         return SavedSettling(self.first.save(parts, everything), self._corrections.save(parts, everything))

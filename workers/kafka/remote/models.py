@@ -67,6 +67,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         "as_of": iso_time(min(moments) or -1),
         **{name: write_money(value) if name == "spent" else value for name, value in figures.items()},
         "labelled": scores.labelled,
+        "unanswered": scores.unanswered,
         **scores.rates(),
         **(card.summary() if key is None else {}),
         "counters": {**counters, "dead_letters": dict(dead_letters)},

@@ -14,7 +14,7 @@ from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients import send_order
 from thalweg.workers.kafka.clients.publisher import Publisher
-from thalweg.workers.replay.feeding.label_plan import LabelPlan, describe_late
+from thalweg.workers.replay.feeding.label_plan import LabelPlan
 from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.tables import BadRow, Table
@@ -71,7 +71,7 @@ def send_table(
         plan.default, plan.wait = as_text(settings.default_label), milliseconds(settings.label_wait)
         if settings.label_settle is not None:
             reporter.warn(
-                "label_settle runs on the worker's clock, so it will learn later than a replay does."
+                f'The worker will hold each label for label_settle = "{settings.label_settle}" of real time.'
             )
     started, rejected, interrupted = time.monotonic(), 0, False
 
@@ -93,6 +93,6 @@ def send_table(
     finally:
         # What was queued before a file turned out to be damaged, or before Ctrl-C, is still sent.
         sender.flush()
-    if plan.late:
-        reporter.warn(describe_late(plan.late, settings.label_wait))
+    for warning in plan.warnings(settings):
+        reporter.warn(warning)
     return {"rows": sender.rows, "labels": sender.labels, "rejected": rejected, "interrupted": interrupted}

@@ -1,20 +1,25 @@
 """Which of a table's labels a pipeline is given, and when."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from thalweg.schemas.section import LONGEST_DURATION
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.section import LONGEST_DURATION, spell_duration
 from thalweg.workers.tables import Row
+
+_CLASSES_NAMED = 5
 
 
 @dataclass
 class LabelPlan:
     delay: int = 0  # in rows, for a table that is not timed
-    default: str | None = (
-        None  # what to send for a row without a label, where no wait of the engine would end
-    )
+    default: str | None = None  # to send for a row without a label, if the engine's wait would not end
     wait: int = LONGEST_DURATION  # A timed label that takes as long would be refused, so it is not kept.
     longest: int = 0  # of the delays of the labels that were given
-    late: int = 0
+    _late: Counter[str] = field(default_factory=Counter)
+    _latest: int = 0
+    _without_time: int = 0
 
     def timed_label(self, row: Row) -> tuple[str | None, int]:
         """Return a label, if there is one to send, and how long after its row."""
@@ -22,10 +27,23 @@ class LabelPlan:
             if (delay := row.label_at - row.at) < self.wait:
                 self.longest = max(self.longest, delay)
                 return row.label, delay
-            self.late += 1
+            self._late[row.label if row.label in self._late or len(self._late) < 1000 else ""] += 1
+            self._latest = max(self._latest, delay)
+        elif row.label is not None:
+            self._without_time += 1
         # A wait ends before the rows of its time, whereas a label comes after them.
         return self.default, self.wait - 1
 
-
-def describe_late(count: int, label_wait: str) -> str:
-    return f'Labels that come after label_wait = "{label_wait}" are neither scored nor learned: {count:,}.'
+    def warnings(self, settings: EngineSettings) -> Iterator[str]:
+        fate = "are neither scored nor learned"
+        if settings.default_label is not None:
+            fate = "are replaced by default_label"
+        if self._without_time:
+            yield f"Labels that have no time never come, and {fate}: {self._without_time:,}."
+        if self._late:
+            wait = "3650d" if self.wait == LONGEST_DURATION else f'label_wait = "{settings.label_wait}"'
+            by_class = ", ".join(f"{n:,} of {label!r}" for label, n in self._late.most_common(_CLASSES_NAMED))
+            yield (
+                f"Labels that take {wait} or longer {fate}: {self._late.total():,} ({by_class}). "
+                f"That can bias the scores. The slowest took up to {spell_duration(self._latest)}."
+            )

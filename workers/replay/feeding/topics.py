@@ -40,7 +40,7 @@ def on_the_clock(
     if shift and engine.now:
         warn(
             f"The state's clock is at {iso_time(engine.now)}, which is after the table's first row. "
-            "So the table is taken to start then, with its delays as they are."
+            "So the table is taken to start then, and the earlier labels are known too soon."
         )
     for event in chain([first], events):
         event.at += shift

@@ -46,7 +46,7 @@ def _doubt_use(column: Column, target: Column | None) -> str | None:
         return "looks like a copy of the label, which would inflate accuracy. Leave it out with --ignore."
     if column.calendar is not None:
         unit = "days since 1970" if column.calendar.has_dates else "hours since midnight"
-        return f"is read as {unit}. To change that, name it with --ignore, --time or --categorical."
+        return f"is read as {unit}. To change that, use --ignore, --time, --label-time or --categorical."
     if is_id_or_time(column):
         return "looks like an id or a timestamp, which seldom helps. Name it with --id, --time or --ignore."
     return None

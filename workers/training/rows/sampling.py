@@ -65,16 +65,18 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
     max_rows = min(max_rows, MAX_CELLS // len(table.feature_types))
     length = max(1, max_rows // _STRETCHES)
     space, dice = FeatureSpace(table.feature_types), random.Random(seed)
-    total = held = rejected = 0
+    total = held = rejected = never = 0
 
     def encoded_rows() -> Iterator[_Sampled]:
-        nonlocal rejected
+        nonlocal rejected, never
         for row in table:
             try:
                 if isinstance(row, BadRow):
                     raise InputError("invalid_event", row.problem)
                 if row.label is not None and (row.label_at is not None or not table.is_timed):
                     yield encode_example(space, row.features, row.label), row.at, row.label_at or 0
+                else:
+                    never += 1
             except InputError as error:
                 rejected += 1
                 reporter.reject(f"line {row.line}", str(error))
@@ -87,6 +89,10 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
         while held > max_rows:
             held -= len(heapq.heappop(kept)[2])
         reporter.progress(table.fraction_read, total)
+    if never and table.is_timed:
+        table.warnings.append(
+            f"{never:,} rows lack a label or its time, and are left out. If that means no, fill them in."
+        )
     kept.sort(key=lambda item: item[1])
     sample = [row for _, _, stretch in kept for row in stretch]
     moments = np.array([row[1:] for row in sample], np.int64) if table.is_timed else None

@@ -165,6 +165,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         if name in self._possible_repeats:
             if name in self._open.index:
                 self.context.counters.rows_repeated += 1
+                self.join.correct(name, label)
                 return
             if self.join.is_repeat(name, label):
                 return
@@ -174,6 +175,9 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         if known is None:
             self.models[key] = model
         model.changed = True
+        if label is not None and self.context.settings.label_settle:
+            self.join.add_label(name, label)  # A correction may come while the case is open.
+            label = None
         model.watch_free(event.features, values, origin)
         block, (column, result) = catalogue.learner.start(values, stream_of(name))
         self._open_bytes += len(block)

@@ -56,7 +56,8 @@ class Totals(msgspec.Struct, array_like=True):
         share = _SHARE_TO_FIND_AT_A_FLAG_RATE if has_flag_rate else _SHARE_TO_FIND
         serving_flags, challenger_flags = self.flags
         falls_silent = not challenger_flags and serving_flags >= _LEAST_FLAGS
-        return falls_silent or self.challenger_found < share * self.serving_found
+        fails_decision = settings.decision is not None and self.rare > 0 and not self.challenger_found
+        return falls_silent or fails_decision or self.challenger_found < share * self.serving_found
 
     @property
     def flags(self) -> tuple[int, int]:
@@ -119,7 +120,7 @@ class Trial(msgspec.Struct):
 
     @property
     def has_lower_loss(self) -> bool:
-        return self.evidence.value >= EVIDENCE_NEEDED
+        return self.evidence.value >= EVIDENCE_NEEDED and self.totals.rare >= LEAST_RARE_LABELS
 
     @property
     def recent(self) -> Totals:
@@ -131,7 +132,7 @@ def too_few_found(totals: Totals) -> str:
     serving_flags, challenger_flags = totals.flags
     return (
         f"it flagged {challenger_flags:,} rows and found {totals.challenger_found:,} of {totals.rare:,} rare "
-        f"labels, against {serving_flags:,} and {totals.serving_found:,}; a [decision] can make it flag more"
+        f"labels, against {serving_flags:,} and {totals.serving_found:,}; see the pipeline's [decision]"
     )
 
 
@@ -139,7 +140,7 @@ def doubt_promotion(name: str, trial: Trial, settings: EngineSettings) -> str | 
     """What speaks against a promotion by hand."""
     recent = trial.recent
     if recent.finds_too_few(settings):
-        return f"{name} now serves, but {too_few_found(recent)}; a rollback undoes this"
+        return f"{name} now serves, but lately {too_few_found(recent)}; a rollback undoes this"
     if trial.evidence.against >= EVIDENCE_NEEDED and recent.challenger_loss > recent.serving_loss:
         return f"{name} now serves, but its log loss was significantly higher; a rollback undoes this"
     return None
