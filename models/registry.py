@@ -9,3 +9,5 @@ LEARNERS: dict[str, type[Learner]] = {
     "efdt": tree_learner("efdt"),
     "hoeffding": tree_learner("hoeffding"),
 }
+# Those for `task = "regression"`.
+REGRESSORS: dict[str, type[Learner]] = {}

@@ -34,7 +34,7 @@ class Operations(NamedTuple):
     """
 
     rows: Floats  # NaN and infinity are missing values
-    targets: Floats  # NaN asks for an answer; anything else is the class number to learn
+    targets: Floats  # NaN asks for an answer; anything else is the class number, or the number, to learn
     records: Floats
     places: NDArray[np.intp]
 
@@ -46,9 +46,10 @@ class Operations(NamedTuple):
 class Answers(NamedTuple):
     """One entry for each row that was answered, in order."""
 
-    targets: Floats  # the class numbers, or NaN while nothing has been learned
-    probabilities: Floats
+    targets: Floats  # the class numbers or the values; NaN while nothing has been learned
+    probabilities: Floats  # A regression has no columns here.
     paths: Sequence[Sequence[tuple[str, Operator, float | str, bool]]] | None = None  # see `PathStep`
+    intervals: Floats | None = None  # of a regression: the lower ends in one column, the upper in the other
 
 
 class Learner(ABC):
@@ -59,12 +60,16 @@ class Learner(ABC):
     """
 
     defaults: ClassVar[Mapping[str, Any]] = {}
+    takes_expert: ClassVar[bool] = False  # whether it has `consult`
     record_width = 0  # how many numbers to keep with a waiting row; `reshape` may raise it
     fixed_classes: Sequence[str] | None = None  # of a trained model that learns nothing, and answers in these
 
     @abstractmethod
     def reshape(self, columns: Columns, n_classes: int) -> None:
-        """Columns and classes are only ever appended. It is also called after a start or a restore."""
+        """Columns and classes are only ever appended. It is also called after a start or a restore.
+
+        A regression has no classes.
+        """
 
     @abstractmethod
     def run(self, operations: Operations, explain: bool) -> Answers:
@@ -81,6 +86,13 @@ class Learner(ABC):
     @classmethod  # noqa: B027
     def compile_kernels(cls) -> None:
         """Compile all that it can call, so that no row waits for the compiler."""
+
+    def consult(self, expert: Callable[[Floats], Floats] | None) -> None:
+        """Take the user's own model as one more expert, or stop. It is not saved, so call this after a restore.
+
+        Given rows, it returns a probability for each of the present classes, or one column of values.
+        """
+        raise NotImplementedError
 
     def figures(self) -> dict[str, int]:
         """Sizes and counts for `thalweg model show`, which sums them over the keys."""
