@@ -53,7 +53,7 @@ $(BIN)/pip:
 	touch $@
 
 .venv/.dev: .venv/.runtime
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev,train]'
+	$(BIN)/pip install --quiet --constraint requirements.lock --editable '.[dev,own-model,train]'
 	touch $@
 
 .venv-peers/.installed: benchmarks/peers/requirements.lock

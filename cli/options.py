@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import csv
 from collections.abc import Callable
 from dataclasses import dataclass, is_dataclass, replace
 from functools import wraps
@@ -34,6 +35,12 @@ Segments = Annotated[
 ]
 Positive = Annotated[
     str | None, Option(metavar="LABEL", help="The class that AUC refers to. Default: the rarer of two.")
+]
+FeatureNames = Annotated[
+    str | None, Option(metavar="A,B,…", help="The stream's names for your model's features, in its order.")
+]
+ClassNames = Annotated[
+    str | None, Option(metavar="A,B,…", help="The labels of your model's classes, in its order.")
 ]
 Report = Annotated[Path | None, Option(metavar="FILE.html", help="Write a report with plots, as one page.")]
 Timeout = Annotated[float, Option(min=0, metavar="SECONDS", help="How long to wait for the workers.")]
@@ -157,3 +164,8 @@ def choose_pipeline(config: Config, name: str | None) -> str:
 def load_pipeline(config_file: Path, name: str | None) -> tuple[Config, str]:
     config = load_config(config_file)
     return config, choose_pipeline(config, name)
+
+
+def read_names(given: str | None) -> list[str]:
+    """A name with a comma goes in double quotes, as in a CSV file."""
+    return next(csv.reader([" ".join((given or "").splitlines())], skipinitialspace=True))

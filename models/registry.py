@@ -1,6 +1,7 @@
 """The learners that a pipeline can name as its `model`, or as a challenger's."""
 
 from thalweg.models.core.learner import Learner
+from thalweg.models.external.learners import ExpertAlone
 from thalweg.models.trees.learners import tree_learner
 
 LEARNERS: dict[str, type[Learner]] = {
@@ -8,6 +9,7 @@ LEARNERS: dict[str, type[Learner]] = {
     "plastic": tree_learner("plastic"),
     "efdt": tree_learner("efdt"),
     "hoeffding": tree_learner("hoeffding"),
+    "expert": ExpertAlone,
 }
 # Those for `task = "regression"`.
-REGRESSORS: dict[str, type[Learner]] = {}
+REGRESSORS: dict[str, type[Learner]] = {"expert": ExpertAlone}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from typer import Argument, Option
 
-from thalweg.cli.options import Json, Reply, Target, subcommand
+from thalweg.cli.options import ClassNames, FeatureNames, Json, Reply, Target, read_names, subcommand
 from thalweg.cli.output_file import check_destination, replacing
 from thalweg.cli.terminal import print_json, print_outcome, print_utf8
 from thalweg.schemas.config.kinds import SPEND
@@ -88,13 +88,18 @@ def checkpoint(
 def shadow(
     target: Target,
     file: Annotated[
-        Path | None, Argument(metavar="ARTIFACT", help="A file from `thalweg train`.", show_default=False)
+        Path | None,
+        Argument(
+            metavar="FILE", help="From `thalweg train`, or your ONNX or LightGBM model.", show_default=False
+        ),
     ] = None,
     stop: Annotated[bool, Option("--stop", help="Drop the model that is in shadow instead.")] = False,
+    features: FeatureNames = None,
+    classes: ClassNames = None,
     *,
     reply: Reply,
 ) -> None:
-    """Run a trained artifact beside the serving model, and score both on the same labels."""
+    """Run a trained model beside the serving model, and score both on the same labels."""
     if stop == (file is not None):
         raise UsageError("give either an artifact file or --stop")
     if file is None:
@@ -102,7 +107,8 @@ def shadow(
         return
     from thalweg.workers.kafka.remote.models import start_shadow
 
-    print_outcome(start_shadow(*target.load(), file, reply.timeout), reply.as_json)
+    outcome = start_shadow(*target.load(), file, reply.timeout, read_names(features), read_names(classes))
+    print_outcome(outcome, reply.as_json)
 
 
 @subcommand(app, "thalweg model promote small -c thalweg.toml")

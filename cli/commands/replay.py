@@ -36,6 +36,11 @@ def replay(
         list[str] | None,
         Option("--param", metavar="NAME=VALUE", help="A parameter of the model. Repeat for more."),
     ] = None,
+    expert: Annotated[
+        str | None, Option(metavar="FILE", help="Your ONNX or LightGBM model. --model expert runs it alone.")
+    ] = None,
+    expert_features: options.FeatureNames = None,
+    expert_classes: options.ClassNames = None,
     task: Annotated[TaskName | None, Option(help="What the labels are.")] = None,
     leaves: Annotated[LeafKind | None, Option(help="How a leaf predicts. Default: adaptive.")] = None,
     drift: Annotated[DriftKind | None, Option(help="The drift detector's encoder. Default: pca.")] = None,
@@ -87,6 +92,9 @@ def replay(
         "positive_label": positive,
     }
     flags |= {"policy": policy, "class_prior": class_prior, "confidence": confidence, "max_cost": max_cost}
+    flags["expert"] = expert
+    flags["expert_features"] = options.read_names(expert_features) or None
+    flags["expert_classes"] = options.read_names(expert_classes) or None
     flags["costs"] = None if costs is None else read_costs(costs, reading.decimal, warn)
     given = {name: value for name, value in flags.items() if value is not None}
     rows_late, reading = options.read_label_delay(label_delay, reading)

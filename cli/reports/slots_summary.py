@@ -32,7 +32,8 @@ def print_slots(found: Mapping[str, Any]) -> None:
         if item["keys_not_ready"] and item["labels"]:
             say(f"  Keys of which it has learned too little to take over: {item['keys_not_ready']:,}")
     for item in found.get("artifacts", ()):
-        say(f"{item['role'].capitalize()}{place(item)}: artifact {item['name']} ({item['method']})")
+        what = "your model" if item["kind"] == "own" else "artifact"
+        say(f"{item['role'].capitalize()}{place(item)}: {what} {item['name']} ({item['method']})")
         _print_trial("In shadow", item)
 
 

@@ -88,9 +88,10 @@ class Learner(ABC):
         """Compile all that it can call, so that no row waits for the compiler."""
 
     def consult(self, expert: Callable[[Floats], Floats] | None) -> None:
-        """Take the user's own model as one more expert, or stop. It is not saved, so call this after a restore.
+        """Take the user's own model as one more expert, or stop. It is not saved: call this after a restore.
 
         Given rows, it returns a probability for each of the present classes, or one column of values.
+        A row on which the model fails has NaN throughout.
         """
         raise NotImplementedError
 

@@ -32,9 +32,9 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         raise ConfigError(f"{path}: {error}") from None
     config = with_files_in(Path(path).parent, config)
     for name, pipeline in config.pipelines.items():
-        if pipeline.warm_start is not None:
-            beside = str(Path(path).parent / pipeline.warm_start)
-            config.pipelines[name] = msgspec.structs.replace(pipeline, warm_start=beside)
+        files = {"warm_start": pipeline.warm_start, "expert": pipeline.expert}
+        if beside := {key: str(Path(path).parent / file) for key, file in files.items() if file is not None}:
+            config.pipelines[name] = msgspec.structs.replace(pipeline, **beside)
     if brokers := os.environ.get("THALWEG_BROKERS"):
         return with_brokers(config, brokers, "THALWEG_BROKERS")
     return config

@@ -7,11 +7,13 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta
 
+from thalweg.schemas.config.expert import check_expert
 from thalweg.schemas.config.kafka import KafkaConfig
 from thalweg.schemas.config.parameters import with_parameters_placed
 from thalweg.schemas.config.registry import RegistryConfig
 from thalweg.schemas.config.rules import check_settings
 from thalweg.schemas.config.settings import EngineSettings, input_uses, output_uses
+from thalweg.schemas.events import Label
 from thalweg.schemas.section import Section, milliseconds
 
 _TOPIC_NAME = re.compile(r"(?!\.\.?$)[A-Za-z0-9._-]{1,249}")
@@ -49,10 +51,14 @@ class PipelineConfig(EngineSettings, frozen=True, kw_only=True):
     snapshot_interval: str = "10s"
     quarantine: list[str] = []
     warm_start: str | None = None
+    expert: str | None = None
+    expert_features: list[str] = []
+    expert_classes: list[Label] = []
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_settings(self)
+        check_expert(self, self.expert is not None, bool(self.expert_features or self.expert_classes))
         interval = milliseconds(self.snapshot_interval, "snapshot_interval")
         if milliseconds(self.journal_retention, "journal_retention") < max(10 * interval, 3_600_000):
             raise ValueError("journal_retention must be at least an hour, and ten times snapshot_interval")

@@ -25,6 +25,7 @@ MAX_SEGMENTS = 4
 NOT_KEYS = ("model_is_named", "first_rules")  # the fields that no configuration sets
 # The names of the configuration's own `model`, and of one that has left it but still serves.
 MAIN, RETIRING = "main", "retiring"
+EXPERT_ALONE = "expert"  # the model that only passes on the answers of the user's own
 
 _ModelName = Annotated[str, Meta(min_length=1)]
 

@@ -12,7 +12,7 @@ from thalweg.models import StateError
 from thalweg.models.core.learner import Columns, Operations
 from thalweg.models.registry import LEARNERS
 
-pytestmark = pytest.mark.parametrize("model", LEARNERS)
+pytestmark = pytest.mark.parametrize("model", [name for name in LEARNERS if name != "expert"])
 
 
 def changing_stream(count=2400, delay=40):

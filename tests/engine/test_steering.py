@@ -5,7 +5,6 @@ import pytest
 from tests.support.feed import CONTROL, FEATURES, Feed, threshold_rows
 from thalweg.models import StateError
 from thalweg.schemas.config.settings import EngineSettings
-from thalweg.workers.engine import warm_start
 from thalweg.workers.engine.core.parts import pack_parts
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.warm_start import warm_start_frames
@@ -77,7 +76,7 @@ def test_a_command_that_cannot_be_obeyed_is_a_dead_letter():
 
 
 def test_a_warm_start_brings_models_but_no_scores_and_survives_a_crash(monkeypatch):
-    monkeypatch.setattr(warm_start, "_CHUNK_BYTES", 500)
+    monkeypatch.setattr("thalweg.workers.engine.core.journal._CHUNK_BYTES", 500)
     trained = Feed()
     teach(trained, "r")
     frames = [

@@ -65,7 +65,25 @@ class NearestMean(Learner):
         return learner
 
 
+class Advised(NearestMean):
+    """Gives the mean of its own probabilities and the expert's."""
+
+    takes_expert = True
+    _expert = None
+
+    def consult(self, expert):
+        self._expert = expert
+
+    def run(self, operations, explain):
+        own = super().run(operations, explain)
+        if self._expert is None:
+            return own
+        mixed = (own.probabilities + self._expert(operations.rows[operations.wants_answer])) / 2
+        return Answers(mixed.argmax(axis=1).astype(float), mixed)
+
+
 LEARNERS["nearest-mean"] = NearestMean
+LEARNERS["advised"] = Advised
 
 if __name__ == "__main__":
     from thalweg.cli.main import main

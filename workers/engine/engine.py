@@ -126,6 +126,8 @@ class Engine:
             self.schemas.clear()  # The sequencer can no longer find the shard of a record that needs one.
         if frame.schema is not None:
             self.schemas.add(frame.schema)
+        if frame.expert is not None or frame.without_expert:
+            self.program.receive_expert(frame.expert)
         if frame.warm_start is not None:
             self.labelled_program.model_set.receive_warm_start(frame.warm_start)
         try:

@@ -5,12 +5,10 @@ from collections import defaultdict
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer, shard_of
-from thalweg.workers.engine.core.journal import Chunk, Frame, Identity
+from thalweg.workers.engine.core.journal import Frame, Identity, chunks_of
 from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine, inheriting_model
 from thalweg.workers.engine.learning.saved_models import SAVE_IT_AGAIN, pack_models
-
-_CHUNK_BYTES = 512_000
 
 
 def warm_start_frames(state: bytes, given: EngineSettings) -> list[tuple[int, Frame]]:
@@ -26,9 +24,6 @@ def warm_start_frames(state: bytes, given: EngineSettings) -> list[tuple[int, Fr
     if settings.model != given.model:
         frames += [(shard, Framer(settings, []).settings_frame()) for shard in range(settings.shards)]
     for shard, models in by_shard.items():
-        data = pack_models(models)
-        starts = range(0, len(data), _CHUNK_BYTES)
-        for index, start in enumerate(starts):
-            chunk = Chunk(index, len(starts), data[start : start + _CHUNK_BYTES])
-            frames.append((shard, Frame(identity, now=0, warm_start=chunk)))
+        chunks = chunks_of(pack_models(models))
+        frames += [(shard, Frame(identity, now=0, warm_start=chunk)) for chunk in chunks]
     return frames

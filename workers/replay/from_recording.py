@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.state import StateError
+from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.kinds import SPEND, kind_of
 from thalweg.schemas.config.settings import MAIN, EngineSettings, input_uses
 from thalweg.workers.engine.core.framing import Framer
@@ -17,6 +18,7 @@ from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.engine.programs.predict.slots import configured_designs
 from thalweg.workers.errors import UsageError
+from thalweg.workers.own_model import expert_frames
 from thalweg.workers.replay import recording
 from thalweg.workers.replay.interrupts import uninterrupted
 from thalweg.workers.replay.reporter import Reporter
@@ -48,6 +50,7 @@ class ShardReplay:
         warn: Callable[[str], None],
     ) -> None:
         self._adapt, self._warn = adapt, warn
+        self._has_other_expert = False
         saved = Engine.restore(parts, quarantine) if parts else None
         recorded = saved.settings if saved else first_settings
         if recorded is None:
@@ -63,10 +66,18 @@ class ShardReplay:
                 # The journal may not bring these again.
                 for schema in saved.schemas.by_id.values():
                     self.engine.schemas.add(schema)
+                self._send_expert(saved.program.expert)
                 warn("the snapshot is of another model, so this one starts empty")
         self.offsets_before = self.offsets()
 
+    def replace_expert(self, expert: OwnModel | None) -> None:
+        """The recorded ones are passed over from now on."""
+        self._has_other_expert = True
+        self._send_expert(expert)
+
     def process(self, frame: Frame) -> Outputs:
+        if self._has_other_expert:
+            frame.expert, frame.without_expert = None, False
         frame.settings = frame.settings and self._settings(frame.settings)
         if self._same_model:
             return self.engine.process(frame)
@@ -77,6 +88,13 @@ class ShardReplay:
 
     def offsets(self) -> dict[str, int]:
         return {item.tag: item.next_offset for item in self.engine.partitions.all}
+
+    def _send_expert(self, expert: OwnModel | None) -> None:
+        if expert is None:
+            self.engine.program.receive_expert(None)
+        for frame in expert_frames(expert, self.engine.settings) if expert else ():
+            for warning in self.engine.process(frame).warnings:
+                self._warn(warning)
 
     def _settings(self, recorded: EngineSettings) -> EngineSettings:
         wanted = self._adapt(recorded)
@@ -152,6 +170,8 @@ class RecordingReplay:
         extra = self._variant.pipeline.quarantine if self._variant.pipeline else []
         quarantine, parts, self._parts = self.header.quarantine + extra, self._parts, {}
         shard = ShardReplay(parts, first_settings, quarantine, self._settings, self._warn)
+        if not self._variant.keeps_expert:
+            shard.replace_expert(self._variant.expert(shard.engine.settings, self._warn))
         results.begin_engine(shard.engine, counting_its_past=False)
         return shard
 

@@ -16,9 +16,11 @@ from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Identity
 from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.programs.predict.misfit import own_misfits
 from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.costs import costs_for
+from thalweg.workers.own_model import expert_frames
 from thalweg.workers.replay.feeding.column_events import column_events, columns_suffice
 from thalweg.workers.replay.feeding.label_plan import LabelPlan
 from thalweg.workers.replay.feeding.provider import Provider
@@ -43,6 +45,7 @@ def start_engine(variant: Variant, table: Table, state_file: Path | None, report
         defaults = EngineSettings(model="none") if table.target is None else EngineSettings()
         settings = _settings(variant, defaults, table, reporter)
         engine = Engine(settings)
+        _set_expert(engine, variant, table, reporter)
         if warm_start is not None:
             for _, frame in warm_start_frames(Path(warm_start).read_bytes(), settings):
                 engine.process(frame)
@@ -172,7 +175,20 @@ def _continue(engine: Engine, variant: Variant, table: Table, reporter: Reporter
         raise _another_state(differences)
     for warning in engine.process(Framer(settings, []).settings_frame()).warnings:
         reporter.warn(warning)
+    if not (variant.keeps_expert and engine.program.expert):
+        _set_expert(engine, variant, table, reporter)
     return engine
+
+
+def _set_expert(engine: Engine, variant: Variant, table: Table, reporter: Reporter) -> None:
+    settings, columns = engine.settings, list(table.feature_types)
+    if (expert := variant.expert(settings, reporter.warn, columns)) is None:
+        engine.program.receive_expert(None)
+    elif misfits := own_misfits(expert, engine.models.values(), settings, columns):
+        raise UsageError(f"the expert does not fit the table: {'; '.join(misfits.values())}")
+    for frame in expert_frames(expert, settings) if expert else ():
+        for warning in engine.process(frame).warnings:
+            reporter.warn(warning)
 
 
 def _another_state(differences: str) -> UsageError:

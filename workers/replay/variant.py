@@ -1,17 +1,24 @@
 """The settings to replay with: a configuration, flags, or both."""
 
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
+from thalweg.models.core.state import StateError
+from thalweg.models.external.own_model import OwnModel, UnnamedFeaturesError
 from thalweg.schemas.acquisition import AcquisitionConfig
+from thalweg.schemas.config.expert import check_expert
 from thalweg.schemas.config.parameters import with_parameters_placed
 from thalweg.schemas.config.pipelines import PipelineConfig, engine_settings
 from thalweg.schemas.config.rules import check_settings
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.errors import UsageError
+from thalweg.workers.own_model import read_own_model
+
+_OF_EXPERT = ("expert", "expert_features", "expert_classes")
 
 
 @dataclass(frozen=True)
@@ -30,7 +37,8 @@ class Variant:
     def settings(self, otherwise: EngineSettings, **forced: Any) -> EngineSettings:
         """Flags override the configuration, and the outcome is checked as a configuration is."""
         base, params = self._base(otherwise), self.flags.get("params", {})
-        fields = msgspec.structs.asdict(base) | self.flags | forced
+        flags = {name: value for name, value in self.flags.items() if name not in _OF_EXPERT}
+        fields = msgspec.structs.asdict(base) | flags | forced
         fields["model_is_named"] |= "model" in self.flags
         # A state's or a recording's parameters are those of its own model.
         inherited = base.params if self.pipeline or fields["model"] == base.model else {}
@@ -47,6 +55,32 @@ class Variant:
         except ValueError as error:
             raise UsageError(str(error)) from None
         return settings
+
+    @property
+    def keeps_expert(self) -> bool:
+        """Whether that of a state or a recording stays."""
+        return self.pipeline is None and self.flags.keys().isdisjoint(_OF_EXPERT)
+
+    def expert(
+        self, settings: EngineSettings, warn: Callable[[str], None], columns: Sequence[str] = ()
+    ) -> OwnModel | None:
+        """Without a configuration, a model that names no features gets a table's `columns`, if they fit."""
+        path, features, classes = (
+            self.flags.get(name, getattr(self.pipeline, name, None)) for name in _OF_EXPERT
+        )
+        try:
+            check_expert(settings, path is not None, bool(features or classes))
+            try:
+                return None if path is None else read_own_model(path, features or (), classes or (), settings)
+            except UnnamedFeaturesError as error:
+                if self.pipeline is not None or error.count != len(columns):
+                    raise
+            warn(f"{path} does not name its features, so it gets the table's in order: {', '.join(columns)}")
+            return read_own_model(path, columns, classes or (), settings)
+        except StateError as error:
+            raise UsageError(f"{path}: {error}") from None
+        except ValueError as error:
+            raise UsageError(str(error)) from None
 
     def _base(self, otherwise: EngineSettings) -> EngineSettings:
         """A configuration that names no model has that of the recording or the state."""

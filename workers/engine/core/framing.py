@@ -30,9 +30,15 @@ class Framer:
         self._schemas = SchemaBook()
         self._reader = InputReader(settings, self._schemas)
 
-    def settings_frame(self, without_registry: bool = False) -> Frame:
+    def settings_frame(self, without_registry: bool = False, without_expert: bool = False) -> Frame:
         """It leaves the clock alone, since a backlog may follow."""
-        return Frame(self._identity, now=0, settings=self._settings, without_registry=without_registry)
+        return Frame(
+            self._identity,
+            0,
+            self._settings,
+            without_registry=without_registry,
+            without_expert=without_expert,
+        )
 
     def schema_frame(self, schema: RegisteredSchema) -> Frame:
         """Every shard needs it before the records that name it, and routing needs it too."""

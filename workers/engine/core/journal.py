@@ -12,6 +12,7 @@ FORMAT = 2
 _MAGIC = b"THWJ"
 _PREFIX = _MAGIC + bytes([FORMAT])
 _READABLE = (_MAGIC + bytes([1]), _PREFIX)  # Format 1 differs only in its record of the settings.
+_CHUNK_BYTES = 512_000
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
@@ -80,6 +81,11 @@ class Chunk(msgspec.Struct, array_like=True):
     data: bytes
 
 
+def chunks_of(data: bytes) -> list[Chunk]:
+    starts = range(0, len(data), _CHUNK_BYTES)
+    return [Chunk(index, len(starts), data[at : at + _CHUNK_BYTES]) for index, at in enumerate(starts)]
+
+
 class Frame(msgspec.Struct, omit_defaults=True):
     """One record of the journal. `now` applies after its records, and all else before them."""
 
@@ -94,6 +100,8 @@ class Frame(msgspec.Struct, omit_defaults=True):
     schema: RegisteredSchema | None = None
     sequenced_at: int = 0  # by the wall clock, which `now` trails in a backlog
     without_registry: bool = False  # set beside the settings
+    without_expert: bool = False  # likewise
+    expert: Chunk | None = None
 
     def slice(self, start: int, stop: int) -> "Frame":
         oversized = {index - start: size for index, size in self.oversized.items() if start <= index < stop}
@@ -102,7 +110,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     @property
     def is_idle(self) -> bool:
         """Whether it only moves the clock."""
-        return not (self.records or self.settings or self.warm_start or self.schema)
+        return not (self.records or self.settings or self.warm_start or self.schema or self.expert)
 
 
 class _StoredFrame(Frame):

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.inputs import Input, Shortcut
+from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.core.partitions import InputPartitions
 from thalweg.workers.engine.core.parts import Parts
@@ -82,6 +84,13 @@ class Program(ABC):
     @abstractmethod
     def obey(self, event: Any) -> str | None:
         """Return a warning for whoever sent the command, if there is one."""
+
+    @property
+    def expert(self) -> OwnModel | None:
+        return None
+
+    def receive_expert(self, chunk: Chunk | None) -> None:  # noqa: B027
+        """Take a piece of the user's own model, or None for its removal, if it has a use for one."""
 
     def reporting_shard(self, value: bytes | None) -> int:
         """Every shard gets each command. Only this one writes its dead letter."""

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.state import StateError
+from thalweg.schemas.config.expert import check_expert
 from thalweg.schemas.config.parameters import check_models
 from thalweg.schemas.config.pipelines import PipelineConfig, TopicNames, engine_settings
 from thalweg.schemas.section import milliseconds
@@ -66,7 +67,9 @@ class Shard:
         if self.engine is not None:
             require_identity(pipeline.name, Identity.of(self.engine.settings), pipeline.config)
             try:  # Without a `model`, the parameters were checked only against the default one.
-                check_models(inheriting_model(engine_settings(pipeline.config), self.engine.settings))
+                settings = inheriting_model(engine_settings(pipeline.config), self.engine.settings)
+                check_models(settings)
+                check_expert(settings, pipeline.config.expert is not None)
             except ValueError as error:
                 raise SetupError(f"pipelines.{pipeline.name}.{error}") from None
         self.next_offset = self._durable_offset

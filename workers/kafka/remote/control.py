@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from thalweg.models.embeddings.artifact import Artifact
+from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.budget import BudgetCommand
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.events import ArtifactChunk, ControlEvent
@@ -69,7 +70,7 @@ def _report(pipeline: str, first: Command, outcomes: dict[int, Command], shards:
     return result | {name: items for name, items in extras.items() if items}
 
 
-def artifact_events(artifact: Artifact, max_record_bytes: int) -> list[ControlEvent]:
+def artifact_events(artifact: Artifact | OwnModel, max_record_bytes: int) -> list[ControlEvent]:
     """Only the last event has an effect, so a sender that dies midway changes nothing."""
     data = artifact.to_bytes()
     size = min(_CHUNK_BYTES, (max_record_bytes - _ENVELOPE_BYTES) // 4 * 3)  # base64 adds a third
@@ -78,9 +79,12 @@ def artifact_events(artifact: Artifact, max_record_bytes: int) -> list[ControlEv
     return [*uploads, ControlEvent(command="shadow", name=artifact.name)]
 
 
-def send_artifact(config: Config, pipeline: str, data: bytes, seconds: float | None) -> dict[str, Any] | None:
+def send_artifact(
+    config: Config, pipeline: str, data: bytes | OwnModel, seconds: float | None
+) -> dict[str, Any] | None:
     """Wait up to `seconds` for the workers and return the outcome; with None, wait only for Kafka."""
-    events = artifact_events(Artifact(data), config.pipelines[pipeline].max_record_bytes)
+    artifact = data if isinstance(data, OwnModel) else Artifact(data)
+    events = artifact_events(artifact, config.pipelines[pipeline].max_record_bytes)
     publisher, topic = Publisher(config.kafka), config.topics(pipeline).control
     for event in events if seconds is None else events[:-1]:
         publisher.send_now(topic, msgspec.json.encode(event), None, partition=0)

@@ -1,13 +1,15 @@
 """What a live pipeline's snapshots say of its models, and commands to them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import msgspec
 
 from thalweg.models.core.state import StateError
-from thalweg.models.embeddings.artifact import MAX_BYTES
+from thalweg.models.embeddings.artifact import MAX_BYTES, starts_like_artifact
+from thalweg.models.external.own_model import OwnModel
 from thalweg.models.trees import export
 from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND
 from thalweg.schemas.config.pipelines import Config
@@ -24,6 +26,7 @@ from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.remote.control import send_artifact, send_command
 from thalweg.workers.kafka.remote.stored import StoredPipeline
+from thalweg.workers.own_model import read_own_model
 
 _FORMATTERS = {"text": export.format_text, "json": export.format_json, "graphviz": export.format_graphviz}
 
@@ -102,15 +105,27 @@ def steer(config: Config, pipeline: str, command: str, name: str | None, seconds
     return send_command(config, pipeline, event, seconds)
 
 
-def start_shadow(config: Config, pipeline: str, file: Path, seconds: float) -> dict[str, Any]:
+def start_shadow(
+    config: Config,
+    pipeline: str,
+    file: Path,
+    seconds: float,
+    features: Sequence[str] = (),
+    classes: Sequence[str] = (),
+) -> dict[str, Any]:
     _require_model(config, pipeline)
     if config.pipelines[pipeline].kind is ACQUIRE:
         raise UsageError(f"pipeline {pipeline} buys its features, and takes no artifact")
     with file.open("rb") as opened:
         data = opened.read(MAX_BYTES + 1)
-    Cluster(config).require_started(pipeline)
     try:
-        outcome = send_artifact(config, pipeline, data, seconds)
+        model: bytes | OwnModel = data
+        if not starts_like_artifact(data):
+            model = read_own_model(file, features, classes, config.pipelines[pipeline])
+        elif features or classes:
+            raise UsageError(f"{file} has its own names: --features and --classes are for ONNX and LightGBM")
+        Cluster(config).require_started(pipeline)
+        outcome = send_artifact(config, pipeline, model, seconds)
     except StateError as error:
         raise UsageError(f"{file}: {error}") from None
     assert outcome is not None

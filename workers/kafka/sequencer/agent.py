@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from itertools import product
 from pathlib import Path
 
 from thalweg.models.core.state import StateError
@@ -22,6 +23,7 @@ from thalweg.workers.kafka.sequencer.input_offsets import InputOffsets
 from thalweg.workers.kafka.sequencer.merge import Merger
 from thalweg.workers.monitoring.board import BOARD, Sample
 from thalweg.workers.monitoring.logs import Report, log
+from thalweg.workers.own_model import expert_frames, read_own_model
 
 _IDLE_FRAME_SECONDS = 1.0
 _COMMIT_SECONDS = 1.0
@@ -47,6 +49,8 @@ class Sequencer(Stage):
         self._report = Report()
         self._counts = Counter(offsets_lost=0, fetches_held_back=0, gaps_skipped=0)
         self._sequenced = 0
+        # Read once, so that a file that is replaced does not take effect at some rebalance.
+        self._expert, self._expert_problem = _read_expert(self._config)
 
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
         await asyncio.to_thread(self._cluster.check_identity, self._pipeline)
@@ -68,10 +72,17 @@ class Sequencer(Stage):
         self._on_delivery = self._publisher.reporting_offset(self._offsets.note_frame)
         self._last_frame_at = [0.0] * self._settings.shards
         self._last_commit_at = time.monotonic()
+        if self._expert_problem and self._offsets.is_new:
+            raise SetupError(self._expert_problem)
+        if self._expert_problem:
+            log.error("%s: %s. The pipeline goes on as it was", self._pipeline, self._expert_problem)
+        settings = self._framer.settings_frame(self._lookups is None, self._config.expert is None)
         for shard in range(self._settings.shards):
-            await self._append(shard, self._framer.settings_frame(without_registry=self._lookups is None))
+            await self._append(shard, settings)
         # Only once a partition has a frame of this producer does the broker refuse a gap before the next.
         await self._publisher.flush()
+        for shard, frame in product(range(self._settings.shards), self._expert):
+            await self._append(shard, frame)
         if self._offsets.is_new:
             for shard, frame in read_warm_start(self._config):
                 await self._append(shard, frame)
@@ -171,6 +182,17 @@ class Sequencer(Stage):
         yield Sample("sequenced_records_total", self._sequenced)
         yield Sample("schema_registry_awaited", self._lookups is not None and self._lookups.is_waiting)
         yield from (Sample("sequencer_events_total", n, (event,)) for event, n in self._events().items())
+
+
+def _read_expert(pipeline: PipelineConfig) -> tuple[list[Frame], str | None]:
+    """Return its frames, or else why it is refused."""
+    if pipeline.expert is None:
+        return [], None
+    try:
+        model = read_own_model(pipeline.expert, pipeline.expert_features, pipeline.expert_classes, pipeline)
+    except StateError as error:
+        return [], f"expert {pipeline.expert} was refused: {error}"
+    return expert_frames(model, engine_settings(pipeline)), None
 
 
 def read_warm_start(pipeline: PipelineConfig) -> list[tuple[int, Frame]]:

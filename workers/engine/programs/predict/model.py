@@ -11,6 +11,8 @@ from msgspec.structs import replace
 from thalweg.models.core.learner import Answers, Columns, Learner
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded
+from thalweg.models.external.learners import Expert, Uploaded
+from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.events import PathStep, Prediction
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
@@ -25,7 +27,8 @@ class PredictShared(Shared):
     """The slots and their artifacts are the same for every key. They change only between flushes."""
 
     slots: Slots = field(init=False)
-    artifacts: dict[str, Artifact] = field(default_factory=dict)
+    artifacts: dict[str, Artifact | OwnModel] = field(default_factory=dict)
+    expert: OwnModel | None = None
 
     def __post_init__(self) -> None:
         self.slots = Slots.start(self.context.settings)
@@ -34,6 +37,7 @@ class PredictShared(Shared):
 class PredictModel(KeyModel):
     _shared: PredictShared
     by_slot: dict[int, SlotLearner]  # by the slots' numbers
+    _expert: Expert | None = None
 
     def __init__(self, key: str | None, shared: PredictShared, saved: SavedModel | None) -> None:
         super().__init__(key, shared, saved)
@@ -51,7 +55,7 @@ class PredictModel(KeyModel):
     def is_ready(self, slot: Slot) -> bool:
         """Whether that challenger has learned enough of this key to answer for it."""
         mine = self.by_slot[slot.number]
-        return bool(mine.learner.fixed_classes) or mine.labels >= min(WARM_UP_LABELS, self.labels_learned / 2)
+        return _is_trained(mine.learner) or mine.labels >= min(WARM_UP_LABELS, self.labels_learned / 2)
 
     def configure(self) -> None:
         """Also follow the slots: start the learners of new ones, and drop those of others."""
@@ -67,6 +71,7 @@ class PredictModel(KeyModel):
         for label in self.serving.fixed_classes or ():
             if label not in self.task.targets:
                 self._admit(label)
+        self._hand_out_expert()
         for mine in self.by_slot.values():
             for label in mine.learner.fixed_classes or ():
                 self._shared.scoreboard.place(label)  # now, since the order of flushes varies
@@ -89,13 +94,32 @@ class PredictModel(KeyModel):
     def _make(self, slot: Slot, saved: Learned | None) -> SlotLearner:
         data, labels = (saved.learner, saved.labels) if saved else (None, 0)
         artifact = self._shared.artifacts[slot.artifact] if slot.artifact else None
-        learner = make_learner(slot.design, artifact, self._shared.context.settings, data)
+        trained = self._as_expert(artifact) if isinstance(artifact, OwnModel) else artifact
+        learner = make_learner(slot.design, trained, self._shared.context.settings, data)
         flagging = Flagging(saved.flagging) if saved and saved.flagging else None
         return SlotLearner(slot.number, learner, labels, flagging)
+
+    def _as_expert(self, model: OwnModel) -> Expert:
+        key_field = self._shared.context.settings.key_field
+        return Expert(model, {key_field: self.key} if key_field and self.key is not None else {})
+
+    def _hand_out_expert(self) -> None:
+        takers = [mine.learner for mine in self.by_slot.values() if mine.learner.takes_expert]
+        model = self._shared.expert if takers else None
+        self._expert = self._as_expert(model) if model else None
+        for label in model.classes if model else ():
+            if label not in self.task.targets:
+                self._admit(label)
+        for learner in takers:
+            learner.consult(self._expert)
+        if takers:
+            self._reshape()
 
     def _reshape(self) -> None:
         super()._reshape()
         columns = Columns.of(self.features)
+        if self._expert is not None:
+            self._expert.reshape(columns, self.task.labels)
         for mine in self.by_slot.values():
             mine.learner.reshape(columns, len(self.task.labels))
         if self.watch.inputs is not None:
@@ -176,7 +200,8 @@ class PredictModel(KeyModel):
         shared, learner = self._shared, self.by_slot[slot.number].learner
         challenger = None if slot is shared.slots.serving else slot.name
         series = "prediction" if challenger is None else f"challenger.{challenger}"
-        tags, enough = shared.context.partitions.tags, 0 if learner.fixed_classes else self.labels_to_warm_up
+        is_warm = _is_trained(learner) or (learner.takes_expert and self._expert is not None)
+        tags, enough = shared.context.partitions.tags, 0 if is_warm else self.labels_to_warm_up
         predictions = [
             Prediction(
                 event_id=f"{series}-{tags[origin.source]}-{origin.offset}",
@@ -199,3 +224,7 @@ class PredictModel(KeyModel):
                 for feature, operator, value, missing in path
             ]
         return predictions
+
+
+def _is_trained(learner: Learner) -> bool:
+    return bool(learner.fixed_classes) or isinstance(learner, Uploaded)

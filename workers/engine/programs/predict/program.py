@@ -11,16 +11,19 @@ from msgspec.structs import replace
 from thalweg.models.core.state import StateError
 from thalweg.models.drift import detector
 from thalweg.models.embeddings import artifact
+from thalweg.models.external.own_model import OwnModel
 from thalweg.models.registry import LEARNERS
 from thalweg.schemas.config.settings import MAIN, EngineSettings
 from thalweg.schemas.events import ControlEvent
 from thalweg.schemas.training import Example
 from thalweg.workers.engine.core.inputs import Input, Shortcut
+from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.learning.saved_models import SAVE_IT_AGAIN, Learned, SavedModel
+from thalweg.workers.engine.programs.predict.expert import Doubts, receive_expert
 from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
 from thalweg.workers.engine.programs.predict.rollout import Rollout
 from thalweg.workers.engine.programs.predict.row_decoder import decode_rows
@@ -38,6 +41,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
     def __init__(self, context: Context) -> None:
         super().__init__(PredictShared(context), PredictModel)
         self.rollout = Rollout(self.shared, self.model_set)
+        self._doubts = Doubts(self.shared, self.models.values())
         self._possible_repeats: set[str] = set()
         self._choose_extras()
 
@@ -60,6 +64,18 @@ class PredictProgram(LabelledProgram[PredictModel]):
             warning = self.rollout.obey(event, self.now)
         self._choose_extras()
         return warning
+
+    @property
+    def expert(self) -> OwnModel | None:
+        return self.shared.expert
+
+    def receive_expert(self, chunk: Chunk | None) -> None:
+        if self._learns:
+            receive_expert(chunk, self.now, self.rollout.uploads, self.shared, self.model_set)
+
+    def flush(self) -> None:
+        super().flush()
+        self.context.outputs.warnings += self._doubts.take()
 
     def counts(self) -> dict[str, int]:
         return {"promotions": self.rollout.promotions}

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Mapping
 
 import msgspec
 
-from thalweg.models.core.state import StateError
+from thalweg.models.core.state import MAGIC, StateError
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.embeddings.artifact import Artifact
+from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.settings import MAIN, RETIRING
 from thalweg.schemas.events import ControlEvent
 from thalweg.schemas.section import suggest
@@ -26,6 +27,10 @@ from thalweg.workers.engine.programs.predict.uploads import Uploads
 from thalweg.workers.engine.scoring.evidence import BLOCK_LABELS
 
 
+def open_artifact(data: bytes) -> Artifact | OwnModel:
+    return OwnModel(data) if data.startswith(MAGIC) else Artifact(data)
+
+
 class Rollout:
     def __init__(self, shared: PredictShared, model_set: ModelSet[PredictModel]) -> None:
         self.promotions = 0
@@ -34,7 +39,7 @@ class Rollout:
         self._context = shared.context
         self._model_set = model_set
         self._models = model_set.by_key.values()
-        self._uploads = Uploads()
+        self.uploads = Uploads()
         self._by_checkpoint: dict[str, list[Slot]] = {}
         self._saved_artifacts: set[str] = set()
 
@@ -94,16 +99,18 @@ class Rollout:
     def save(self, parts: Parts, everything: bool, now: int) -> None:
         shared = self._shared
         self._forget_unused()
-        for name, artifact in shared.artifacts.items():
+        files = shared.artifacts | ({shared.expert.name: shared.expert} if shared.expert else {})
+        for name, artifact in files.items():
             is_new = everything or name not in self._saved_artifacts
             parts[f"artifacts/{name}"] = artifact.to_bytes() if is_new else None
         if not everything:
-            self._saved_artifacts = set(shared.artifacts)
-        uploads = self._uploads.save(parts, everything, now)
-        add_rollout(
-            parts,
-            SavedRollout(shared.slots, self._by_checkpoint, uploads, self.promotions, self.latest_promotion),
+            self._saved_artifacts = set(files)
+        uploads = self.uploads.save(parts, everything, now)
+        saved = SavedRollout(
+            shared.slots, self._by_checkpoint, uploads, self.promotions, self.latest_promotion
         )
+        saved.expert = shared.expert.name if shared.expert else None
+        add_rollout(parts, saved)
 
     def restore(self, parts: Mapping[str, bytes], checkpoints: Iterable[str]) -> None:
         """Call it before the models are restored."""
@@ -111,8 +118,11 @@ class Rollout:
         self._shared.slots, self._by_checkpoint = saved.slots, saved.by_checkpoint
         self._saved_artifacts = set(self._artifacts_in_use())
         for name in self._artifacts_in_use():
-            self._shared.artifacts[name] = Artifact(parts[f"artifacts/{name}"])
-        self._uploads.restore(saved.uploads, parts)
+            self._shared.artifacts[name] = open_artifact(parts[f"artifacts/{name}"])
+        if saved.expert is not None:
+            self._shared.expert = OwnModel(parts[f"artifacts/{saved.expert}"])
+            self._saved_artifacts.add(saved.expert)
+        self.uploads.restore(saved.uploads, parts)
         self.promotions, self.latest_promotion = saved.promotions, saved.latest_promotion
 
     def _artifacts_in_use(self) -> list[str]:
@@ -129,10 +139,10 @@ class Rollout:
         if event.name is None or (event.command == "upload") == (event.chunk is None):
             raise InputError("invalid_command", "upload needs a name and a chunk, and shadow only a name")
         if event.chunk is not None:
-            self._uploads.add(event.name, event.chunk, now)
+            self.uploads.add(event.name, event.chunk, now)
             return
         try:
-            artifact = Artifact(self._uploads.take(event.name, now))
+            artifact = open_artifact(self.uploads.take(event.name, now))
         except StateError as error:
             raise InputError("invalid_artifact", f"{event.name} was refused: {error}") from None
         if misfit := describe_misfit(artifact, self._models, self._context.settings):

@@ -30,6 +30,7 @@ class SavedRollout(msgspec.Struct):
     uploads: dict[str, SavedUpload] = {}
     promotions: int = 0
     latest_promotion: Promotion | None = None
+    expert: str | None = None  # which is stored as an artifact is
 
 
 def add_rollout(parts: Parts, saved: SavedRollout) -> None:

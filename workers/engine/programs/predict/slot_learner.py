@@ -9,6 +9,7 @@ from thalweg.models.core.state import UnknownModelError
 from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded, Student
+from thalweg.models.external.learners import Expert, Uploaded
 from thalweg.models.registry import LEARNERS
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.rows import Row
@@ -67,8 +68,10 @@ class _Absent(Learner):
 
 
 def make_learner(
-    design: Design, artifact: Artifact | None, settings: EngineSettings, data: bytes | None
+    design: Design, artifact: Artifact | Expert | None, settings: EngineSettings, data: bytes | None
 ) -> Learner:
+    if isinstance(artifact, Expert):
+        return Uploaded(artifact)
     if artifact is not None and artifact.kind == "student":
         return Student(artifact)
     kind = _Absent if design.model == "none" else LEARNERS.get(design.model)

@@ -55,6 +55,9 @@ def describe_slots(
                 entry["takes_over"] = slot.name == slots.successor
                 entry["keys_not_ready"] = sum(not model.is_ready(slot) for model in models)
             found["serving" if is_serving else "challengers"].append(entry)
+    if (expert := shared.expert) is not None:
+        about = {"name": expert.name, "kind": expert.kind, "method": expert.method}
+        found["artifacts"].append({"role": "expert", **about})
     return found
 
 

@@ -1,0 +1,1 @@
+"""The user's own model, from an ONNX file or a LightGBM model file."""
