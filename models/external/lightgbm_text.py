@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.models.core.learner import Floats
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import as_category
-from thalweg.models.external.runtime import Texts, damaged, load_library
+from thalweg.models.external.runtime import Texts, load_library, shorten
 
 _CLASSIFIERS = ("binary", "cross_entropy", "multiclass", "multiclassova")
 _REGRESSORS = (
@@ -49,10 +49,12 @@ class LightGbm:
             self._codes = _category_codes(header["feature_infos"].split(" "), notes)
             # With the sizes, LightGBM would read on several threads, where an error ends the process.
             self._booster = lightgbm.Booster(model_str=re.sub(r"\ntree_sizes=.*", "", body, count=1) + end)
+            if self._booster.num_trees() != len(trees):
+                raise ValueError("LightGBM cannot read all its trees")
         except StateError:
             raise
         except KeyError as error:
-            raise damaged("LightGBM model", f"it lacks {error}") from None
+            raise StateError(f"the LightGBM model is damaged: it lacks {error}") from None
         except (
             ValueError,
             TypeError,
@@ -60,7 +62,7 @@ class LightGbm:
             RecursionError,
             lightgbm.basic.LightGBMError,
         ) as error:
-            raise damaged("LightGBM model", error) from None
+            raise StateError(f"the LightGBM model is damaged: {shorten(error)}") from None
         self.names = None if names == [f"Column_{place}" for place in range(len(names))] else names
         self.takes_text = [place in self._codes for place in range(len(names))]
 
@@ -106,7 +108,9 @@ def _check_tree(tree: dict[str, str], n_features: int) -> None:
     if len(thresholds) != splits or not np.isin(thresholds[on_category], np.arange(min(sets, splits))).all():
         raise ValueError("a tree's threshold is out of range")
     if sets:
-        within("cat_boundaries", sets + 1, 0, len(tree["cat_threshold"].split()) + 1)
+        starts = within("cat_boundaries", sets + 1, 0, len(tree["cat_threshold"].split()) + 1)
+        if (np.diff(starts) < 0).any():
+            raise ValueError("a tree's cat_boundaries is out of order")
     if int(tree.get("is_linear", 0)):
         terms = within("num_features", leaves, 0, n_features + 1).sum()
         within("leaf_features", terms, 0, n_features)

@@ -9,7 +9,7 @@ import numpy as np
 from thalweg.models.core.learner import Floats
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import as_text
-from thalweg.models.external.runtime import Texts, damaged, load_library, shorten
+from thalweg.models.external.runtime import Texts, load_library, shorten
 
 _FLOATS = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}
 _TYPES: dict[str, Any] = _FLOATS | {"tensor(string)": object, "tensor(bool)": np.bool_}
@@ -48,7 +48,9 @@ class Onnx:
         except StateError:
             raise
         except Exception as error:  # The errors of protobuf and of the runtime share no narrower class.
-            raise damaged("ONNX file", error) from None
+            raise StateError(
+                f"the ONNX file is damaged, or unfit for ONNX Runtime: {shorten(error)}"
+            ) from None
 
     def predict(self, numbers: Floats, texts: Texts) -> Floats:
         tensors, is_whole = {}, np.full(len(numbers), True)

@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any, Protocol
 
 from thalweg.models.core.learner import Floats
-from thalweg.models.core.state import StateError, UnknownModelError
+from thalweg.models.core.state import UnknownModelError
 
 Texts = Mapping[int, Sequence[str | None]]
 
@@ -32,10 +32,6 @@ def load_library(name: str) -> Any:
         if isinstance(error, OSError):
             remedy = "install the system's OpenMP library, which is libgomp1 on Debian"
         raise UnknownModelError(f"the model needs {name}, which does not load ({error}): {remedy}") from None
-
-
-def damaged(what: str, cause: object) -> StateError:
-    return StateError(f"the {what} is damaged: {shorten(cause)}")
 
 
 def shorten(message: object) -> str:

@@ -136,7 +136,7 @@ def test_on_kafka_the_file_outlasts_a_kill_and_its_loss_and_gives_way_to_a_shado
     assert booster().predict(categorical(produce(3))).tolist() == answers(3)
     refused = thalweg("model", "shadow", file, "-c", deployment.config_file)
     assert (refused.returncode, "--classes of `model shadow`" in refused.stderr) == (2, True)
-    X = X.drop(columns="open")
+    X = X.drop(columns="open").astype(dict.fromkeys(NUMBERS, np.float32))
     linear = pipeline(LogisticRegression()).fit(X, np.where(value > 0, "yes", "no"))
     (tmp_path / "model.onnx").write_bytes(to_onnx(linear, X[:1]).SerializeToString())
     name = deployment.run("model", "shadow", tmp_path / "model.onnx")["name"]

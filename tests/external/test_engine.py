@@ -9,7 +9,17 @@ from sklearn.linear_model import LogisticRegression
 import tests.support.toy_learner  # noqa: F401
 from tests.engine.test_determinism import random_sizes
 from tests.engine.test_rollout import upload
-from tests.external.models import as_file, booster, categorical, events, shop, start_sequencer, teach, train
+from tests.external.models import (
+    NUMBERS,
+    as_file,
+    booster,
+    categorical,
+    events,
+    shop,
+    start_sequencer,
+    teach,
+    train,
+)
 from tests.external.test_onnx import pipeline
 from tests.support.feed import FEATURES, LABELS, Feed
 from thalweg.models import StateError
@@ -168,7 +178,7 @@ def test_a_sequencer_that_dies_while_sending_changes_nothing_and_a_restore_may_c
 
 
 def test_a_failure_is_logged_once_and_gives_no_answer():
-    known = X.drop(columns="open")
+    known = X.drop(columns="open").astype(dict.fromkeys(NUMBERS, "float32"))
     exported = to_onnx(pipeline(LogisticRegression(), unknown="error").fit(known, 1 * (VALUE > 0)), known[:1])
     feed = Feed(model="expert")
     start_sequencer(feed, OwnModel.from_file(exported.SerializeToString()))

@@ -70,8 +70,10 @@ class Variant:
         )
         try:
             check_expert(settings, path is not None, bool(features or classes))
+            if path is None:
+                return None
             try:
-                return None if path is None else read_own_model(path, features or (), classes or (), settings)
+                return read_own_model(path, features or (), classes or (), settings)
             except UnnamedFeaturesError as error:
                 if self.pipeline is not None or error.count != len(columns):
                     raise

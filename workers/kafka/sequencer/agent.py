@@ -75,7 +75,7 @@ class Sequencer(Stage):
         if self._expert_problem and self._offsets.is_new:
             raise SetupError(self._expert_problem)
         if self._expert_problem:
-            log.error("%s: %s. The pipeline goes on as it was", self._pipeline, self._expert_problem)
+            log.error("%s: %s. Any earlier expert stays", self._pipeline, self._expert_problem)
         settings = self._framer.settings_frame(self._lookups is None, self._config.expert is None)
         for shard in range(self._settings.shards):
             await self._append(shard, settings)
