@@ -39,7 +39,8 @@ def test_a_model_of_the_first_month_of_flights_gives_the_probabilities_of_its_li
     X = flights.drop(columns=["severe", "arr_delay", "landed", "time"])
     X = X.astype(dict.fromkeys(("carrier", "origin", "dest"), "category"))
     first = flights["time"] < "2013-02"
-    trained = train(X[first], flights["severe"][first], rounds=100)
+    known = first & flights["severe"].notna()
+    trained = train(X[known], flights["severe"][known], rounds=100)
     trained.save_model(tmp_path / "model.txt")
     flights[~first].to_csv(tmp_path / "later.csv", index=False)
     flags = ["--target", "severe", "--label-time", "landed", "--ignore", "arr_delay", "--out", tmp_path]
