@@ -45,6 +45,10 @@ class _Saved(msgspec.Struct):
     classes: list[str]
 
 
+class UnknownFormatError(StateError):
+    """The file does not start like either kind of model."""
+
+
 class UnnamedFeaturesError(StateError):
     def __init__(self, count: int) -> None:
         super().__init__(
@@ -153,7 +157,7 @@ def _open(file: bytes) -> tuple[str, Runtime]:
         return "lightgbm", LightGbm(file)
     if file.startswith(b"\x08"):  # the tag of its first field, ir_version
         return "onnx", Onnx(file)
-    raise StateError(f"this is neither an ONNX file nor a LightGBM text model: {_EXPORT_IT}")
+    raise UnknownFormatError(f"this is neither an ONNX file nor a LightGBM text model: {_EXPORT_IT}")
 
 
 def _check_names(what: str, names: list[str], count: int, longest: int) -> None:

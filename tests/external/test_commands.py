@@ -94,6 +94,12 @@ def test_replay_refuses_by_cause(folder, flags, cause):
     assert (result.returncode, cause in result.stderr) == (2, True), result.stderr
 
 
+def test_shadow_refuses_another_kind_of_file_before_it_connects(folder):
+    (folder / "thalweg.toml").write_text('[kafka]\nbrokers = "127.0.0.1:1"\n[pipelines.p]')
+    result = thalweg("model", "shadow", folder / "rows.csv", "-c", folder / "thalweg.toml")
+    assert (result.returncode, "is not an artifact from" in result.stderr) == (2, True)
+
+
 def test_a_worker_without_such_a_model_loads_neither_runtime():
     script = "import sys, thalweg.workers.kafka.worker, thalweg.models.external.learners; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout

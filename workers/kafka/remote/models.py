@@ -9,7 +9,7 @@ import msgspec
 
 from thalweg.models.core.state import StateError
 from thalweg.models.embeddings.artifact import MAX_BYTES, starts_like_artifact
-from thalweg.models.external.own_model import OwnModel
+from thalweg.models.external.own_model import OwnModel, UnknownFormatError
 from thalweg.models.trees import export
 from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND
 from thalweg.schemas.config.pipelines import Config
@@ -126,6 +126,8 @@ def start_shadow(
             raise UsageError(f"{file} has its own names: --features and --classes are for ONNX and LightGBM")
         Cluster(config).require_started(pipeline)
         outcome = send_artifact(config, pipeline, model, seconds)
+    except UnknownFormatError as error:
+        raise UsageError(f"{file} is not an artifact from `thalweg train`, and {error}") from None
     except StateError as error:
         raise UsageError(f"{file}: {error}") from None
     assert outcome is not None
