@@ -66,6 +66,13 @@ def decimal(score: float | None) -> str:
     return "n/a" if score is None else f"{score:.{4 if 0 < score < 0.1 else 3}f}"
 
 
+def quantity(value: float | None) -> str:
+    """For a number of any scale."""
+    if value is None:
+        return "n/a"
+    return format(value, ",.0f" if 1000 <= abs(value) < 1e12 else ".4g")
+
+
 def tabulate(rows: Sequence[Mapping[str, str]]) -> list[str]:
     """The rows' keys are the headings. The first column is aligned left, and the others right."""
     lines = [list(row) for row in rows[:1]] + [list(row.values()) for row in rows]

@@ -11,3 +11,7 @@ LEARNERS: dict[str, type[Learner]] = {
 }
 # Those for `task = "regression"`.
 REGRESSORS: dict[str, type[Learner]] = {}
+
+
+def learners_for(task: str) -> dict[str, type[Learner]]:
+    return REGRESSORS if task == "regression" else LEARNERS

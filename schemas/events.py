@@ -1,5 +1,7 @@
 """The events that Thalweg reads and writes, one JSON object a record."""
 
+import math
+from contextlib import suppress
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -9,6 +11,21 @@ Label = str | bool | int | float
 PlainName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._:-]{1,100}\Z")]
 
 MAX_LABEL_LENGTH = 150
+MAX_LABEL_SIZE = 1e100  # of a regression's, so that squares and their sums stay finite
+
+
+def label_number(given: Any) -> float:
+    """Read a regression's label, which may be text. A `ValueError` completes the words "the label"."""
+    number = math.nan
+    # `float` also accepts booleans and "1_0".
+    if not isinstance(given, bool) and not (isinstance(given, str) and "_" in given):
+        with suppress(ValueError, OverflowError):
+            number = float(given)
+    if not math.isfinite(number):
+        raise ValueError(f"{str(given)[:40]!r} is no finite number, which a regression needs")
+    if abs(number) > MAX_LABEL_SIZE:
+        raise ValueError(f"{number:g} is further from 0 than the limit of {MAX_LABEL_SIZE:g}")
+    return number
 
 
 class FeatureEvent(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -69,7 +86,7 @@ class PathStep(msgspec.Struct, kw_only=True):
 
 
 class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
-    """The answer to one feature event. `label` is null until the model has learned a label."""
+    """The answer to one feature event. `label`, or a regression's `value`, is null until one is learned."""
 
     event_id: str
     id: str
@@ -84,6 +101,10 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     read: list[str] | None = None  # the features that were bought for it, in order
     cost: str | None = None
     challenger: str | None = None  # on the challengers' topic, the one that answered
+    # Only a regression has these three: its answer, and the ends of that answer's interval.
+    value: float | msgspec.UnsetType | None = msgspec.UNSET
+    lower: float | msgspec.UnsetType | None = msgspec.UNSET
+    upper: float | msgspec.UnsetType | None = msgspec.UNSET
 
 
 class Position(msgspec.Struct, kw_only=True):
@@ -118,6 +139,8 @@ class DriftEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
     severity: float
     error_rate_before: float | None = None
     error_rate_after: float | None = None
+    mae_before: float | None = None  # of a regression, whose error rate is the share of large errors
+    mae_after: float | None = None
 
 
 class DeadLetter(msgspec.Struct, kw_only=True):

@@ -14,6 +14,7 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.section import LONGEST_DURATION, milliseconds, spell_duration
 from thalweg.workers.replay.variant import key_field_for
 from thalweg.workers.tables import Row, Table, TableOptions
+from thalweg.workers.tables.columns.advice import distinct_numbers, holds_quantities
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.terms import quote
 from thalweg.workers.tables.text.source import STANDARD_INPUT
@@ -21,6 +22,7 @@ from thalweg.workers.tables.text.source import STANDARD_INPUT
 _EXAMPLES = 3
 _ROWS_TIMED = 20_000
 _MOST_KEYS_SUGGESTED = 50
+_SURELY_CLASSES = 4  # So few numbers get no hint of a regression.
 # A configuration is limited to 1 MB. A worker infers the types that it leaves out.
 _MOST_FEATURES_LISTED = 300
 _LONGEST_NAME_LISTED = 256
@@ -32,11 +34,17 @@ _toml_text = json.JSONEncoder(ensure_ascii=False).encode  # JSON and TOML quote 
 def init(file: options.File, as_json: options.Json = False, *, reading: TableOptions) -> None:
     """Print a commented configuration for a stream like this file, judged by its first rows."""
     with Table(file, reading) as table:
-        name = _pipeline_name(file)
+        name, is_regression = (
+            _pipeline_name(file),
+            bool(table.roles.target and holds_quantities(table.roles.target)),
+        )
+        if is_regression:
+            table.expect_quantities()
         text = "".join(f"{line}\n" for line in _configuration(table, name, _arguments(file, reading)))
     warn(*table.warnings)
     if as_json:
         summary = {"pipeline": name, "target": table.target, "feature_types": table.feature_types}
+        summary["task"] = "regression" if is_regression else "classification"
         print_json(summary | {"configuration": text})
     else:
         print_utf8(text)
@@ -78,8 +86,14 @@ def _model_settings(table: Table, name: str) -> Iterator[str]:
         yield _setting("model", "none", "there are no labels, so the features are only watched")
         return
     yield f"# Reads the topics {name}.features and .labels, and writes .predictions and .drift."
-    yield _comment(f"The labels are in the column {quote(target.name)}: {_describe(target, numeric=False)}")
-    yield _setting("model", _DEFAULTS.model, "or plastic, efdt, hoeffding")
+    is_regression = holds_quantities(target)
+    yield _comment(f"The labels are in the column {quote(target.name)}: {_describe(target, is_regression)}")
+    if is_regression:
+        yield _setting("task", "regression", "leave this out if the labels are the numbers of classes")
+    else:
+        if len(distinct_numbers(target)) > _SURELY_CLASSES:
+            yield _setting("# task", "regression", "if the labels are quantities, and not classes")
+        yield _setting("model", _DEFAULTS.model, "or plastic, efdt, hoeffding")
     yield _setting("label_wait", _label_wait(table), "how long a row waits for its label")
 
 

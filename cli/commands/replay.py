@@ -36,7 +36,9 @@ def replay(
         list[str] | None,
         Option("--param", metavar="NAME=VALUE", help="A parameter of the model. Repeat for more."),
     ] = None,
-    task: Annotated[TaskName | None, Option(help="What the labels are.")] = None,
+    task: Annotated[
+        TaskName | None, Option(help="Whether the labels are classes (the default) or numbers.")
+    ] = None,
     leaves: Annotated[LeafKind | None, Option(help="How a leaf predicts. Default: adaptive.")] = None,
     drift: Annotated[DriftKind | None, Option(help="The drift detector's encoder. Default: pca.")] = None,
     costs: Annotated[

@@ -73,6 +73,10 @@ class Request:
             story = Story()
             result = replay(variant, story if self.report else None)
             runs[variant.title] = variant.title, result, story
+            if len({summary["task"] for _, summary, _ in runs.values()}) > 1 and not result["interrupted"]:
+                raise UsageError(
+                    "a regression and a classification share no score: compare one task at a time"
+                )
             if result["interrupted"]:
                 break
         warn(*self._table_warnings)

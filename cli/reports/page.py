@@ -4,7 +4,7 @@ from base64 import b64encode
 
 import jinja2
 
-from thalweg.cli.terminal import decimal, percent, printable
+from thalweg.cli.terminal import decimal, percent, printable, quantity
 
 _LONGEST_NAME = 80
 
@@ -17,18 +17,12 @@ def render_page(template: str, **content: object) -> bytes:
         "percent": percent,
         "decimal": decimal,
         "count": "{:,.0f}".format,
-        "number": _number,
+        "number": quantity,
         "name": _name,
         "printable": printable,
         "base64": lambda data: b64encode(data).decode(),
     }
     return environment.get_template(template).render(content).encode(errors="replace")
-
-
-def _number(value: float | None) -> str:
-    if value is None:
-        return "n/a"
-    return format(value, ",.0f" if 1000 <= abs(value) < 1e12 else ".4g")
 
 
 def _name(text: str) -> str:

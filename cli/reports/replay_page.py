@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from thalweg.cli.reports.page import render_page
 from thalweg.cli.reports.replay_plots import draw_plots
 from thalweg.cli.reports.score_plots import draw_score_plots, legend_titles, operating_points
-from thalweg.cli.reports.scores_summary import has_rare_class
+from thalweg.cli.reports.scores_summary import has_rare_class, is_worse_than_mean
 from thalweg.models.trees.export import Node
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.scoring.sheet import natural_order
@@ -53,6 +53,8 @@ def render_replay(source: str, runs: Sequence[Run], warnings: Sequence[str]) -> 
         runs=dict(zip(names, runs, strict=True)),
         warnings=warnings,
         is_rare=is_rare,
+        is_regression=runs[0].summary["task"] == "regression",
+        is_worse_than_mean=is_worse_than_mean,
         plots=draw_plots(stories, is_rare),
         score_plots=draw_score_plots({name: story.card for name, story in stories.items()}, is_rare),
         operating_points=operating_points,

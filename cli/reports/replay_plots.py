@@ -18,6 +18,10 @@ _BASELINES: dict[str, dict[str, Any]] = {
     "no_change_hits": {"label": "Latest label", "color": "#59636f", "linestyle": "--"},
     "majority_hits": {"label": "Majority class", "color": "#9aa3ad"},
 }
+_VALUE_BASELINES = {
+    "no_change_error": _BASELINES["no_change_hits"],
+    "constant_error": _BASELINES["majority_hits"] | {"label": "Constant"},
+}
 _MARKERS = {"input": ("Input drift", "#c77700", 1.0), "performance": ("Error rate rose", "#c62f3e", 1.05)}
 _MOST_GUIDES = 25
 
@@ -30,6 +34,9 @@ def draw_plots(stories: Mapping[str, Story], is_rare: bool) -> Iterator[Plot]:
         return
     if scored := {name: story for name, story in stories.items() if story.readings[-1].labelled}:
         losses = {name: story for name, story in scored.items() if story.readings[-1].scored}
+        if first.settings.task == "regression":
+            yield from _errors_and_coverage(losses)
+            return
         if not is_rare:
             yield _accuracy(scored)
         if losses:
@@ -78,6 +85,28 @@ def _log_loss(stories: Mapping[str, Story], marks_drifts: bool) -> Plot:
         "The constant gives each class its share of the labels so far."
     )
     return Plot("Log loss along the stream", caption, as_svg(axes))
+
+
+def _errors_and_coverage(stories: Mapping[str, Story]) -> Iterator[Plot]:
+    if (first := next(iter(stories.values()), None)) is None:
+        return
+    axes, window = _along_the_stream(first, "Mean absolute error"), _window(first.readings[-1].scored)
+    for title, story in stories.items():
+        axes.plot(*_moving(story, "error", "scored", window), label=title, linewidth=2, zorder=3)
+    for field, style in _VALUE_BASELINES.items():
+        axes.plot(*_moving(first, field, "scored", window), linewidth=1.1, **style)
+    axes.set_ylim(bottom=0)
+    _mark_drifts(axes, first)
+    caption = f"Over the latest {window:,} labels, each counted when it came."
+    remark = "Lower is better. The constant is the mean of the labels so far."
+    yield Plot("Error along the stream", f"{caption} {remark}", as_svg(axes))
+    if bounded := {name: story for name, story in stories.items() if story.readings[-1].intervals >= window}:
+        axes = _along_the_stream(first, "Labels inside their interval", (WHOLE_PAGE[0], 2.6))
+        for title, story in bounded.items():
+            axes.plot(*_moving(story, "covered", "intervals", window), label=title, linewidth=2)
+        axes.set_ylim(min(axes.get_ylim()[0], 0.7), 1.005)
+        axes.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+        yield Plot("Coverage of the intervals", caption, as_svg(axes))
 
 
 def _cost(stories: Mapping[str, Story]) -> Plot:

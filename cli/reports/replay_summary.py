@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from thalweg.cli.reports.scores_summary import has_rare_class, print_scores
+from thalweg.cli.reports.scores_summary import has_rare_class, print_scores, value_figures
 from thalweg.cli.reports.slots_summary import print_slots
 from thalweg.cli.terminal import decimal, describe_drift, percent, say, say_some, tabulate
 
@@ -63,7 +63,9 @@ def _print_comparison(results: list[dict[str, Any]]) -> None:
     for result in results:
         row = {"": result["name"], "labelled": f"{result['labelled']:,}"}
         loss = {"log loss": decimal(result["log_loss"]), "constant": decimal(result["constant_log_loss"])}
-        if is_rare:
+        if result["task"] == "regression":
+            row |= value_figures(result)
+        elif is_rare:
             of_class = result["classes"].get(result["positive_label"], {})
             row |= {"AUC": decimal(result["auc"]), "average precision": decimal(result["average_precision"])}
             row |= loss | {"flagged": percent(result["flag_rate"])}

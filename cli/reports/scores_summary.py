@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from thalweg.cli.terminal import decimal, describe_baselines, percent, say, say_some, tabulate
+from thalweg.cli.terminal import decimal, describe_baselines, percent, quantity, say, say_some, tabulate
 
 Figures = Mapping[str, Any]
 
@@ -16,8 +16,16 @@ def has_rare_class(found: Figures) -> bool:
     return found.get("positive_rate") is not None and found["positive_rate"] < _RARE
 
 
+def is_worse_than_mean(found: Figures) -> bool:
+    """A mean gives up some MAE for its RMSE, and a median the reverse. So both must be worse."""
+    return found["mae"] is not None and all(found[x] > found[f"constant_{x}"] for x in ("mae", "rmse"))
+
+
 def print_scores(found: Figures) -> None:
     if not found["labelled"]:
+        return
+    if found.get("task") == "regression":
+        _print_values(found)
         return
     if not has_rare_class(found):
         _print_accuracy(found)
@@ -43,6 +51,41 @@ def print_scores(found: Figures) -> None:
         _print_table("Class", found["classes"], _class_figures)
     for feature, values in found["segments"].items():
         _print_table(feature, values, lambda figures: _figures(figures, found))
+
+
+def value_figures(part: Figures) -> dict[str, str]:
+    errors = {
+        "MAE": "mae",
+        "constant's MAE": "constant_mae",
+        "RMSE": "rmse",
+        "constant's RMSE": "constant_rmse",
+    }
+    figures = {title: quantity(part[name]) for title, name in errors.items()}
+    return figures | {"R2": decimal(part["r2"]), "coverage": percent(part["coverage"])}
+
+
+def _print_values(found: Figures) -> None:
+    if found["mae"] is None:
+        return
+    say(
+        f"Mean absolute error {quantity(found['mae'])}; a constant has {quantity(found['constant_mae'])}, "
+        f"and the latest label {quantity(found['no_change_mae'])}"
+    )
+    verdict = ", so the constant is better" if is_worse_than_mean(found) else ""
+    say(
+        f"RMSE {quantity(found['rmse'])} (R2 {decimal(found['r2'])}); "
+        f"a constant has {quantity(found['constant_rmse'])}{verdict}"
+    )
+    if found["coverage"] is not None:
+        width = quantity(found["interval_width"])
+        say(f"The intervals covered {percent(found['coverage'])} of the labels, with a mean width of {width}")
+    if found["unanswered"] > found["labelled"] / 100:
+        say(f"These leave out the {found['unanswered']:,} rows that came before the model had a label")
+    if (recent := found.get("recent")) and recent["count"] < found["scored"]:
+        figures = (f"{title} {cell}" for title, cell in value_figures(recent).items())
+        say(f"On the latest {recent['count']:,}: {', '.join(figures)}")
+    for feature, values in found.get("segments", {}).items():
+        _print_table(feature, values, value_figures)
 
 
 def _print_accuracy(found: Figures) -> None:

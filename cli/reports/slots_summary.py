@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thalweg.cli.terminal import decimal, percent, say
+from thalweg.cli.terminal import decimal, percent, quantity, say
 from thalweg.schemas.config.settings import MAIN, RETIRING
 from thalweg.workers.engine.programs.predict.slots import Design
 from thalweg.workers.engine.programs.predict.trial import LEAST_RARE_LABELS, LEAST_RECENT_LABELS
@@ -41,9 +41,12 @@ def _print_trial(title: str, item: Mapping[str, Any]) -> None:
         verdict = "significantly better" if item["significant"] else "not shown to be better"
         if not item["significant"] and item["evidence"] >= EVIDENCE_NEEDED:
             verdict = "a lower loss, but "
-            verdict += (
-                "it is held back" if item["finds_too_few"] else f"under {LEAST_RARE_LABELS} rare labels"
-            )
+            if item.get("judged_by"):
+                verdict += f"large misses leave its {item['judged_by'].upper()} no lower"
+            else:
+                verdict += (
+                    "it is held back" if item["finds_too_few"] else f"under {LEAST_RARE_LABELS} rare labels"
+                )
         evidence = f"evidence {item['evidence']:.3g} of {EVIDENCE_NEEDED}"
         say(f"  {title}: {_scores(item, '')}; {verdict} ({evidence})")
         if item["rare_labels"]:
@@ -54,13 +57,24 @@ def _print_trial(title: str, item: Mapping[str, Any]) -> None:
 
 def _recently(item: Mapping[str, Any]) -> str:
     text = f"; lately {_scores(item, 'recent_')}" if item["recent_labels"] else ""
-    if item["recent_labels"] < LEAST_RECENT_LABELS or item["recent_rare_labels"] < LEAST_RARE_LABELS:
+    if "mae" in item:
+        text += f". That takes {LEAST_RECENT_LABELS:,} recent labels" * (
+            item["recent_labels"] < LEAST_RECENT_LABELS
+        )
+    elif item["recent_labels"] < LEAST_RECENT_LABELS or item["recent_rare_labels"] < LEAST_RARE_LABELS:
         text += f". That takes {LEAST_RECENT_LABELS:,} recent labels, "
         text += f"{LEAST_RARE_LABELS} of them outside the commonest class"
     return text
 
 
 def _scores(item: Mapping[str, Any], prefix: str) -> str:
+    if "mae" in item:
+        titles = {"relative_loss": "loss over a constant's"} if prefix else {"mae": "MAE", "rmse": "RMSE"}
+        pairs = (
+            f"{title} {quantity(item[prefix + name])} against {quantity(item[f'{prefix}rival_{name}'])}"
+            for name, title in titles.items()
+        )
+        return f"{', '.join(pairs)} on {item[f'{prefix}labels']:,} labels"
     accuracy, rival = percent(item[f"{prefix}accuracy"]), percent(item[f"{prefix}rival_accuracy"])
     loss = f"log loss {decimal(item[f'{prefix}log_loss'])} against {decimal(item[f'{prefix}rival_log_loss'])}"
     return f"{loss}, accuracy {accuracy} against {rival} on {item[f'{prefix}labels']:,} labels"

@@ -112,6 +112,19 @@ groups:
         annotations:
           summary: "The log loss of {{ $labels.pipeline }} is a tenth higher than that of always answering the classes' shares."
           action: Look for wrong labels or a broken feature. `thalweg model freeze` and `rollback` limit the harm.
+      # A mean gives up some MAE for its RMSE, and a median the reverse. So both must be worse.
+      - alert: ThalwegWorseThanMean
+        expr: >-
+          min by (pipeline) (
+          sum by (pipeline, score) (thalweg_recent_error{predictor="model"} * ignoring (predictor, score) group_left thalweg_recent_labels)
+          / sum by (pipeline, score) (thalweg_recent_error{predictor="constant"} * ignoring (predictor, score) group_left thalweg_recent_labels)
+          ) > 1.1
+          and sum by (pipeline) (thalweg_recent_labels) >= 1000
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The errors of {{ $labels.pipeline }} are a tenth higher than those of always answering the labels' mean."
+          action: Look for wrong labels or a broken feature. `thalweg model freeze` and `rollback` limit the harm.
       - alert: ThalwegErrorRateRose
         expr: sum by (pipeline) (increase(thalweg_drift_events_total{kind="performance"}[15m])) > 0
         labels: { severity: info }

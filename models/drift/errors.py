@@ -6,7 +6,8 @@ this stream's counts swing than independent errors would, and counts rows as tha
 """
 
 import math
-from typing import NamedTuple, Self
+import sys
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
@@ -28,6 +29,9 @@ _THRESHOLD = 10.0
 # slow rise is given longer, and one that shows within `_ABRUPT_ROWS` always counts as new.
 _SETTLING_ROWS = 300
 _ABRUPT_ROWS = 48
+_SIZES_KIND = "error size detector"
+_LARGE_SHARE = 0.2
+_ROWS_BETWEEN_LIMITS = 8 * _BLOCK
 
 Flags = NDArray[np.uint8]
 
@@ -40,6 +44,8 @@ class ErrorAlarm(NamedTuple):
     rate_before: float
     rate_after: float
     severity: float
+    size_before: float | None = None  # the mean of a regression's errors
+    size_after: float | None = None
 
 
 class _Saved(msgspec.Struct):
@@ -62,7 +68,7 @@ class ErrorDetector:
         # For each scale, the dispersion (1 for independent errors) and how many swings it rests on.
         self._swings = np.array([[1.0] * _SCALES, [0.0] * _SCALES])
 
-    def update(self, errors: Flags) -> list[ErrorAlarm]:
+    def update(self, errors: NDArray[Any]) -> list[ErrorAlarm]:
         """Take one value a labelled row, 1 if its prediction was wrong, and return the alarms."""
         if errors.ndim != 1:
             raise ValueError(f"expected one error flag a row, got shape {errors.shape}")
@@ -89,15 +95,22 @@ class ErrorDetector:
         arrays.require(0 <= saved.regime_start <= saved.rows_seen < 2**62, "it contradicts itself")
         detector = cls()
         detector.rows_seen, detector._regime_start, detector._rising_until = msgspec.structs.astuple(saved)
-        errors = np.unpackbits(arrays.take("errors", np.uint8, (_WINDOW // 8,)))
-        detector._rings[:_WINDOW] = errors
-        detector._rings[_WINDOW:] = errors.reshape(_BLOCKS, _BLOCK).sum(axis=1)
+        detector._fill_rings(np.unpackbits(arrays.take("errors", np.uint8, (_WINDOW // 8,))))
         detector._swings = arrays.take("swings", np.float64, (2, _SCALES))
         return detector
 
+    @property
+    def _first_row(self) -> int:
+        """The oldest that is both remembered and of this regime."""
+        return max(self._regime_start, self.rows_seen - _WINDOW)
+
+    def _fill_rings(self, errors: Flags) -> None:
+        self._rings[:_WINDOW] = errors
+        self._rings[_WINDOW:] = errors.reshape(_BLOCKS, _BLOCK).sum(axis=1)
+
     def _restart(self, direction: int) -> ErrorAlarm | None:
         """Start a regime where the rate moved, and return an alarm if that was a new rise."""
-        first = max(self._regime_start, self.rows_seen - _WINDOW)
+        first = self._first_row
         totals = self._rings[np.arange(first, self.rows_seen) % _WINDOW].cumsum(dtype=np.float64)
         rows = len(totals)
         sizes = np.arange(1, rows)
@@ -112,6 +125,65 @@ class ErrorDetector:
         after = float((totals[-1] - totals[split - 1]) / delay)
         severity = (after - before) / math.sqrt(before * (1 - before) + 1 / split)
         return ErrorAlarm(self.rows_seen - 1, self._regime_start, before, after, severity)
+
+
+class ErrorSizeDetector(ErrorDetector):
+    """For a regression. An error counts as wrong if it is among the largest fifth of its regime's.
+
+    When that limit is set anew, the remembered errors are judged again. Otherwise a limit that follows an
+    improving model downwards would look like a rise.
+    """
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._limit = sys.float_info.max
+        self._sizes = np.empty(0)
+        self._end = 0  # the row after the last of `_sizes`, which is ahead of `rows_seen` during an update
+
+    def update(self, errors: NDArray[Any]) -> list[ErrorAlarm]:
+        """Take the size of each labelled row's error. NaN stands for no answer, which counts as wrong."""
+        alarms = []
+        while len(errors):
+            room = _ROWS_BETWEEN_LIMITS - self.rows_seen % _ROWS_BETWEEN_LIMITS
+            sizes, errors = errors[:room], errors[room:]
+            self._sizes, self._end = np.append(self._sizes[-_WINDOW:], sizes), self.rows_seen + len(sizes)
+            alarms += super().update(~(sizes <= self._limit))
+            if len(sizes) == room:
+                self._set_limit()
+        return alarms
+
+    def to_bytes(self) -> bytes:
+        return pack_state(
+            _SIZES_KIND, 1, (super().to_bytes(), self._limit), {"sizes": self._sizes[-_WINDOW:]}
+        )
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self:
+        (flags, limit), arrays = unpack_state(data, _SIZES_KIND, 1, tuple[bytes, float])
+        detector = super().from_bytes(flags)
+        detector._limit, detector._end = limit, detector.rows_seen
+        detector._sizes = arrays.take("sizes", np.float64, (min(detector.rows_seen, _WINDOW),))
+        return detector
+
+    def _set_limit(self) -> None:
+        if len(known := self._known(self._first_row, self.rows_seen)):
+            self._limit = float(np.sort(known)[int(len(known) * (1 - _LARGE_SHARE))])
+            sizes, flags = self._sizes[-_WINDOW:], np.zeros(_WINDOW, np.uint8)
+            flags[np.arange(self.rows_seen - len(sizes), self.rows_seen) % _WINDOW] = ~(sizes <= self._limit)
+            self._fill_rings(flags)
+
+    def _restart(self, direction: int) -> ErrorAlarm | None:
+        first = self._first_row
+        if (alarm := super()._restart(direction)) is None:
+            return None
+        spans = self._known(first, alarm.change_point), self._known(alarm.change_point, self.rows_seen)
+        before, after = (math.fsum(sizes) / len(sizes) if len(sizes) else None for sizes in spans)
+        return alarm._replace(size_before=before, size_after=after)
+
+    def _known(self, start: int, stop: int) -> Floats:
+        shift = len(self._sizes) - self._end
+        sizes: Floats = self._sizes[start + shift : stop + shift]
+        return sizes[~np.isnan(sizes)]
 
 
 @kernel

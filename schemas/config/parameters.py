@@ -49,7 +49,7 @@ def check_models(settings: EngineSettings) -> None:
         return
     if settings.params.get("leaves", settings.leaves) != settings.leaves != "adaptive":
         raise ValueError("params.leaves and leaves are one setting: give only one of them")
-    _check_learner("", settings.model, learner_parameters(settings))
+    _check_learner("", settings.model, learner_parameters(settings), settings.task)
     if len(settings.challengers) > MAX_CHALLENGERS:
         raise ValueError(
             f"there are {len(settings.challengers)} challengers, and the limit is {MAX_CHALLENGERS}"
@@ -67,18 +67,25 @@ def check_models(settings: EngineSettings) -> None:
             )
         if "feature_types" in challenger.params:
             raise ValueError(f"challengers.{name}.params.feature_types holds for all: set it in the pipeline")
-        _check_learner(f"challengers.{name}.", challenger.model or settings.model, challenger.params)
+        model = challenger.model or settings.model
+        _check_learner(f"challengers.{name}.", model, challenger.params, settings.task)
 
 
-def _check_learner(place: str, model: str, params: Mapping[str, Any]) -> None:
-    from thalweg.models.registry import LEARNERS  # numba is slow to load, and `--help` needs none of it
+def _check_learner(place: str, model: str, params: Mapping[str, Any], task: str) -> None:
+    from thalweg.models import registry  # numba is slow to load, and `--help` needs none of it
 
-    if model not in LEARNERS:
-        choices = LEARNERS if place else [*LEARNERS, *KINDS_BY_MODEL]
-        raise ValueError(f"{place}model cannot be {model!r}: {suggest(model, choices)}")
-    _check_names(f"{place}params", model, params, list(LEARNERS[model].defaults))
+    learners = registry.learners_for(task)
+    if model not in learners:
+        choices = learners if place or task == "regression" else [*learners, *KINDS_BY_MODEL]
+        remedy = suggest(model, choices)
+        if model in registry.LEARNERS:
+            remedy = f'it predicts classes, and task = "regression" takes {" or ".join(learners)}'
+        elif model in registry.REGRESSORS:
+            remedy = 'it predicts numbers, which needs task = "regression"'
+        raise ValueError(f"{place}model cannot be {model!r}: {remedy}")
+    _check_names(f"{place}params", model, params, list(learners[model].defaults))
     try:
-        LEARNERS[model](**{**LEARNERS[model].defaults, **params})
+        learners[model](**{**learners[model].defaults, **params})
     except ValueError as error:
         raise ValueError(f"{place}params.{error}") from None
 

@@ -4,20 +4,28 @@ import msgspec
 
 from thalweg.schemas.acquisition import check_acquisition
 from thalweg.schemas.budget import check_budget
-from thalweg.schemas.config.kinds import ACQUIRE, KINDS, SPEND, WATCH
+from thalweg.schemas.config.kinds import ACQUIRE, KINDS, PREDICT, SPEND, WATCH
 from thalweg.schemas.config.parameters import check_models, with_parameters_placed
 from thalweg.schemas.config.settings import MAX_SEGMENTS, EngineSettings
-from thalweg.schemas.events import MAX_LABEL_LENGTH
+from thalweg.schemas.events import MAX_LABEL_LENGTH, label_number
 from thalweg.schemas.section import milliseconds, require_plain_text
 
 _DEFAULTS = msgspec.structs.asdict(EngineSettings())
 _OF_SOME_KINDS = dict.fromkeys(name for kind in KINDS for name in kind.settings)
+_ONLY_FOR_CLASSES = {
+    "decision": "it chooses among classes",
+    "positive_label": "it names a class",
+    "training": "embeddings and students are trained on classes",
+    "drift_on": "embeddings are trained on classes",
+}
 
 
 def check_settings(given: EngineSettings) -> None:
     milliseconds(given.label_wait, "label_wait")
     if given.label_settle is not None:
         milliseconds(given.label_settle, "label_settle")
+    if given.task == "regression":
+        _check_regression(given)
     for name in _OF_SOME_KINDS:
         if name not in given.kind.settings and getattr(given, name, None) != _DEFAULTS.get(name):
             raise ValueError(f'{name} does not go with model = "{given.model}": leave it out')
@@ -40,6 +48,22 @@ def check_settings(given: EngineSettings) -> None:
     if len(settings.segments) > MAX_SEGMENTS:
         raise ValueError(f"there are {len(settings.segments)} segments, and the limit is {MAX_SEGMENTS}")
     require_plain_text(settings.key_field, *settings.feature_types, *settings.segments)
+
+
+def _check_regression(settings: EngineSettings) -> None:
+    if settings.kind is not PREDICT:
+        raise ValueError(
+            f'task = "regression" does not go with model = "{settings.model}", whose pipeline '
+            f"{settings.kind.job} and predicts no number: leave out one of the two"
+        )
+    for name, cause in _ONLY_FOR_CLASSES.items():
+        if getattr(settings, name) != _DEFAULTS[name]:
+            raise ValueError(f'{name} does not go with task = "regression", as {cause}: leave it out')
+    if settings.default_label is not None:
+        try:
+            label_number(settings.default_label)
+        except ValueError as error:
+            raise ValueError(f"default_label {error}") from None
 
 
 def _check_key(settings: EngineSettings) -> None:

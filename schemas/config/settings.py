@@ -17,9 +17,10 @@ from thalweg.schemas.wire.fields import FieldPaths
 
 LeafKind = Literal["adaptive", "majority"]
 DriftKind = Literal["pca", "kpca", "autoencoder", "off"]
-TaskName = Literal["classification"]
+TaskName = Literal["classification", "regression"]
 
 DEFAULT_MODEL = "plastic-a"
+DEFAULT_REGRESSOR = "blend"
 MAX_CHALLENGERS = 4
 MAX_SEGMENTS = 4
 NOT_KEYS = ("model_is_named", "first_rules")  # the fields that no configuration sets
@@ -84,7 +85,8 @@ class EngineSettings(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not self.model:
-            msgspec.structs.force_setattr(self, "model", DEFAULT_MODEL)
+            model = DEFAULT_REGRESSOR if self.task == "regression" else DEFAULT_MODEL
+            msgspec.structs.force_setattr(self, "model", model)
             msgspec.structs.force_setattr(self, "model_is_named", False)
 
     @property

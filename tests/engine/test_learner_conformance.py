@@ -5,17 +5,22 @@ import random
 import numpy as np
 import pytest
 
-import tests.support.toy_learner  # noqa: F401 (it registers itself)
+import tests.support.toy_learner
+import tests.support.toy_regressor  # noqa: F401
 from tests.engine.test_determinism import random_sizes
 from tests.support.feed import BAD_VALUES, FEATURES, LABELS, Feed, threshold_rows
 from thalweg.models import StateError
 from thalweg.models.core.learner import Columns, Operations
-from thalweg.models.registry import LEARNERS
+from thalweg.models.registry import LEARNERS, REGRESSORS, learners_for
 
-pytestmark = pytest.mark.parametrize("model", LEARNERS)
+MODELS = [*(("classification", name) for name in LEARNERS), *(("regression", name) for name in REGRESSORS)]
+NUMBERS = {"low": -2.5, "high": 40, "rare": 1000}
+COLUMNS = Columns(["a", "b"], [False, False], lambda column, code: None)
+
+pytestmark = pytest.mark.parametrize(("task", "model"), MODELS)
 
 
-def changing_stream(count=2400, delay=40):
+def changing_stream(task, count=2400, delay=40):
     """Features, categories and classes come and go, and so do the labels of some rows."""
     generator, timeline = random.Random(0), []
     for n in range(count):
@@ -25,6 +30,8 @@ def changing_stream(count=2400, delay=40):
             "colour": f"c{generator.randrange(2 + n // 400)}",
         }
         label = "rare" if 900 < n < 1500 and row["b"] > 0.8 else "high" if row["a"] > 0.5 else "low"
+        if task == "regression":
+            label = NUMBERS[label] + generator.random()
         if n > 600:
             row["late"] = generator.gauss(0, 1)
         if 1200 < n < 1800:
@@ -38,26 +45,35 @@ def changing_stream(count=2400, delay=40):
     return [maker.record(source, event) for _, source, event in sorted(timeline, key=lambda item: item[:2])]
 
 
-def run(model, sizes, restarts=False):
-    feed = Feed(model=model, explain=True)
-    feed.apply_in_pieces(changing_stream(), sizes, restarts)
+def labelled_rows(task, count):
+    """For a regression, the labels are 0 and 1."""
+    return [(row, float(label) if task == "regression" else label) for row, label in threshold_rows(count)]
+
+
+def run(task, model, sizes, restarts=False):
+    feed = Feed(task=task, model=model, explain=True)
+    feed.apply_in_pieces(changing_stream(task), sizes, restarts)
     assert feed.dead_letters == []
     return feed.predictions, feed.engine.models[None].serving.to_bytes()
 
 
-def test_batches_equal_single_rows(model):
-    whole = run(model, iter([10**6]))
-    assert run(model, iter(lambda: 1, 0)) == whole
-    assert run(model, random_sizes(0, 60)) == whole
+def test_batches_equal_single_rows(task, model):
+    whole = run(task, model, iter([10**6]))
+    assert run(task, model, iter(lambda: 1, 0)) == whole
+    assert run(task, model, random_sizes(0, 60)) == whole
 
 
-def test_a_restore_equals_never_stopping(model):
-    assert run(model, random_sizes(1, 200), restarts=True) == run(model, iter([10**6]))
+def test_a_restore_equals_never_stopping(task, model):
+    assert run(task, model, random_sizes(1, 200), restarts=True) == run(task, model, iter([10**6]))
 
 
-def test_features_and_classes_come_and_go(model):
-    predictions, _ = run(model, random_sizes(2, 300))
+def test_features_and_classes_come_and_go(task, model):
+    predictions, _ = run(task, model, random_sizes(2, 300))
     assert (predictions[0].label, predictions[0].probabilities, predictions[0].warming_up) == (None, {}, True)
+    if task == "regression":
+        assert predictions[0].value is None
+        assert all(item.lower <= item.value <= item.upper for item in predictions[200:])
+        return
     for prediction in predictions[100:]:
         assert min(prediction.probabilities.values()) >= 0
         assert sum(prediction.probabilities.values()) == pytest.approx(1)
@@ -65,65 +81,72 @@ def test_features_and_classes_come_and_go(model):
     assert [len(predictions[n].probabilities) for n in (800, -1)] == [2, 3]
 
 
-def test_it_learns_in_spite_of_extreme_values(model):
-    feed, rows = Feed(model=model), threshold_rows(3000)
+def test_it_learns_in_spite_of_extreme_values(task, model):
+    feed, rows = Feed(task=task, model=model), labelled_rows(task, 3000)
     for n, extreme in enumerate([1e308, -1e308, 5e-324, None]):
         rows[300 + n][0]["b"] = extreme
     feed.apply([feed.record(FEATURES, {"id": n, "features": x, "label": y}) for n, (x, y) in enumerate(rows)])
-    hits = [item.label == str(label).lower() for item, (_, label) in zip(feed.predictions, rows, strict=True)]
-    assert np.mean(hits[-1000:]) > 0.85
+    hits = [
+        abs(item.value - label) < 0.3 if task == "regression" else item.label == str(label).lower()
+        for item, (_, label) in zip(feed.predictions[-1000:], rows[-1000:], strict=True)
+    ]
+    assert np.mean(hits) > 0.85
 
 
-def test_bad_values_change_nothing(model):
-    feed, plain = Feed(model=model), Feed(model=model)
-    for n, (row, label) in enumerate(threshold_rows(len(BAD_VALUES) * 30)):
+def test_bad_values_change_nothing(task, model):
+    feed, plain = Feed(task=task, model=model), Feed(task=task, model=model)
+    for n, (row, label) in enumerate(labelled_rows(task, len(BAD_VALUES) * 30)):
         for either in (feed, plain):
             either.features(n, row, label=label)
         if n % 30 == 29:
             feed.send(FEATURES, BAD_VALUES[n // 30][0])
             feed.label(n, {"no": "label"})
     assert len(feed.dead_letters) == 2 * len(BAD_VALUES)
-    assert [item.probabilities for item in feed.predictions] == [
-        item.probabilities for item in plain.predictions
+    assert [(item.probabilities, item.value) for item in feed.predictions] == [
+        (item.probabilities, item.value) for item in plain.predictions
     ]
     assert feed.engine.models[None].learned() == plain.engine.models[None].learned()
 
 
-def test_it_leaves_its_inputs_alone_and_takes_an_empty_batch(model):
-    learner = LEARNERS[model](**LEARNERS[model].defaults)
-    learner.reshape(Columns(["a", "b"], [False, False], lambda column, code: None), 2)
+def test_it_leaves_its_inputs_alone_and_takes_an_empty_batch(task, model):
+    learner = learners_for(task)[model](**learners_for(task)[model].defaults)
+    learner.reshape(COLUMNS, n_classes := 0 if task == "regression" else 2)
     for count in (0, 4):
         rows = np.array([[np.inf, 1], [0, np.nan], [1, 2], [3, 4]])[:count]
         targets = np.array([0, np.nan, 1, np.nan])[:count]
         records = np.full((count, learner.record_width), np.nan)
         given = Operations(rows.copy(), targets.copy(), records, np.arange(count))
         answers = learner.run(given, explain=False)
-        assert (answers.targets.shape, answers.probabilities.shape) == ((count // 2,), (count // 2, 2))
+        assert (answers.targets.shape, answers.probabilities.shape) == (
+            (count // 2,),
+            (count // 2, n_classes),
+        )
+        assert task != "regression" or answers.intervals.shape == (count // 2, 2)
         np.testing.assert_equal(given[:2], (rows, targets))
 
 
-def test_damaged_bytes_are_refused(model):
-    _, data = run(model, iter([10**6]))
+def test_damaged_bytes_are_refused(task, model):
+    _, data = run(task, model, iter([10**6]))
     for damaged in (data[:-3], data[:20] + bytes([data[20] ^ 1]) + data[21:], b"junk"):
         with pytest.raises(StateError):
-            LEARNERS[model].from_bytes(damaged)
+            learners_for(task)[model].from_bytes(damaged)
 
 
-def test_a_parameter_of_the_wrong_type_is_named(model):
-    for name in LEARNERS[model].defaults:
+def test_a_parameter_of_the_wrong_type_is_named(task, model):
+    for name in learners_for(task)[model].defaults:
         with pytest.raises(ValueError, match=f"^{name} "):
-            LEARNERS[model](**{**LEARNERS[model].defaults, name: ["wrong"]})
+            learners_for(task)[model](**{**learners_for(task)[model].defaults, name: ["wrong"]})
 
 
-def test_its_bytes_keep_its_parameters(model):
-    kind = LEARNERS[model]
+def test_its_bytes_keep_its_parameters(task, model):
+    kind = learners_for(task)[model]
     changed = {name: value / 2 for name, value in kind.defaults.items() if type(value) is float}
     learners = [kind(**{**kind.defaults, **changed}) for _ in range(2)]
     rows = np.random.default_rng(0).random((3000, 2))
     targets = np.where(np.arange(3000) % 3, rows.sum(axis=1) > 1, np.nan)
     answers = []
     for learner in (learners[0], kind.from_bytes(learners[1].to_bytes())):
-        learner.reshape(Columns(["a", "b"], [False, False], lambda column, code: None), 2)
+        learner.reshape(COLUMNS, 0 if task == "regression" else 2)
         records = np.full((3000, learner.record_width), np.nan)
         answers.append(learner.run(Operations(rows, targets, records, np.arange(3000)), explain=False)[:2])
     np.testing.assert_equal(*answers)

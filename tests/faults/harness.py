@@ -21,7 +21,7 @@ SHARDS = 4
 class Harness:
     """`stream_type` is a kind of `Stream`: what is sent, and what must have come of it."""
 
-    def __init__(self, kafka, folder, stream_type, seed, rate, backlog_rows):
+    def __init__(self, kafka, folder, stream_type, seed, rate, backlog_rows, **settings):
         self.deployment = Deployment(kafka.address, folder)
         self.deployment.configure(
             session=f"{SESSION_SECONDS}s",
@@ -29,7 +29,7 @@ class Harness:
             shards=SHARDS,
             partitions=3,
             snapshot_interval="500ms",
-            **stream_type.SETTINGS,
+            **stream_type.SETTINGS | settings,
         )
         self.injected = []
         self.deepest_backlog = 0

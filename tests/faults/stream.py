@@ -68,6 +68,7 @@ class LabelledStream(Stream):
     SETTINGS: ClassVar = {"label_wait": "5s", "default_label": "low"}
     INPUTS = ("features", "labels", "control")
     OUTPUTS = ("predictions", "drift", "dead-letters")
+    SCORE = "accuracy"
 
     def __init__(self, deployment, seed, rate):
         super().__init__(deployment, seed, rate)
@@ -87,11 +88,15 @@ class LabelledStream(Stream):
         assert counters["rows"] == counters["labels_learned"] + counters["labels_while_frozen"] == self.rows
         unjoined = counters["labels_late"] + counters["labels_unmatched"]
         assert counters["rows_defaulted"] == self.rows - self.sender.labels + unjoined
-        assert (live["accuracy"], counters["drifts"]) == (replayed["accuracy"], len(replayed["drifts"]))
+        assert live[self.SCORE] is not None
+        assert (live[self.SCORE], counters["drifts"]) == (replayed[self.SCORE], len(replayed["drifts"]))
         return {
             "records journaled twice": counters["records_redelivered"],
             "labels outside their wait": unjoined,
         }
+
+    def _label(self, features):
+        return "high" if features["a"] > self._threshold or features["c"] == "x" else "low"
 
     def _flush(self):
         while self._labels:
@@ -107,7 +112,7 @@ class LabelledStream(Stream):
             "b": generator.gauss(self._level, 1),
             "c": generator.choice("xyz"),
         }
-        label = "high" if features["a"] > self._threshold or features["c"] == "x" else "low"
+        label = self._label(features)
         head, key = {"id": number, "site": f"s{generator.randrange(16)}"}, b"%d" % number
         self.sender.send(RowEvent(number, None, key, json.dumps(head | {"features": features}).encode()))
         if generator.random() < SHARE_UNLABELLED:
@@ -115,3 +120,13 @@ class LabelledStream(Stream):
         self._labels.append(RowEvent(number, label, key, json.dumps(head | {"label": label}).encode()))
         if len(self._labels) > LABEL_DELAY:
             self.sender.send(self._labels.popleft())
+
+
+class RegressionStream(LabelledStream):
+    SETTINGS: ClassVar = LabelledStream.SETTINGS | {"task": "regression", "default_label": 0}
+    SCORE = "rmse"
+
+    def _label(self, features):
+        return (
+            100 * (features["a"] - self._threshold) + 20 * (features["c"] == "x") + self._random.gauss(0, 5)
+        )

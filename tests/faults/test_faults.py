@@ -6,7 +6,7 @@ from contextlib import closing
 from tests.faults.faulty_worker import program
 from tests.faults.harness import Harness
 from tests.faults.spending_stream import SpendingStream
-from tests.faults.stream import LabelledStream
+from tests.faults.stream import LabelledStream, RegressionStream
 from thalweg.workers.kafka.learner.snapshots import ShardSnapshots
 
 
@@ -21,6 +21,15 @@ def test_the_guarantee_holds_under_faults(kafka, tmp_path):
             harness.inject(name)
         figures = harness.check()
     assert figures["identical repeats"] > 0
+
+
+def test_the_guarantee_holds_for_a_regression(kafka, tmp_path):
+    with closing(
+        Harness(kafka, tmp_path, RegressionStream, 0, rate=300, backlog_rows=0, model="cell-means")
+    ) as harness:
+        for name in ("kill", "join"):
+            harness.inject(name)
+        assert harness.check()["outputs"] > 1000
 
 
 def test_no_budget_is_passed_and_no_decision_is_charged_twice_under_faults(kafka, tmp_path):

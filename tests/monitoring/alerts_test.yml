@@ -34,6 +34,14 @@ tests:
       - { series: 'thalweg_recent_log_loss{pipeline="ill", predictor="model"}', values: 0.16x80 }
       - { series: 'thalweg_recent_log_loss{pipeline="ill", predictor="constant"}', values: 0.14x80 }
       - { series: 'thalweg_recent_labels{pipeline="ill"}', values: 7000x80 }
+      - { series: 'thalweg_recent_error{pipeline="well", predictor="model", score="mae"}', values: 8x80 }
+      - { series: 'thalweg_recent_error{pipeline="well", predictor="model", score="rmse"}', values: 24x80 }
+      - { series: 'thalweg_recent_error{pipeline="well", predictor="constant", score="mae"}', values: 10x80 }
+      - { series: 'thalweg_recent_error{pipeline="well", predictor="constant", score="rmse"}', values: 20x80 }
+      - { series: 'thalweg_recent_error{pipeline="ill", predictor="model", score="mae"}', values: 12x80 }
+      - { series: 'thalweg_recent_error{pipeline="ill", predictor="model", score="rmse"}', values: 24x80 }
+      - { series: 'thalweg_recent_error{pipeline="ill", predictor="constant", score="mae"}', values: 10x80 }
+      - { series: 'thalweg_recent_error{pipeline="ill", predictor="constant", score="rmse"}', values: 20x80 }
       - { series: 'thalweg_drift_events_total{pipeline="well", kind="input"}', values: 0+1x80 }
       - { series: 'thalweg_drift_events_total{pipeline="ill", kind="performance"}', values: 0+1x80 }
       - { series: 'thalweg_training_jobs_total{pipeline="well", state="done"}', values: 0+1x80 }
@@ -73,6 +81,7 @@ tests:
           - { labels: '{alertname="ThalwegWaitingRoomFull"}', value: 1 }
           - { labels: '{alertname="ThalwegLabelsStopped"}', value: 1 }
           - { labels: '{alertname="ThalwegWorseThanMajority"}', value: 1 }
+          - { labels: '{alertname="ThalwegWorseThanMean"}', value: 1 }
           - { labels: '{alertname="ThalwegErrorRateRose"}', value: 1 }
           - { labels: '{alertname="ThalwegTrainingFailed"}', value: 1 }
           - { labels: '{alertname="ThalwegOvercharged"}', value: 1 }

@@ -35,6 +35,13 @@ params = { max_depth = 2 }
 [pipelines.NAME-watch]
 model = "none"
 
+[pipelines.NAME-value]
+task = "regression"
+model = "cell-means"
+segments = ["site"]
+challengers.jumpy.params = { step = 0.9 }
+topics = { features = "NAME.quantities" }
+
 [pipelines.NAME-buy]
 model = "ufodt"
 costs = { a = 2 }
@@ -101,6 +108,7 @@ def send_a_little_of_everything(deployment, number):
     name = f"secret-id-{number}"
     row, label = threshold_rows(1, seed=number)[0]
     deployment.send("features", {"id": name, "features": row, "label": label}, b"{bad")
+    deployment.send("quantities", {"id": name, "features": row | {"site": "north"}, "label": row["a"]})
     deployment.send("cases", {"id": name, "features": {}})
     deployment.send("answers", {"id": name, "feature": "a", "value": row["a"]})
     deployment.send("requests", {"id": name})

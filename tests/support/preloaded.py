@@ -2,6 +2,7 @@
 
 import gc
 
+import tests.support.toy_regressor  # noqa: F401 (it registers itself)
 import thalweg.cli.commands.replay_request
 import thalweg.cli.main
 import thalweg.workers.kafka.remote.models

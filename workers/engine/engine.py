@@ -278,7 +278,8 @@ class Engine:
 
 def inheriting_model(given: EngineSettings, stored: EngineSettings) -> EngineSettings:
     """Settings that name no model keep the one that is there."""
-    model = stored.model if not given.model_is_named and given.kind is stored.kind else given.model
+    is_alike = given.kind is stored.kind and given.task == stored.task
+    model = stored.model if is_alike and not given.model_is_named else given.model
     return msgspec.structs.replace(given, model=model, model_is_named=True)
 
 

@@ -2,6 +2,7 @@
 
 from threadpoolctl import threadpool_limits
 
+from thalweg.models.registry import REGRESSORS
 from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND, WATCH
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.program import Program
@@ -26,4 +27,8 @@ def prepare_kernels(*pipelines: EngineSettings) -> None:
     id_chains.compile_kernels()
     for family in dict.fromkeys(settings.family for settings in pipelines) or PROGRAMS:
         PROGRAMS[family].compile_kernels()
+    # A pipeline's task is fixed, so no other can come to need these.
+    if not pipelines or any(settings.task == "regression" for settings in pipelines):
+        for learner in REGRESSORS.values():
+            learner.compile_kernels()
     threadpool_limits(1)

@@ -67,8 +67,11 @@ METRICS = {
     "log_loss_total": _of_shard("The sum of their log losses, for the model and a constant.", "predictor"),
     "recent_labels": _of_shard("The latest 5,000 to 10,000 of those labels, which the next three cover."),
     "recent_log_loss": _of_shard("The mean log loss of the model and of a constant.", "predictor"),
-    "recent_score": _of_shard("AUC, average precision, Brier score, calibration error and rates.", "score"),
+    "recent_score": _of_shard("AUC, Brier score, calibration error and rates, or R2 and coverage.", "score"),
     "recent_class_ratio": _of_shard("Precision and recall of the commonest classes.", "class", "score"),
+    "recent_error": _of_shard(
+        "A regression's recent MAE and RMSE, and its baselines'.", "predictor", "score"
+    ),
     "segment_score": _of_shard("The scores of each segment, on all its labels.", "feature", "value", "score"),
     "model_version": _of_shard("The version that predictions carry."),
     "frozen": _of_shard("1 while labels are scored but not learned."),
@@ -83,6 +86,7 @@ METRICS = {
     "challenger_labels": _of_shard("Labels on which a challenger has been compared.", "challenger"),
     "challenger_accuracy_ratio": _of_shard("Accuracy on those labels.", "challenger", "model"),
     "challenger_log_loss": _of_shard("Log loss on those labels.", "challenger", "model"),
+    "challenger_error": _of_shard("A regression's errors on those labels.", "challenger", "model", "score"),
     "challenger_evidence": _of_shard("The e-value for it being better; 100 is significant.", "challenger"),
     "acquisition_events_total": _of_shard("Queries, and what became of them.", "event"),
     "acquisition_open_cases": _of_shard("Cases that wait for an answer."),

@@ -1,6 +1,7 @@
 """A shard's metrics of its probabilities: how they turned out, and what they look like before any label."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from thalweg.schemas.events import Prediction
 from thalweg.workers.engine.scoring.scorecard import Scorecard
@@ -11,6 +12,15 @@ _CLASSES_SHOWN = 20
 _RANKING = ("auc", "average_precision")
 _RECENT = (*_RANKING, "brier", "calibration_error", "positive_rate", "mean_score")
 _OF_SEGMENT = (*_RANKING, "log_loss", "constant_log_loss", "count")
+_ERRORS = {
+    "mae": ("model", "mae"),
+    "rmse": ("model", "rmse"),
+    "constant_mae": ("constant", "mae"),
+    "constant_rmse": ("constant", "rmse"),
+    "no_change_mae": ("no_change", "mae"),
+}
+_RECENT_VALUES = ("r2", "coverage", "interval_width")
+_SEGMENT_VALUES = ("mae", "rmse", "constant_mae", "constant_rmse", "r2", "coverage", "count")
 
 
 class ServedScores:
@@ -38,6 +48,18 @@ class ServedScores:
             yield Sample("flagged_total", self._flagged)
 
 
+def regression_samples(card: Scorecard) -> Iterator[Sample]:
+    summary = card.summary()
+    recent = summary["recent"]
+    gauges = [
+        Sample("recent_labels", recent["count"]),
+        *(Sample("recent_error", recent[name], labels) for name, labels in _ERRORS.items()),
+        *(Sample("recent_score", recent[name], (name,)) for name in _RECENT_VALUES),
+        *_segment_samples(summary, _SEGMENT_VALUES),
+    ]
+    return (sample for sample in gauges if sample.value is not None)
+
+
 def scorecard_samples(card: Scorecard) -> Iterator[Sample]:
     summary = card.summary()
     recent = summary["recent"]
@@ -56,7 +78,11 @@ def scorecard_samples(card: Scorecard) -> Iterator[Sample]:
         gauges += (
             Sample("recent_class_ratio", of_class[name], (label, name)) for name in ("precision", "recall")
         )
+    gauges += _segment_samples(summary, _OF_SEGMENT)
+    yield from (sample for sample in gauges if sample.value is not None)
+
+
+def _segment_samples(summary: dict[str, Any], names: tuple[str, ...]) -> Iterator[Sample]:
     for feature, values in summary["segments"].items():
         for value, scores in values.items():
-            gauges += (Sample("segment_score", scores[name], (feature, value, name)) for name in _OF_SEGMENT)
-    yield from (sample for sample in gauges if sample.value is not None)
+            yield from (Sample("segment_score", scores[name], (feature, value, name)) for name in names)

@@ -11,7 +11,7 @@ from thalweg.workers.engine.core.journal import Frame
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.monitoring.board import Histogram, Sample
-from thalweg.workers.monitoring.score_metrics import ServedScores, scorecard_samples
+from thalweg.workers.monitoring.score_metrics import ServedScores, regression_samples, scorecard_samples
 
 _LATENCIES_PER_FRAME = 64
 _WINDOW_LABELS = 1000
@@ -57,7 +57,10 @@ class ShardMetrics:
         samples.append(Sample("snapshot_timestamp_seconds", time.time()))
         if seconds is not None:
             samples.append(Sample("snapshot_duration_seconds", seconds))
-        if "labels" in engine.settings.kind.inputs:
+        if engine.settings.task == "regression":
+            samples.append(Sample("labels_scored_total", engine.scores().labelled))
+            samples += regression_samples(engine.scorecard())
+        elif "labels" in engine.settings.kind.inputs:
             card, self._served = engine.scorecard(), self._served or ServedScores()
             self._served.follow(card)
             samples += [*self._score_samples(engine), *scorecard_samples(card)]

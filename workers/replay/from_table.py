@@ -67,6 +67,8 @@ def replay_table(
     plan = LabelPlan(label_delay, None if table.is_timed else as_text(settings.default_label))
     if keeps_label_wait or settings.default_label is not None:
         plan.wait = engine.labelled_program.join.wait
+    if settings.task == "regression":
+        table.expect_quantities()
     before = msgspec.structs.replace(counters)
     with Results(reporter, out, story, table) as results:
         results.begin_engine(engine)
@@ -167,6 +169,8 @@ def _continue(engine: Engine, variant: Variant, table: Table, reporter: Reporter
     saved, model = engine.settings, variant.model(engine.settings)
     if kind_of(model) is not saved.kind:  # First, since the saved settings may make no sense for that model.
         raise _another_state(f"model = {saved.model!r} (not {model!r})")
+    if (task := variant.flags.get("task", (variant.pipeline or saved).task)) != saved.task:
+        raise _another_state(f"task = {saved.task!r} (not {task!r})")
     settings = _settings(variant, saved, table, reporter)
     if differences := Identity.of(saved).differences(Identity.of(settings)):
         raise _another_state(differences)

@@ -215,7 +215,7 @@ def _file_for(use: str, folder: Path) -> Path:
     return folder / f"{use.replace('_', '-')}.jsonl"
 
 
-def _describe_labels(outputs: Outputs, engine: Engine) -> list[dict[str, str | None]]:
+def _describe_labels(outputs: Outputs, engine: Engine) -> list[dict[str, str | float | None]]:
     series, partitions = "case" if engine.settings.kind is ACQUIRE else "prediction", engine.partitions
     return [
         {

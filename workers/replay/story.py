@@ -41,6 +41,12 @@ class Reading(NamedTuple):
     scored: float = 0
     log_loss: float = 0
     constant_log_loss: float = 0
+    # Of a regression.
+    error: float = 0
+    constant_error: float = 0
+    no_change_error: float = 0
+    intervals: float = 0
+    covered: float = 0
 
 
 class Drift(NamedTuple):
@@ -125,6 +131,21 @@ class Story:
             totals = Totals().add(engine.program.accounts.by_key.values())
             return Reading(_rows(engine), spent=totals.spent_ever / MILLIONTHS, reward=totals.reward)
         scores = engine.scores()
+        if scores.values is not None:
+            totals_of_values, (error, of_constant, of_latest) = (
+                scores.values.totals,
+                scores.values.absolute_errors(),
+            )
+            return Reading(
+                _rows(engine),
+                scores.labelled,
+                scored=totals_of_values.scored,
+                error=error,
+                constant_error=of_constant,
+                no_change_error=of_latest,
+                intervals=totals_of_values.intervals,
+                covered=totals_of_values.covered,
+            )
         hits = scores.hits, scores.majority_hits, scores.no_change_hits
         scored, loss, constant_loss, _ = engine.labelled_program.shared.scoreboard.sums().tolist()
         losses = scored, loss / LOSS_UNIT, constant_loss / LOSS_UNIT

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from thalweg.schemas.acquisition import AcquisitionConfig
+from thalweg.schemas.config.kinds import PREDICT
 from thalweg.schemas.config.parameters import with_parameters_placed
 from thalweg.schemas.config.pipelines import PipelineConfig, engine_settings
 from thalweg.schemas.config.rules import check_settings
@@ -50,10 +51,14 @@ class Variant:
 
     def _base(self, otherwise: EngineSettings) -> EngineSettings:
         """A configuration that names no model has that of the recording or the state."""
-        if self.pipeline is None:
-            return otherwise
-        settings = engine_settings(self.pipeline)
-        if settings.model_is_named or settings.kind is not otherwise.kind:
+        settings = otherwise if self.pipeline is None else engine_settings(self.pipeline)
+        if settings.model_is_named and self.pipeline is not None:
+            return settings
+        if (task := self.flags.get("task", settings.task)) != otherwise.task and settings.kind is PREDICT:
+            otherwise = EngineSettings(task=task)  # The model of another task is no use.
+            if self.pipeline is None:
+                settings = msgspec.structs.replace(settings, params={}, challengers={})
+        if settings.kind is not otherwise.kind:
             return settings
         return msgspec.structs.replace(
             settings, model=otherwise.model, model_is_named=otherwise.model_is_named

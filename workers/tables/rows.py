@@ -19,7 +19,9 @@ class RowReader:
     `cell_readers` has one for each feature, then for the label and for the time if there are any.
     """
 
-    def __init__(self, grid: Grid, roles: Roles, timing: Timing | None = None) -> None:
+    def __init__(
+        self, grid: Grid, roles: Roles, timing: Timing | None = None, is_regression: bool = False
+    ) -> None:
         self._timing = timing
         self.roles = roles
         self.notation = roles.features[0].notation
@@ -34,6 +36,8 @@ class RowReader:
             for column in roles.features
         ]
         self._label = self._text_reader(roles.target)
+        if is_regression and roles.target is not None:
+            self._label = roles.target.index, self._memo(roles.target.read_quantity)
         self._time = None if roles.time is None else (roles.time.index, self._memo(roles.time.read_time))
         self.cell_readers += [reader for _, reader in filter(None, (self._label, self._time))]
         self._id, self._key = self._text_reader(roles.id), self._text_reader(roles.key)

@@ -10,7 +10,7 @@ from thalweg.workers.tables.columns.advice import advise
 from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
 from thalweg.workers.tables.formats.by_content import naming_the_file, open_grid
 from thalweg.workers.tables.rows import RowReader
-from thalweg.workers.tables.terms import BadRow, FeatureType, Row, TableOptions
+from thalweg.workers.tables.terms import BadRow, FeatureType, Row, TableError, TableOptions, quote
 from thalweg.workers.tables.timing import Timing
 
 if TYPE_CHECKING:
@@ -43,16 +43,33 @@ class Table:
             if pipeline is not None:
                 apply_fields(roles, pipeline)
             self.is_timed = options.is_timed
-            timing = Timing(roles, options.label_lag, self.warnings) if self.is_timed else None
+            self._timing = Timing(roles, options.label_lag, self.warnings) if self.is_timed else None
             self._opened = opened.pop_all()
-        self.warnings.extend(advise(roles.features, roles.target, options))
+        self._advice = list(advise(roles.features, roles.target, options))
+        self.warnings += self._advice
         self.feature_types: dict[str, FeatureType] = {
             column.name: "numeric" if column.numeric else "categorical" for column in roles.features
         }
         self.target = None if roles.target is None else roles.target.name
-        self._path = path
-        self._reader = RowReader(self._grid, roles, timing)
+        self._path, self._options = path, options
+        self._reader = RowReader(self._grid, roles, self._timing)
         self._finished = False
+
+    def expect_quantities(self) -> None:
+        """Read the labels as a regression's, so that a row whose label is no number is a bad one.
+
+        Call it before the first row.
+        """
+        if (target := self.roles.target) is None:
+            return
+        if 2 * len(target.words) > len(target.present):
+            raise TableError(
+                f"a regression needs numbers as labels, but the column {quote(target.name)} has "
+                f"{target.show(target.words[0])}. Name another with --target, or leave out the task."
+            )
+        self.warnings[:] = [warning for warning in self.warnings if warning not in self._advice]
+        self.warnings += advise(self.roles.features, target, self._options, is_regression=True)
+        self._reader = RowReader(self._grid, self.roles, self._timing, is_regression=True)
 
     @property
     def fraction_read(self) -> float:

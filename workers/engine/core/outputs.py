@@ -37,7 +37,7 @@ class Outputs:
     label_delays: list[int] = field(default_factory=list)  # in milliseconds, for the metrics
     # These two are filled only if the context `wants_labels`.
     answered: list[Row] = field(default_factory=list)
-    labelled: list[tuple[Row, str]] = field(default_factory=list)
+    labelled: list[tuple[Row, str | float]] = field(default_factory=list)
 
     def by_use(self) -> Iterator[tuple[str, list[Any]]]:
         """Yield the events that there are, each list with its field of `TopicNames`."""

@@ -32,6 +32,12 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     served: bytes | None = None  # what the task needs to score it, such as the probabilities
     likeliest: Any = None  # the learner's own answer, where a decision rule chose `answer`
 
+    def rival(self, trial: int) -> tuple[Any, ...] | None:
+        """What `rivals` has after this trial's number, if the row was answered while the trial ran."""
+        if self.rivals is None or trial not in self.rivals:
+            return None
+        return self.rivals[self.rivals.index(trial) + 1 :]
+
 
 class Command(msgspec.Struct):
     """A control event that was obeyed, or refused with `error`."""

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 
 from thalweg.models.core.learner import Answers, Learner
 from thalweg.models.core.vocabulary import InputError
+from thalweg.models.drift.errors import ErrorDetector
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Prediction
 from thalweg.workers.engine.core.inputs import label_text
 from thalweg.workers.engine.core.rows import NO_ANSWER, Row
 from thalweg.workers.engine.learning.scores import Scores
-from thalweg.workers.engine.learning.task import ANSWER, Task
+from thalweg.workers.engine.learning.task import ANSWER, Comparison, Task
 from thalweg.workers.engine.scoring import served
 from thalweg.workers.engine.scoring.evidence import bounded_loss
 from thalweg.workers.engine.scoring.scoreboard import Scoreboard
@@ -32,6 +33,8 @@ class _Tally(msgspec.Struct):
 
 
 class Classification(Task):
+    error_detector = ErrorDetector
+
     def __init__(self, saved: Any, scoreboard: Scoreboard) -> None:
         self._tally = msgspec.convert(saved or {}, _Tally)
         self.labels = self._tally.labels
@@ -48,6 +51,9 @@ class Classification(Task):
                 "too_many_classes", f"label {label!r} would pass the limit of {limit} (max_classes)"
             )
         return label
+
+    def is_novel(self, label: str) -> bool:
+        return label not in self.targets
 
     def admit(self, label: str, settings: EngineSettings) -> int | None:
         return None if len(self.labels) >= settings.max_classes else self.add_class(label)
@@ -83,6 +89,9 @@ class Classification(Task):
 
     def label_counts(self) -> dict[str, int]:
         return dict(zip(self.labels, self._tally.counts, strict=True))
+
+    def labels_of(self, targets: list[Any]) -> list[Any]:
+        return [self.labels[target] for target in targets]
 
     def pack(self, answers: Answers, learner: Learner) -> list[bytes]:
         fixed = learner.fixed_classes
@@ -128,16 +137,20 @@ class Classification(Task):
         own = [row.answer if row.likeliest is None else row.likeliest for row in rows]
         return np.frombuffer(bytearray(map(ne, targets, own)), np.uint8)
 
-    def errors(self, row: Row, rival: str | None, target: int) -> tuple[bool, bool, bool]:
-        return row.answer != target, rival != self.labels[target], row.majority != target
-
-    def losses(
-        self, row: Row, rival: str | None, rival_served: bytes, target: int, constant: float
-    ) -> tuple[int, int, int]:
-        place = self._places[target]
-        serving = constant if row.answer == NO_ANSWER else served.probability_of(row.served or b"", place)
-        challenger = constant if rival is None else served.probability_of(rival_served, place)
-        return bounded_loss(serving), bounded_loss(challenger), bounded_loss(constant)
+    def compare(
+        self, rows: list[Row], targets: list[Any], constant: list[float], trial: int, settings: EngineSettings
+    ) -> Comparison:
+        errors, losses = [], []
+        for row, target, share in zip(rows, targets, constant, strict=True):
+            if (rival := row.rival(trial)) is None:
+                continue
+            errors.append((row.answer != target, rival[0] != self.labels[target], row.majority != target))
+            if row.served is not None:  # A row of format 1 has kept no probabilities.
+                place = self._places[target]
+                serving = share if row.answer == NO_ANSWER else served.probability_of(row.served, place)
+                challenger = share if rival[0] is None else served.probability_of(rival[1], place)
+                losses.append((bounded_loss(serving), bounded_loss(challenger), bounded_loss(share)))
+        return Comparison(errors, losses)
 
     def scores(self) -> Scores:
         labels = [*self.labels, None]  # NO_ANSWER is -1

@@ -33,14 +33,21 @@ class SavedWatch(msgspec.Struct):
 
 
 class DriftWatch:
-    def __init__(self, key: str | None, partitions: InputPartitions, saved: SavedWatch | None = None) -> None:
+    def __init__(
+        self,
+        key: str | None,
+        partitions: InputPartitions,
+        saved: SavedWatch | None = None,
+        error_detector: type[ErrorDetector] = ErrorDetector,
+    ) -> None:
         saved = saved or SavedWatch()
         self._key = key
         self._partitions = partitions
         self._kind = saved.kind
+        self._error_detector = error_detector
         self.embedding = saved.embedding
         self.inputs = None if saved.inputs is None else InputDetector.from_bytes(saved.inputs)
-        self.errors = None if saved.errors is None else ErrorDetector.from_bytes(saved.errors)
+        self.errors = None if saved.errors is None else error_detector.from_bytes(saved.errors)
         # The latest rows that each detector saw, as far back as it can place an onset.
         self.input_origins = saved.input_origins
         self.error_origins = saved.error_origins
@@ -55,7 +62,7 @@ class DriftWatch:
         if not settings.performance_drift or settings.drift == "off" or settings.model == "none":
             self.errors, self.error_origins = None, RecentOrigins()
         elif self.errors is None:
-            self.errors = ErrorDetector()
+            self.errors = self._error_detector()
 
     def see_rows(self, rows: NDArray[np.float64], origins: list[Origin], names: list[str]) -> Found:
         def details(alarm: Alarm) -> dict[str, Any]:
@@ -67,10 +74,11 @@ class DriftWatch:
 
         return self._see("input", self.inputs, self.input_origins, rows, origins, details)
 
-    def see_errors(self, errors: NDArray[np.uint8], origins: list[Origin]) -> Found:
+    def see_errors(self, errors: NDArray[Any], origins: list[Origin]) -> Found:
         def details(alarm: ErrorAlarm) -> dict[str, Any]:
             rates = {"error_rate_before": alarm.rate_before, "error_rate_after": alarm.rate_after}
-            return {"features": [], "localised": False, **rates}
+            sizes = {"mae_before": alarm.size_before, "mae_after": alarm.size_after}
+            return {"features": [], "localised": False, **rates, **sizes}
 
         return self._see("performance", self.errors, self.error_origins, errors, origins, details)
 

@@ -17,11 +17,15 @@ from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
 from thalweg.workers.engine.learning.drift_watch import DriftWatch, Found
+from thalweg.workers.engine.learning.regression import Regression
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.learning.task import ANSWER, Task
 from thalweg.workers.engine.scoring.scoreboard import Scoreboard
 
-TASKS: dict[TaskName, Callable[[Any, Scoreboard], Task]] = {"classification": Classification}
+TASKS: dict[TaskName, Callable[[Any, Scoreboard], Task]] = {
+    "classification": Classification,
+    "regression": Regression,
+}
 WARM_UP_LABELS = 200
 
 
@@ -73,7 +77,8 @@ class KeyModel(ABC):
         self.changed = True
         self.features = FeatureSpace(on_overflow=self._note_overflow)
         self.task = TASKS[shared.context.settings.task](saved.task if saved else None, shared.scoreboard)
-        self.watch = DriftWatch(key, shared.context.partitions, saved.watch if saved else None)
+        watch = saved.watch if saved else None
+        self.watch = DriftWatch(key, shared.context.partitions, watch, self.task.error_detector)
         self._shared = shared
         self._first_values = saved.first_values if saved else None
         self._rows_varied = saved.rows_varied if saved else False
@@ -168,16 +173,17 @@ class KeyModel(ABC):
 
     @abstractmethod
     def _run(self, batch: Batch) -> None:
-        """Afterwards each observed row must have its `answer`."""
+        """Afterwards each observed row must hold what was served for it."""
 
     def _reshape(self) -> None:
         """There are new columns or classes, or new learners."""
         self.row_bytes = 8 * len(self.features.names)
 
     def _admit(self, label: str) -> float | None:
-        self.flush()
+        if is_novel := self.task.is_novel(label):
+            self.flush()
         target = self.task.admit(label, self._shared.context.settings)
-        if target is not None:
+        if is_novel and target is not None:
             self._reshape()
         return target
 
@@ -225,9 +231,9 @@ class KeyModel(ABC):
         return [texts[cell] for cell in cells]
 
     def _tell_labels(self, batch: Batch) -> None:
-        outputs, labels = self._shared.context.outputs, self.task.labels
+        outputs, labels = self._shared.context.outputs, self.task.labels_of(batch.labelled_targets)
         outputs.answered += batch.observed
-        outputs.labelled += zip(batch.labelled, map(labels.__getitem__, batch.labelled_targets), strict=True)
+        outputs.labelled += zip(batch.labelled, labels, strict=True)
 
     def _add_drifts(self, found: Found, steps: list[int], seen: NDArray[np.bool_]) -> None:
         self._shared.drifts += [(steps[np.flatnonzero(seen)[index]], event) for index, event in found]

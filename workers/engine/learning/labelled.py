@@ -78,7 +78,7 @@ class LabelledProgram(Program, Generic[Model]):
 
     def scorecard(self) -> Scorecard:
         card = self.shared.scoreboard.card()
-        card.labels = self.label_counts()
+        card.task, card.labels = self.context.settings.task, self.label_counts()
         return card
 
     def label_counts(self) -> Counter[str]:
@@ -90,7 +90,7 @@ class LabelledProgram(Program, Generic[Model]):
     def take_doubts(self) -> list[str]:
         """Once for each configuration, say where its labels and features do not fit the stream's."""
         settings, has_doubted, self._has_doubted = self.context.settings, self._has_doubted, True
-        if has_doubted or not (labels := self.label_counts()):
+        if has_doubted or not ((labels := self.label_counts()) or self.context.counters.labels_learned):
             return []
         positive, decision = self.shared.scoreboard.positive, settings.decision
         named = {positive: "positive_label"} if positive else {}

@@ -3,6 +3,8 @@
 from collections import Counter
 from dataclasses import dataclass, field
 
+from thalweg.workers.engine.scoring.values import ValueSums
+
 
 @dataclass
 class Scores:
@@ -11,28 +13,36 @@ class Scores:
     confusion: Counter[tuple[str, str | None]] = field(default_factory=Counter)  # by (true, predicted)
     majority_hits: int = 0
     no_change_hits: int = 0
+    values: ValueSums | None = None  # what a regression has in place of the others
 
     def add(self, other: "Scores") -> None:
         self.confusion.update(other.confusion)
         self.majority_hits += other.majority_hits
         self.no_change_hits += other.no_change_hits
+        if other.values is not None:
+            self.values = (self.values or ValueSums()).add(other.values)
 
     def subtract(self, earlier: "Scores") -> None:
         self.confusion -= earlier.confusion
         self.majority_hits -= earlier.majority_hits
         self.no_change_hits -= earlier.no_change_hits
+        if self.values is not None and earlier.values is not None:
+            self.values.add(earlier.values, -1)
 
     def rates(self) -> dict[str, float | None]:
         mine = {"accuracy": self.accuracy, "balanced_accuracy": self.balanced_accuracy, "kappa": self.kappa}
         baselines = {"majority_accuracy": self.majority_hits, "no_change_accuracy": self.no_change_hits}
-        return mine | {name: self._rate(hits) for name, hits in baselines.items()}
+        rates = mine | {name: self._rate(hits) for name, hits in baselines.items()}
+        return rates if self.values is None else rates | self.values.summary()
 
     @property
     def labelled(self) -> int:
-        return self.confusion.total()
+        return self.confusion.total() if self.values is None else self.values.totals.labels
 
     @property
     def unanswered(self) -> int:
+        if self.values is not None:
+            return self.labelled - self.values.totals.scored
         return sum(count for (_, predicted), count in self.confusion.items() if predicted is None)
 
     @property
@@ -68,4 +78,4 @@ class Scores:
         return true_counts, predicted_counts
 
     def _rate(self, hits: int) -> float | None:
-        return hits / self.labelled if self.labelled else None
+        return hits / self.labelled if self.confusion else None

@@ -1,18 +1,30 @@
 """What is being predicted: how a label is read, what a prediction says, and how it is judged."""
 
 import math
-from typing import Any, Protocol
+from collections.abc import Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
 
-import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.learner import Answers, Learner
+from thalweg.models.drift.errors import ErrorDetector
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Prediction
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.scoring.values import Terms
 
 ANSWER = math.nan  # the target of a row that is to be answered, not learned
+
+
+class Comparison(NamedTuple):
+    """For each label, how the serving model, a challenger and a baseline did."""
+
+    errors: list[tuple[bool, bool, bool]]  # whether each was wrong
+    losses: list[tuple[int, int, int]]  # bounded; a model that gave no answer has the baseline's
+    # A regression adds the score that its losses stand for, and the first two's terms where both answered.
+    judged_by: str | None = None
+    terms: tuple[Sequence[Terms], Sequence[Terms]] = ((), ())
 
 
 class Task(Protocol):
@@ -21,11 +33,15 @@ class Task(Protocol):
     The constructor takes what `save` returned, as plain data, or None; and the shard's scoreboard.
     """
 
+    error_detector: ClassVar[type[ErrorDetector]]  # what watches the result of `score`
     targets: dict[str, Any]  # of the labels that need no `admit`
     labels: list[str]  # one for each output of a learner
 
     def read(self, given: object, settings: EngineSettings) -> str:
         """Return an event's label, or refuse it with an `InputError`."""
+
+    def is_novel(self, label: str) -> bool:
+        """Whether admitting this label would change `labels` or `has_varied`."""
 
     def admit(self, label: str, settings: EngineSettings) -> float | None:
         """Return the target of a new label, which may add to `labels`; None if there is no room for it."""
@@ -43,6 +59,9 @@ class Task(Protocol):
     def label_counts(self) -> dict[str, int]:
         """How often each of `labels` has come."""
 
+    def labels_of(self, targets: list[Any]) -> list[Any]:
+        """Turn targets back into labels, as a user would write them."""
+
     def pack(self, answers: Answers, learner: Learner) -> list[bytes]:
         """What a waiting row needs to keep of each answer, for it to be scored."""
 
@@ -55,16 +74,13 @@ class Task(Protocol):
     def fill(self, predictions: list[Prediction], answers: Answers, learner: Learner) -> None:
         """Put the answers into their events."""
 
-    def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[np.uint8]:
-        """Add labelled rows to the scores, and return for each whether the learner's answer was wrong."""
+    def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[Any]:
+        """Add labelled rows to the scores, and return for each whether, or by how much, it was missed."""
 
-    def errors(self, row: Row, rival: str | None, target: Any) -> tuple[bool, bool, bool]:
-        """Whether the answer served was wrong, a challenger's, and a baseline's."""
-
-    def losses(
-        self, row: Row, rival: str | None, rival_served: bytes, target: Any, constant: float
-    ) -> tuple[int, int, int]:
-        """The bounded losses of the same three. A model that gave no answer has the baseline's."""
+    def compare(
+        self, rows: list[Row], targets: list[Any], constant: list[float], trial: int, settings: EngineSettings
+    ) -> Comparison:
+        """Cover those of the labelled rows that were answered during this trial. Call it before `score`."""
 
     def scores(self) -> Scores: ...
 

@@ -1,1 +1,1 @@
-"""Scores of the probabilities as they were served, and the test that compares two models by them."""
+"""Scores of the answers as they were served, and the test that compares two models by them."""

@@ -22,6 +22,7 @@ BLOCK_LABELS = 100
 LEAST_PROBABILITY = 1e-4  # The test needs a bounded loss, and no single label should decide it.
 
 _LARGEST_LOSS = -math.log(LEAST_PROBABILITY)
+_LARGEST_ERROR = 6  # in usual errors. A higher bound would slow the test.
 _LABEL_STAKES = (0.05, 0.1, 0.2, 0.4, 0.8)
 _BLOCK_STAKES = (0.2, 0.4, 0.6, 0.8, 0.95)
 _FULL_PAYOFF = 1.5  # times the mean size of the blocks' leads
@@ -32,6 +33,12 @@ _LARGEST_EXPONENT = 100
 def bounded_loss(probability: float) -> int:
     """The log loss in `LOSS_UNIT`. Sums of whole numbers are the same in any order."""
     return round(-math.log(min(1.0, max(LEAST_PROBABILITY, probability))) * LOSS_UNIT)
+
+
+def bounded_error(error: float, usual: float, is_squared: bool) -> int:
+    """A regression's loss, within the same bounds. For the test to hold, `usual` must precede the label."""
+    share = min(abs(error) / (_LARGEST_ERROR * usual), 1.0) if usual else float(error != 0)
+    return round((share * share if is_squared else share) * _LARGEST_LOSS * LOSS_UNIT)
 
 
 class Evidence(msgspec.Struct):

@@ -13,7 +13,8 @@ from thalweg.workers.engine.core.rows import NO_ANSWER
 from thalweg.workers.engine.scoring import served
 from thalweg.workers.engine.scoring.curves import BINS, Integers
 from thalweg.workers.engine.scoring.scorecard import MISSING, OTHER, Scorecard, segment_for
-from thalweg.workers.engine.scoring.sheet import Labelled, Sheet
+from thalweg.workers.engine.scoring.sheet import Labelled, Sheet, Valued
+from thalweg.workers.engine.scoring.values import Terms, ValueSums
 
 _PART = "scores"
 _FORMAT = 1
@@ -32,6 +33,7 @@ class Queue:
     true: list[int] = field(default_factory=list)
     decided: list[int] = field(default_factory=list)  # NO_ANSWER leaves the row out
     constant: list[float] = field(default_factory=list)
+    terms: list[Terms] = field(default_factory=list)  # a regression's `served`, `true` and `constant`
     segments: dict[str, list[str | None]] = field(default_factory=lambda: defaultdict(list))
 
 
@@ -39,6 +41,7 @@ class _SavedSheet(msgspec.Struct, array_like=True):
     sums: tuple[int, int, int, int]
     classes: dict[str, tuple[int, int, int]]
     curves: dict[str | None, tuple[list[int], list[int]]]  # the bins that have rows, and how many
+    values: list[str] = []
 
 
 class _Saved(msgspec.Struct):
@@ -123,8 +126,12 @@ class Scoreboard:
         while len(order):
             part, order = np.split(order, [_BLOCK_LABELS - self._filling.count])
             numbers = part.tolist()
-            probabilities = served.unpack([queue.served[number] for number in numbers], len(names))
-            rows = Labelled(probabilities, true[part], decided[part], constant[part])
+            rows: Labelled | Valued
+            if queue.terms:
+                rows = Valued([queue.terms[number] for number in numbers])
+            else:
+                probabilities = served.unpack([queue.served[number] for number in numbers], len(names))
+                rows = Labelled(probabilities, true[part], decided[part], constant[part])
             self._filling.add_rows(rows, names, self._curved(_CURVES))
             for feature, values in queue.segments.items():
                 self._add_segments(feature, [values[number] for number in numbers], rows, names)
@@ -132,7 +139,9 @@ class Scoreboard:
                 self._older.add(self._last)
                 self._last, self._filling = self._filling, Sheet()
 
-    def _add_segments(self, feature: str, values: list[str | None], rows: Labelled, names: list[str]) -> None:
+    def _add_segments(
+        self, feature: str, values: list[str | None], rows: Labelled | Valued, names: list[str]
+    ) -> None:
         sheets = self._segments.setdefault(feature, {})
         by_value = {v: segment_for(MISSING if v is None else v, sheets) for v in dict.fromkeys(values)}
         identities = np.array([id(by_value[value]) for value in values])
@@ -149,11 +158,12 @@ def _pack(sheet: Sheet) -> _SavedSheet:
         name: ((bins := np.flatnonzero(counts)).tolist(), counts[bins].tolist())
         for name, counts in sheet.curves.items()
     }
-    return _SavedSheet(tuple(sheet.sums.tolist()), classes, curves)
+    return _SavedSheet(tuple(sheet.sums.tolist()), classes, curves, sheet.values.save())
 
 
 def _unpack(saved: _SavedSheet) -> Sheet:
     sheet = Sheet(np.array(saved.sums), {name: np.array(counts) for name, counts in saved.classes.items()})
+    sheet.values = ValueSums.load(saved.values)
     for name, (bins, counts) in saved.curves.items():
         sheet.curves[name] = np.bincount(np.array(bins, np.intp), counts, 2 * BINS).astype(np.int64)
     return sheet

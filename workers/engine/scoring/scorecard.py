@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
+from thalweg.schemas.config.settings import TaskName
 from thalweg.workers.engine.scoring.sheet import Sheet
 
 MAX_SEGMENT_VALUES = 50
@@ -24,13 +25,14 @@ class Scorecard:
     overall: Sheet = field(default_factory=Sheet)
     recent: Sheet = field(default_factory=Sheet)
     segments: dict[str, dict[str, Sheet]] = field(default_factory=dict)  # by feature, then by value
+    task: TaskName = "classification"
 
     @property
     def positive(self) -> str | None:
         return positive_class(self.named_positive, self.labels)
 
     def add(self, other: "Scorecard") -> None:
-        self.named_positive = other.named_positive
+        self.named_positive, self.task = other.named_positive, other.task
         self.labels.update(other.labels)
         self.overall.add(other.overall)
         self.recent.add(other.recent)
@@ -50,10 +52,16 @@ class Scorecard:
 
     def summary(self) -> dict[str, Any]:
         def of(sheet: Sheet) -> dict[str, Any]:
+            if self.task == "regression":  # The scores of probabilities keep their keys, and are null.
+                return Sheet().summary(None, is_binary=False) | {
+                    "count": sheet.count,
+                    **sheet.values.summary(),
+                }
             return sheet.summary(self.positive, is_binary=len(self.labels) <= 2)
 
         overall = of(self.overall)
         return {
+            "task": self.task,
             "scored": overall.pop("count"),
             "positive_label": self.positive,
             **overall,

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
 from thalweg.workers.engine.scoring.curves import BINS, Curve, Floats, Integers, bins_of
+from thalweg.workers.engine.scoring.values import Terms, ValueSums
 
 Name = TypeVar("Name")
 
@@ -27,19 +29,33 @@ class Labelled(NamedTuple):
         return Labelled(*(column[rows] for column in self))
 
 
+class Valued(NamedTuple):
+    """A regression's predictions with their labels."""
+
+    terms: list[Terms]
+
+    def select(self, rows: Any) -> "Valued":
+        return Valued(list(compress(self.terms, rows.tolist())))
+
+
 @dataclass
 class Sheet:
     # The rows, and in `LOSS_UNIT` the log loss, the constant's log loss and the squared error.
     sums: Integers = field(default_factory=lambda: np.zeros(4, np.int64))
     classes: dict[str, Integers] = field(default_factory=dict)  # how often true, decided, and both
     curves: dict[str | None, Integers] = field(default_factory=dict)  # the negatives' bins, then the others'
+    values: ValueSums = field(default_factory=ValueSums)  # of a regression, which has only these and the rows
 
     @property
     def count(self) -> int:
         return int(self.sums[0])
 
-    def add_rows(self, rows: Labelled, names: Sequence[str], curved: Iterable[int]) -> None:
+    def add_rows(self, rows: Labelled | Valued, names: Sequence[str], curved: Iterable[int]) -> None:
         """`names` are those of the classes, of which only the `curved` get a curve."""
+        if isinstance(rows, Valued):
+            self.sums[0] += len(rows.terms)
+            self.values.add_rows(rows.terms)
+            return
         probabilities, true, decided, constant = rows
         numbers, likeliest = np.arange(len(true)), probabilities.argmax(axis=1)
         given = probabilities[numbers, true]
@@ -58,6 +74,8 @@ class Sheet:
         self.sums += times * other.sums
         _add(self.classes, ((name, times * counts) for name, counts in other.classes.items()))
         _add(self.curves, ((name, times * counts) for name, counts in other.curves.items()))
+        if other.values.totals.labels:
+            self.values.add(other.values, times)
         return self
 
     def curve(self, name: str | None) -> Curve | None:

@@ -61,6 +61,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
     return {
         "pipeline": pipeline,
         "model": slots["serving"][0]["model"] if "serving" in slots else engine.settings.model,
+        "task": engine.settings.task,
         "shards": shards,
         "model_version": max(versions),
         "frozen": program.shared.frozen,

@@ -66,6 +66,8 @@ def send_table(
     reporter: Reporter,
 ) -> dict[str, Any]:
     """A worker's clock is Kafka's. So a timed table's waits are ended here, by what is sent and when."""
+    if config.pipelines[pipeline].task == "regression":
+        table.expect_quantities()
     sender, settings, plan = EventSender(config, pipeline), config.pipelines[pipeline], LabelPlan(label_delay)
     if table.is_timed:
         plan.default, plan.wait = as_text(settings.default_label), milliseconds(settings.label_wait)

@@ -43,7 +43,8 @@ class LabelPlan:
         if self._late:
             wait = "3650d" if self.wait == LONGEST_DURATION else f'label_wait = "{settings.label_wait}"'
             by_class = ", ".join(f"{n:,} of {label!r}" for label, n in self._late.most_common(_CLASSES_NAMED))
+            by_class = "" if settings.task == "regression" else f" ({by_class})"
             yield (
-                f"Labels that take {wait} or longer {fate}: {self._late.total():,} ({by_class}). "
+                f"Labels that take {wait} or longer {fate}: {self._late.total():,}{by_class}. "
                 f"That can bias the scores. The slowest took up to {spell_duration(self._latest)}."
             )

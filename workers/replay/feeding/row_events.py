@@ -64,7 +64,8 @@ def row_events(
             kafka_key, label = [*head.values()][-1].encode(), None  # the model's key, or else the id
             text, delay = plan.timed_label(row) if table.is_timed else (row.label or plan.default, 0)
             if text is not None and settings.model != "none":
-                label = RowEvent(number, text, kafka_key, _encode(head | {"label": text}), at=row.at + delay)
+                event = head | {"label": float(text) if settings.task == "regression" else text}
+                label = RowEvent(number, text, kafka_key, _encode(event), at=row.at + delay)
             rest = {"features": row.features} | ({} if row.time is None else {"time": row.time})
             yield RowEvent(number, None, kafka_key, _encode(head | rest), at=row.at), label
 

@@ -12,13 +12,16 @@ from thalweg.workers.tables.values.cells import SYMBOLS, is_number
 # In fewer rows, values rise or match the label by chance.
 _MIN_ROWS = 20
 _MANY_CLASSES = 100
+_FEW_GRADES = 10  # such as stars in halves
 _LABEL_NAMES = ("class", "label", "target")
 _ID_OR_TIME_NAME = re.compile(r"(?i:(^|[\W_])(id|index|date|time|datetime|timestamp|ts))$|[a-z]I[Dd]$")
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/. :])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}(?!\.?\d)|\d\d?:\d\d")
 _NUMBER_WITH_UNIT = re.compile(r"[-+(]?\d[\d.,]*\s?[^\d\s]{1,6}")
 
 
-def advise(features: list[Column], target: Column | None, options: TableOptions) -> Iterator[str]:
+def advise(
+    features: list[Column], target: Column | None, options: TableOptions, is_regression: bool = False
+) -> Iterator[str]:
     """Yield at most one warning for each feature, and those about the labels."""
     for column in features:
         doubt = _doubt_use(column, target) or _doubt_type(column)
@@ -28,7 +31,11 @@ def advise(features: list[Column], target: Column | None, options: TableOptions)
             yield f"Column {quote(column.name)} {doubt}"
     if target is None:
         return
-    if doubt := _doubt_labels(target) or _doubt_categories(target):
+    if is_regression and target.present:
+        doubt = _doubt_type(target) if target.numeric else None
+    else:
+        doubt = _doubt_labels(target) or _doubt_categories(target)
+    if doubt:
         yield f"The label column {quote(target.name)} {doubt}"
     if options.target is None and target.name.lower() not in _LABEL_NAMES:
         taken = f"Labels are taken from the last column, {quote(target.name)}"
@@ -58,6 +65,21 @@ def copies(column: Column, target: Column) -> bool:
     if rows < _MIN_ROWS or not 1 < labels <= rows / 2:
         return False
     return len(set(column.cells)) == labels == len(set(zip(column.cells, target.cells, strict=True)))
+
+
+def holds_quantities(target: Column) -> bool:
+    """Whether the labels look like measurements, and not like the numbers of classes."""
+    numbers = distinct_numbers(target)
+    if len(numbers) <= _FEW_GRADES:
+        return False
+    return _has_many_values(target) or not all(number.is_integer() for number in numbers)
+
+
+def distinct_numbers(target: Column) -> set[float]:
+    """There are none unless the column is one of numbers."""
+    if not target.numeric or target.calendar is not None:
+        return set()
+    return {number for number in map(target.notation.parse, set(target.present)) if number is not None}
 
 
 def is_id_or_time(column: Column) -> bool:
@@ -109,11 +131,18 @@ def _doubt_labels(target: Column) -> str | None:
     distinct = len(set(values))
     if not values:
         doubt = f"is empty up to line {target.lines[-1]}"
-    elif distinct > _MANY_CLASSES or _MIN_ROWS <= distinct > len(values) / 2:
+    elif _has_many_values(target) or holds_quantities(target):
         doubt = f"has {distinct:,} different values in {len(target.cells):,} rows, and each becomes a class"
+        if holds_quantities(target):
+            doubt += '. To predict a number, pass --task regression, or set task = "regression"'
     else:
         return None
     return f"{doubt}. To use another column, name it with --target, or pass --target none."
+
+
+def _has_many_values(target: Column) -> bool:
+    distinct = len(set(target.present))
+    return distinct > _MANY_CLASSES or _MIN_ROWS <= distinct > len(target.present) / 2
 
 
 def _doubt_categories(column: Column) -> str | None:

@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
+from thalweg.schemas.events import label_number
 from thalweg.workers.tables.terms import FeatureType, quote
-from thalweg.workers.tables.values.cells import Notation
+from thalweg.workers.tables.values.cells import Notation, spell_number
 from thalweg.workers.tables.values.dates import Calendar, fitting_calendars
 
 # The share of a numeric column's sample that may be typos.
@@ -73,6 +74,15 @@ class Column:
         if self.stated_type == "categorical":
             return self.notation.verbatim
         return self.notation.code if self.holds_numbers else self.notation.category
+
+    def read_quantity(self, cell: str) -> str | None:
+        """Read a regression's label, and spell it as an event would."""
+        try:
+            number = self.notation.number(cell)
+            return None if number is None else spell_number(label_number(number))
+        except ValueError as error:
+            problem = str(error).replace(" or --categorical", "")
+            raise ValueError(f"in the label column {quote(self.name)}, {problem}") from None
 
     def read_time(self, cell: str) -> str | None:
         """A time is only reported, so one that is no date is kept as it is written."""

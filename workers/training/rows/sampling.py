@@ -21,6 +21,9 @@ from thalweg.workers.replay import recording
 from thalweg.workers.replay.from_recording import ShardReplay, read_header
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.tables import BadRow, Table, TableOptions
+from thalweg.workers.tables.columns.advice import distinct_numbers, holds_quantities
+from thalweg.workers.tables.columns.column import Column
+from thalweg.workers.tables.terms import quote
 from thalweg.workers.training.rows.examples import Examples, check_features, encode_example
 from thalweg.workers.training.rows.recent import RecentExamples, decode_examples
 from thalweg.workers.training.terms import MAX_CELLS
@@ -28,6 +31,7 @@ from thalweg.workers.training.terms import MAX_CELLS
 _Sampled = tuple[tuple[bytes, str], int, int]  # a row with its label, and their two times
 
 _STRETCHES = 50  # in a full sample
+_ONLY_CLASSES = "embeddings and students are trained on classes only"
 
 
 def read_sample(
@@ -59,8 +63,9 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
 
     A long table gives random stretches, not random rows, as online learners live on what neighbours share.
     """
-    if table.target is None:
+    if table.roles.target is None:
         raise UsageError("training needs labels: name their column with --target")
+    _refuse_quantities(table.roles.target)
     check_features(len(table.feature_types))
     max_rows = min(max_rows, MAX_CELLS // len(table.feature_types))
     length = max(1, max_rows // _STRETCHES)
@@ -99,6 +104,17 @@ def sample_table(table: Table, max_rows: int, seed: int, reporter: Reporter) -> 
     return replace(Examples.of(space, [row[0] for row in sample]), moments=moments), total, rejected
 
 
+def _refuse_quantities(target: Column) -> None:
+    numbers = distinct_numbers(target)
+    # Many classes are numbered from 0 or 1, and a sample lacks few of them.
+    are_codes = all(number.is_integer() and 0 <= number <= 1.1 * len(numbers) for number in numbers)
+    if holds_quantities(target) and not are_codes:
+        raise UsageError(
+            f"the label column {quote(target.name)} holds quantities, as for a regression, and "
+            f"{_ONLY_CLASSES}. If its values are classes, name it with --categorical"
+        )
+
+
 def _sample_recording(path: Path, max_rows: int, reporter: Reporter) -> tuple[Examples, int, int]:
     """Replay it to join its labels, and keep the latest rows, as the service would."""
     recent, total, size = RecentExamples(max_rows), 0, path.stat().st_size
@@ -125,4 +141,6 @@ def _sample_recording(path: Path, max_rows: int, reporter: Reporter) -> tuple[Ex
 def _with_examples(settings: EngineSettings) -> EngineSettings:
     if settings.kind is not PREDICT:
         raise UsageError(f'the recording is of model = "{settings.model}", and training needs that of a tree')
+    if settings.task == "regression":
+        raise UsageError(f"the recording is of a regression, and {_ONLY_CLASSES}")
     return msgspec.structs.replace(settings, training=TrainingConfig())

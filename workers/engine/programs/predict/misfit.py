@@ -11,6 +11,8 @@ _NAMES_SHOWN = 5
 
 def describe_misfit(artifact: Artifact, models: Collection[KeyModel], settings: EngineSettings) -> str | None:
     """Say why the artifact is not for this stream, as far as the stream is known."""
+    if settings.task == "regression":
+        return "it was trained on classes, and this pipeline is a regression"
     if artifact.kind == "student" and settings.model == "none":
         return 'it is a student, and model = "none" predicts nothing'
     if artifact.width > settings.max_features or len(artifact.classes) > settings.max_classes:

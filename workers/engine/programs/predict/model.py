@@ -129,12 +129,8 @@ class PredictModel(KeyModel):
         labels, packed = task.spell(answers, learner), task.pack(answers, learner)
         for row, label, served in zip(batch.observed, labels, packed, strict=True):
             row.rivals = (*(row.rivals or ()), trial.number, label, served)
-        for row, target, constant in zip(batch.labelled, batch.labelled_targets, batch.constant, strict=True):
-            if row.rivals is not None and trial.number in row.rivals:
-                label, *rest = row.rivals[row.rivals.index(trial.number) + 1 :]
-                trial.totals.add_errors(*task.errors(row, label, target))
-                if row.served is not None:  # A row of format 1 has kept no probabilities.
-                    trial.add_losses(*task.losses(row, label, rest[0], target, constant))
+        labelled = batch.labelled, batch.labelled_targets, batch.constant
+        trial.add(task.compare(*labelled, trial.number, self._shared.context.settings))
 
     def _answer(self, slot: Slot, batch: Batch, lesson: Batch, publishes: bool) -> tuple[Answers, Answers]:
         """Return the answers as they were decided, and the learner's own."""

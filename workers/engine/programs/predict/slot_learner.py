@@ -9,7 +9,7 @@ from thalweg.models.core.state import UnknownModelError
 from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded, Student
-from thalweg.models.registry import LEARNERS
+from thalweg.models.registry import learners_for
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.key_model import Batch
@@ -71,7 +71,7 @@ def make_learner(
 ) -> Learner:
     if artifact is not None and artifact.kind == "student":
         return Student(artifact)
-    kind = _Absent if design.model == "none" else LEARNERS.get(design.model)
+    kind = _Absent if design.model == "none" else learners_for(design.task).get(design.model)
     if kind is None:
         raise UnknownModelError(f"this Thalweg has no model {design.model!r}: use the version that saved it")
     if data:

@@ -5,10 +5,10 @@ from typing import Any, Self
 import msgspec
 from msgspec.structs import replace
 
-from thalweg.models.registry import LEARNERS
+from thalweg.models.registry import learners_for
 from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.config.parameters import learner_parameters
-from thalweg.schemas.config.settings import MAIN, RETIRING, EngineSettings
+from thalweg.schemas.config.settings import MAIN, RETIRING, EngineSettings, TaskName
 from thalweg.workers.engine.programs.predict.trial import Trial
 
 
@@ -17,10 +17,12 @@ class Design(msgspec.Struct, frozen=True):
 
     model: str
     params: dict[str, Any]
+    task: TaskName = "classification"
 
     def matches(self, other: "Design") -> bool:
         """Spelling out a default changes nothing."""
-        defaults = LEARNERS[self.model].defaults if self.model in LEARNERS else {}
+        kind = learners_for(self.task).get(self.model)
+        defaults = kind.defaults if kind else {}
         return self.model == other.model and {**defaults, **self.params} == {**defaults, **other.params}
 
     def __str__(self) -> str:
@@ -48,10 +50,12 @@ class Slot(msgspec.Struct, frozen=True):
 
 
 def configured_designs(settings: EngineSettings) -> dict[str, Design]:
-    main = Design(settings.model, {} if settings.kind is WATCH else learner_parameters(settings))
+    main = Design(
+        settings.model, {} if settings.kind is WATCH else learner_parameters(settings), settings.task
+    )
     challengers = settings.challengers.items()
     return {MAIN: main} | {
-        name: Design(item.model or settings.model, item.params) for name, item in challengers
+        name: Design(item.model or settings.model, item.params, settings.task) for name, item in challengers
     }
 
 

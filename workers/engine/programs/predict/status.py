@@ -12,7 +12,18 @@ from thalweg.workers.engine.programs.predict.rollout import Rollout
 from thalweg.workers.engine.programs.predict.slots import Slot
 from thalweg.workers.engine.programs.predict.trial import Trial
 from thalweg.workers.engine.scoring.sheet import LOSS_UNIT
+from thalweg.workers.engine.scoring.values import ValueSums
 
+_OF_CLASSES = (
+    "accuracy",
+    "rival_accuracy",
+    "log_loss",
+    "rival_log_loss",
+    "rare_labels",
+    "found",
+    "rival_found",
+)
+_OF_VALUES = ("mae", "rmse", "r2", "coverage")
 _TREE_METRICS = {"nodes": "tree_nodes", "tree_bytes": "tree_bytes", "restructurings": "tree_restructurings"}
 
 
@@ -69,12 +80,15 @@ def slot_metrics(shared: PredictShared, models: Iterable[PredictModel]) -> Metri
         role, labels = ("shadow", ()) if slot.is_shadow else ("challenger", (slot.name,))
         yield f"{role}_labels", labels, trial["labels"]
         yield f"{role}_evidence", labels, trial["evidence"]
-        if trial["labels"]:
+        if trial["accuracy"] is not None:
             yield f"{role}_accuracy_ratio", (*labels, role), trial["accuracy"]
             yield f"{role}_accuracy_ratio", (*labels, "serving"), trial["rival_accuracy"]
         if trial["log_loss"] is not None:
             yield f"{role}_log_loss", (*labels, role), trial["log_loss"]
             yield f"{role}_log_loss", (*labels, "serving"), trial["rival_log_loss"]
+        for score in ("mae", "rmse") if trial.get("mae") is not None and not slot.is_shadow else ():
+            yield "challenger_error", (slot.name, "challenger", score), trial[score]
+            yield "challenger_error", (slot.name, "serving", score), trial[f"rival_{score}"]
 
 
 def _describe_trial(trial: Trial, settings: EngineSettings) -> dict[str, Any]:
@@ -92,7 +106,19 @@ def _describe_trial(trial: Trial, settings: EngineSettings) -> dict[str, Any]:
             "rival_found": totals.serving_found,
             "finds_too_few": totals.finds_too_few(settings),
         }
+        if settings.task == "regression":
+            losses = {"relative_loss": totals.challenger_loss, "rival_relative_loss": totals.serving_loss}
+            figures |= dict.fromkeys(_OF_CLASSES)
+            figures |= {
+                name: loss / totals.constant_loss if totals.constant_loss else None
+                for name, loss in losses.items()
+            }
         described |= {prefix + name: value for name, value in figures.items()}
+    if settings.task == "regression":
+        described["judged_by"] = trial.judged_by
+        for prefix, saved in zip(("rival_", ""), trial.values, strict=True):
+            scores = ValueSums.load(saved).summary()
+            described |= {prefix + name: scores[name] for name in _OF_VALUES}
     return described | {
         "evidence": trial.evidence.value,
         "significant": trial.has_lower_loss and not described["finds_too_few"],

@@ -6,7 +6,9 @@ import msgspec
 from msgspec.structs import astuple, replace
 
 from thalweg.schemas.config.settings import EngineSettings
+from thalweg.workers.engine.learning.task import Comparison
 from thalweg.workers.engine.scoring.evidence import EVIDENCE_NEEDED, Evidence
+from thalweg.workers.engine.scoring.values import ValueSums
 
 LEAST_RECENT_LABELS = 1000
 LEAST_RARE_LABELS = 100  # Before that, a rare class has hardly shown.
@@ -102,6 +104,19 @@ class Trial(msgspec.Struct):
     older_mark: Totals = msgspec.field(default_factory=Totals)
     newer_mark: Totals = msgspec.field(default_factory=Totals)
     held_back: bool = False  # whether the log has said that it has passed, but may not serve yet
+    # Of a regression: the score that counts, and the `ValueSums` of the serving model and the challenger.
+    judged_by: str | None = None
+    values: list[list[str]] = msgspec.field(default_factory=lambda: [[], []])
+
+    def add(self, comparison: Comparison) -> None:
+        for errors in comparison.errors:
+            self.totals.add_errors(*errors)
+        for losses in comparison.losses:
+            self.add_losses(*losses)
+        if comparison.judged_by and comparison.losses:
+            pairs = zip(self.values, comparison.terms, strict=True)
+            self.values = [ValueSums.load(saved).add_rows(terms).save() for saved, terms in pairs]
+            self.judged_by = comparison.judged_by
 
     def add_losses(self, serving: int, challenger: int, constant: int) -> None:
         totals = self.totals
@@ -120,7 +135,12 @@ class Trial(msgspec.Struct):
 
     @property
     def has_lower_loss(self) -> bool:
-        return self.evidence.value >= EVIDENCE_NEEDED and self.totals.rare >= LEAST_RARE_LABELS
+        is_shown = self.evidence.value >= EVIDENCE_NEEDED and self.totals.rare >= LEAST_RARE_LABELS
+        if not is_shown or self.judged_by is None:
+            return is_shown
+        # The bound on a loss hides large misses, so a challenger could gain its lead by ignoring them.
+        serving, challenger = (ValueSums.load(saved).summary()[self.judged_by] or 0 for saved in self.values)
+        return challenger < serving
 
     @property
     def recent(self) -> Totals:
@@ -142,5 +162,6 @@ def doubt_promotion(name: str, trial: Trial, settings: EngineSettings) -> str | 
     if recent.finds_too_few(settings):
         return f"{name} now serves, but lately {too_few_found(recent)}; a rollback undoes this"
     if trial.evidence.against >= EVIDENCE_NEEDED and recent.challenger_loss > recent.serving_loss:
-        return f"{name} now serves, but its log loss was significantly higher; a rollback undoes this"
+        loss = "error" if trial.judged_by else "log loss"
+        return f"{name} now serves, but its {loss} was significantly higher; a rollback undoes this"
     return None
