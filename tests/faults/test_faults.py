@@ -3,6 +3,7 @@
 import random
 from contextlib import closing
 
+import tests.support.toy_regressor  # noqa: F401 (it registers itself)
 from tests.faults.faulty_worker import program
 from tests.faults.harness import Harness
 from tests.faults.spending_stream import SpendingStream

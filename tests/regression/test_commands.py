@@ -117,7 +117,7 @@ def test_a_state_keeps_its_task(table, tmp_path):
 
 def test_the_commands_name_what_does_not_fit(table, tmp_path):
     assert "'<s0>' on line 2" in refusal("replay", table, *FLAGS, "--target", "site")
-    assert "holds quantities" in refusal("train", table, "--out", tmp_path / "artifact")
+    assert "not for a regression" in refusal("train", table, "--out", tmp_path / "artifact")
     (tmp_path / "classes.toml").write_text("[pipelines.p]")
     both = *configured(tmp_path, TOY), "-c", tmp_path / "classes.toml"
     assert "one task at a time" in refusal("replay", table, *both)
@@ -177,7 +177,7 @@ def test_on_kafka_a_worker_gives_the_values_and_scores_of_the_replay(deployment,
     assert deployment.run("model", "show", "--key", "<s1>")["mae"] == shown["segments"]["site"]["<s1>"]["mae"]
     assert "Mean absolute error" in thalweg("model", "show", "--key", "<s1>", *config).stdout
 
-    assert "is of a regression" in refusal("train", tmp_path / "recording", "--out", tmp_path / "artifact")
+    assert "not for a regression" in refusal("train", tmp_path / "recording", "--out", tmp_path / "artifact")
     (tmp_path / "artifact").write_bytes(ring_artifact("embedding").to_bytes())
     assert "this pipeline is a regression" in refusal("model", "shadow", tmp_path / "artifact", *config)
     deployment.run("model", "promote", "jumpy")

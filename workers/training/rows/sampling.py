@@ -31,7 +31,7 @@ from thalweg.workers.training.terms import MAX_CELLS
 _Sampled = tuple[tuple[bytes, str], int, int]  # a row with its label, and their two times
 
 _STRETCHES = 50  # in a full sample
-_ONLY_CLASSES = "embeddings and students are trained on classes only"
+_ONLY_CLASSES = "embeddings and students are trained on classes, not for a regression"
 
 
 def read_sample(
@@ -110,7 +110,7 @@ def _refuse_quantities(target: Column) -> None:
     are_codes = all(number.is_integer() and 0 <= number <= 1.1 * len(numbers) for number in numbers)
     if holds_quantities(target) and not are_codes:
         raise UsageError(
-            f"the label column {quote(target.name)} holds quantities, as for a regression, and "
+            f"the label column {quote(target.name)} looks like a quantity or an id, and "
             f"{_ONLY_CLASSES}. If its values are classes, name it with --categorical"
         )
 
@@ -142,5 +142,5 @@ def _with_examples(settings: EngineSettings) -> EngineSettings:
     if settings.kind is not PREDICT:
         raise UsageError(f'the recording is of model = "{settings.model}", and training needs that of a tree')
     if settings.task == "regression":
-        raise UsageError(f"the recording is of a regression, and {_ONLY_CLASSES}")
+        raise UsageError(f"the labels of this recording are quantities, and {_ONLY_CLASSES}")
     return msgspec.structs.replace(settings, training=TrainingConfig())
