@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 9092
 SEED ?= 1
-BENCH ?= end_to_end pipelines latency scaling trees drift acquisition bandits training replay promotion
+BENCH ?= end_to_end pipelines latency scaling late_labels trees drift acquisition bandits training replay promotion
 BIN := .venv/bin
 
 .NOTPARALLEL:
@@ -29,7 +29,7 @@ kafka: .venv/.runtime
 # One at a time: make bench BENCH=latency. With its flags: make bench BENCH=end_to_end FLAGS="--only thalweg release"
 bench: $(BENCH:%=bench-%)
 
-bench-trees bench-drift: bench-%: .venv/.dev .venv-peers/.installed
+bench-late_labels bench-trees bench-drift: bench-%: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.$* --capymoa-python "$(CURDIR)"/.venv-peers/bin/python $(FLAGS)
 
 bench-%: .venv/.dev .venv-peers/.installed

@@ -21,9 +21,11 @@ PEERS_PYTHON = str(ROOT / ".venv-peers/bin/python")
 QUIET = os.environ | {"PYTHONWARNINGS": "ignore"}
 
 
-def run_thalweg(program: list[str] | None, setting: Bench, backlog: Deployment, rows: int) -> float:
+def run_thalweg(
+    model: str, program: list[str] | None, setting: Bench, backlog: Deployment, rows: int
+) -> float:
     inputs = {use: backlog.topic(use) for use in ("features", "labels")}
-    own = setting.deployment(topics=inputs)
+    own = setting.deployment(topics=inputs, model=model)
     own.renamed = inputs
     return finish(own, own.start_worker(program=program), rows)[0]
 
@@ -39,12 +41,13 @@ def run_peer(python: str, script: str, setting: Bench, backlog: Deployment, rows
 
 
 def run_release(setting: Bench, backlog: Deployment, rows: int) -> float:
-    return run_thalweg(release_in(setting.folder), setting, backlog, rows)
+    return run_thalweg("plastic-a", release_in(setting.folder), setting, backlog, rows)
 
 
 release_in = cache(install_release)
 CONTENDERS = {
-    "thalweg": ("Thalweg", partial(run_thalweg, None)),
+    "thalweg": ("Thalweg, one tree", partial(run_thalweg, "plastic-a", None)),
+    "blend": ("Thalweg, the blend", partial(run_thalweg, "blend", None)),
     "release": (f"Release {COMMIT}", run_release),
     "bare": ("Bare confluent-kafka loop", partial(run_peer, sys.executable, "bare_loop.py")),
     "quix": ("Quix Streams and River", partial(run_peer, PEERS_PYTHON, "quix_river.py")),

@@ -4,6 +4,8 @@ import argparse
 import subprocess
 import sys
 import time
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import msgspec
@@ -52,8 +54,8 @@ def measure(deployment: Deployment, seconds: int) -> np.ndarray:
     return 1000 * (read_at - sent_at)[WARM_UP_ROWS:]
 
 
-def run_thalweg(setting: Bench, seconds: int) -> np.ndarray:
-    deployment = setting.deployment()
+def run_thalweg(model: str, setting: Bench, seconds: int) -> np.ndarray:
+    deployment = setting.deployment(model=model)
     worker = deployment.start_worker()
     latencies = measure(deployment, seconds)
     worker.stop()
@@ -82,7 +84,11 @@ def main() -> None:
     parser.add_argument("--seconds", type=int, default=30, help="for each worker in each round")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
-    contenders = {"Thalweg": run_thalweg, "Echo worker": run_echo}
+    contenders = {
+        "The blend": partial(run_thalweg, "blend"),
+        "One tree": partial(run_thalweg, "plastic-a"),
+        "Echo worker": run_echo,
+    }
     rounds = {title: [] for title in contenders}
     with bench(jvm_options=SHORT_PAUSES) as setting:
         run_echo(setting, BROKER_WARM_UP_SECONDS)
@@ -96,9 +102,11 @@ def main() -> None:
     for title, latencies in rounds.items():
         overall = "".join(f"{value:8.1f}" for value in np.percentile(latencies, [50, 90, 99, 100]))
         print(f"{title:14}{overall}  " + ", ".join(f"{np.percentile(one, 99):.1f}" for one in latencies))
-    ours, echo = rounds.values()
-    each = ", ".join(f"{ratio:.1f}" for ratio in np.percentile(ours, 99, 1) / np.percentile(echo, 99, 1))
-    print(f"Ratio of the 99th percentiles: {np.percentile(ours, 99) / np.percentile(echo, 99):.1f} ({each})")
+    for (title, ours), (other, theirs) in pairwise(rounds.items()):
+        each = ", ".join(
+            f"{ratio:.1f}" for ratio in np.percentile(ours, 99, 1) / np.percentile(theirs, 99, 1)
+        )
+        print(f"99%, {title} / {other}: {np.percentile(ours, 99) / np.percentile(theirs, 99):.1f} ({each})")
     print(f"The host took away {ticks[-1] / ticks.sum():.1%} of the CPU time")
 
 

@@ -18,7 +18,7 @@ FEW_RECORDS = 200
 
 
 def tree_backlog(setting: Bench, size: int):
-    deployment = setting.backlog(size // 2)
+    deployment = setting.backlog(size // 2, model="plastic-a")
 
     def check() -> None:
         assert (

@@ -57,7 +57,7 @@ def show_start(small: Path) -> None:
 def show_replay(title: str, repeats: int, *arguments: object) -> None:
     figures = []
     for _ in range(repeats):
-        replay = run(sys.executable, TIMED_REPLAY, "replay", *arguments, "--json")
+        replay = run(sys.executable, TIMED_REPLAY, "replay", *arguments, "--model", "plastic-a", "--json")
         summary, models = map(json.loads, replay.output.splitlines())
         outside = 1 - models / replay.seconds
         figures.append((replay.seconds, models, outside, summary["rows"] / replay.seconds, replay.megabytes))

@@ -16,7 +16,7 @@ def more_events(setting: Bench, rows: int) -> None:
     """The machine's speed wanders, so small runs stand on both sides of the large one."""
 
     def after_start(count: int) -> tuple[float, float]:
-        backlog = setting.backlog(count)
+        backlog = setting.backlog(count, model="plastic-a")
         worker = backlog.start_worker(wait=False)
         wait_until(lambda: "ready" in worker.log, "the start", pause=0.01)
         start = int(Path(f"/proc/{worker.process.pid}/schedstat").read_text().split()[0]) / 1e9

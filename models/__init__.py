@@ -3,6 +3,7 @@
 from thalweg.models.acquisition.ufodt import Ufodt, UfodtCase, UfodtRun
 from thalweg.models.bandits.omega_ucb import OmegaUcb
 from thalweg.models.bandits.policy import ArmEstimate
+from thalweg.models.blend.estimators import Blend, BlendExplanation, BlendRegressor, Reason
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.drift.abcd import Abcd, Drift, FeatureChange
@@ -12,6 +13,9 @@ from thalweg.models.trees.kinds import Efdt, HoeffdingTree, Plastic, PlasticA
 __all__ = [
     "Abcd",
     "ArmEstimate",
+    "Blend",
+    "BlendExplanation",
+    "BlendRegressor",
     "Condition",
     "Drift",
     "Efdt",
@@ -22,6 +26,7 @@ __all__ = [
     "OmegaUcb",
     "Plastic",
     "PlasticA",
+    "Reason",
     "StateError",
     "Ufodt",
     "UfodtCase",

@@ -19,6 +19,7 @@ from thalweg.schemas.events import (
     PathStep,
     Position,
     Prediction,
+    Reason,
 )
 from thalweg.schemas.training import Example, JobRequest, JobStatus, TrainingConfig
 from thalweg.schemas.wire.fields import FieldPaths
@@ -52,6 +53,7 @@ __all__ = [
     "Position",
     "Prediction",
     "Query",
+    "Reason",
     "RegistryConfig",
     "Request",
     "SaslConfig",

@@ -30,7 +30,10 @@ def replay(
     pipeline: options.Pipeline = None,
     model: Annotated[
         str | None,
-        Option(metavar="NAME", help="plastic-a (the default), plastic, efdt, hoeffding, ufodt or none."),
+        Option(
+            metavar="NAME",
+            help="blend (the default), plastic-a, plastic, efdt, hoeffding, expert, ufodt or none.",
+        ),
     ] = None,
     params: Annotated[
         list[str] | None,
@@ -41,7 +44,9 @@ def replay(
     ] = None,
     expert_features: options.FeatureNames = None,
     expert_classes: options.ClassNames = None,
-    task: Annotated[TaskName | None, Option(help="What the labels are.")] = None,
+    task: Annotated[
+        TaskName | None, Option(help="Whether the labels are classes (the default) or numbers.")
+    ] = None,
     leaves: Annotated[LeafKind | None, Option(help="How a leaf predicts. Default: adaptive.")] = None,
     drift: Annotated[DriftKind | None, Option(help="The drift detector's encoder. Default: pca.")] = None,
     costs: Annotated[
@@ -62,7 +67,9 @@ def replay(
     segments: options.Segments = None,
     positive: options.Positive = None,
     seed: Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")] = None,
-    explain: Annotated[bool, Option("--explain", help="Put the tree's path on each prediction.")] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Put reasons and the tree's path on each prediction.")
+    ] = False,
     verify: Annotated[
         bool, Option("--verify", help="Compare a recording's outputs with what the workers published.")
     ] = False,

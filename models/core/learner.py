@@ -12,6 +12,8 @@ from thalweg.models.core.vocabulary import FeatureSpace
 Floats = NDArray[np.float64]
 Operator = Literal["<=", ">", "==", "!="]
 
+_REASONS = 5
+
 
 class Columns(NamedTuple):
     """The features that a learner's rows hold. A nominal column holds codes, counted from 0."""
@@ -43,6 +45,26 @@ class Operations(NamedTuple):
         return np.isnan(self.targets)
 
 
+class Effects(NamedTuple):
+    """For some columns of a row, how much lower each probability, or the value, would be without it."""
+
+    columns: NDArray[np.intp]
+    changes: Floats
+
+    def strongest(
+        self, output: int, row: Floats, names: Columns
+    ) -> list[tuple[str, float | str | None, float]]:
+        """The largest changes of one output, each after its feature and the feature's value."""
+        changes = self.changes[:, output]
+        places = np.argsort(-np.abs(changes), kind="stable")[:_REASONS]
+        found = zip(self.columns[places].tolist(), changes[places].tolist(), strict=True)
+        return [
+            (names.names[at], names.category(at, row[at]) if names.nominal[at] else float(row[at]), change)
+            for at, change in found
+            if abs(change) > 0
+        ]
+
+
 class Answers(NamedTuple):
     """One entry for each row that was answered, in order."""
 
@@ -50,6 +72,16 @@ class Answers(NamedTuple):
     probabilities: Floats  # A regression has no columns here.
     paths: Sequence[Sequence[tuple[str, Operator, float | str, bool]]] | None = None  # see `PathStep`
     intervals: Floats | None = None  # of a regression: the lower ends in one column, the upper in the other
+    effects: Sequence[Effects] | None = None  # if it was asked to explain, and can
+
+    @classmethod
+    def joined(cls, pieces: Sequence["Answers"]) -> "Answers":
+        def join(parts: Sequence[Any]) -> Any:
+            if isinstance(parts[0], np.ndarray):
+                return np.concatenate(parts)
+            return None if parts[0] is None else [item for part in parts for item in part]
+
+        return cls(*map(join, zip(*pieces, strict=True)))
 
 
 class Learner(ABC):
@@ -97,6 +129,10 @@ class Learner(ABC):
 
     def figures(self) -> dict[str, int]:
         """Sizes and counts for `thalweg model show`, which sums them over the keys."""
+        return {}
+
+    def shares(self) -> dict[str, dict[str, float]]:
+        """The weights of its `experts` and the `importance` of its features, if it has such."""
         return {}
 
     def describe(self, classes: Sequence[str]) -> Sequence[Any] | None:

@@ -97,17 +97,16 @@ class Embedded(_Trained):
             rows = np.hstack((self.embed(raw), raw)) if self.artifact.keeps_raw else self.embed(raw)
             piece = Operations(rows, operations.targets[part], operations.records, operations.places[part])
             pieces.append(self._inner.run(piece, explain))
-        return Answers(
-            np.concatenate([piece.targets for piece in pieces]),
-            np.concatenate([piece.probabilities for piece in pieces]),
-            None if pieces[0].paths is None else [path for piece in pieces for path in piece.paths or ()],
-        )
+        return Answers.joined(pieces)._replace(effects=None)  # Its columns are not the pipeline's.
 
     def to_bytes(self) -> bytes:
         return self._inner.to_bytes()
 
     def figures(self) -> dict[str, int]:
         return self._inner.figures()
+
+    def shares(self) -> dict[str, dict[str, float]]:
+        return self._inner.shares()
 
     def describe(self, classes: Sequence[str]) -> Sequence[object] | None:
         return self._inner.describe(classes)

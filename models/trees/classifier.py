@@ -1,20 +1,17 @@
 """The interface that the four trees share: River's verbs over a `TreeLearner`."""
 
-import difflib
-import sys
-import threading
-import warnings
-from collections.abc import Callable, Mapping
-from typing import Any, ClassVar, Self, TypedDict, Unpack, get_args
+from collections.abc import Mapping
+from typing import Any, ClassVar, Self, TypedDict, Unpack
 
 import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from thalweg.models.core.estimator import Estimator
 from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
-from thalweg.models.core.python_rows import as_vector, encode_row, encode_table, name_of
+from thalweg.models.core.python_rows import as_vector, encode_row, encode_table
 from thalweg.models.core.state import StateError, pack_state, unpack_state
-from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, InputError, SavedFeatures, stack_rows
+from thalweg.models.core.vocabulary import FeatureType, InputError, SavedFeatures, stack_rows
 from thalweg.models.trees import export
 from thalweg.models.trees.export import Explanation
 from thalweg.models.trees.learner import Predictions, TreeLearner, checked_weights
@@ -44,28 +41,17 @@ class _Saved(msgspec.Struct):
     tree: bytes
 
 
-class TreeClassifier:
-    """A row is a dictionary or a sequence; a table is a data frame, an array or a list of rows."""
-
+class TreeClassifier(Estimator):
     _kind: ClassVar[Kind]
+    _river_base = "Classifier"
+    _multiclass = True
 
     def __init__(
         self, *, feature_types: Mapping[Any, FeatureType] | None = None, **parameters: Unpack[Parameters]
     ) -> None:
-        known = [*defaults_of(self._kind), "feature_types"]
-        for name in parameters:
-            if name not in known:
-                nearest = difflib.get_close_matches(name, known, 1) or known
-                raise TypeError(f"{type(self).__name__} has no parameter {name!r}; try {', '.join(nearest)}")
-        self._feature_types = {name_of(key): kind for key, kind in (feature_types or {}).items()}
-        for name, kind in self._feature_types.items():
-            if kind not in get_args(FeatureType):
-                raise ValueError(f"feature {name!r} must be 'numeric' or 'categorical', not {kind!r}")
+        super().__init__(feature_types, parameters, defaults_of(self._kind))
         self._learner = TreeLearner(TreeSettings(kind=self._kind, **parameters))
-        self._features = self._new_features()
         self._labels = LabelSpace()
-        # The kernels release the GIL, and even a prediction writes to the model's scratch space.
-        self._lock = threading.RLock()
 
     def learn_one(self, x: Any, y: Label, w: float = 1.0) -> None:
         """Learn one row, with weight `w`."""
@@ -156,7 +142,6 @@ class TreeClassifier:
         return export.format_graphviz(self._describe())
 
     def to_bytes(self) -> bytes:
-        """The whole state: a model loaded from it continues exactly as this one would."""
         with self._lock:
             tree = self._learner.to_bytes()
             saved = _Saved(self._feature_types, self._features.save(), self._labels.save(), tree)
@@ -164,7 +149,6 @@ class TreeClassifier:
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
-        """Load what `to_bytes` of the same class wrote, or raise a `StateError` that says why not."""
         kind = f"{cls._kind} classifier"
         saved, _ = unpack_state(data, kind, _FORMAT, _Saved)
         model = cls(feature_types=saved.feature_types)
@@ -177,32 +161,10 @@ class TreeClassifier:
             raise StateError(f"the saved {kind} is damaged: its names do not fit its tree") from None
         return model
 
-    def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
-        return self.from_bytes, (self.to_bytes(),)
+    _raw_memory_usage = nbytes  # as River asks
 
-    def __repr__(self) -> str:
-        settings, defaults = self._learner.settings, TreeSettings()
-        arguments = [
-            f"{name}={getattr(settings, name)!r}"
-            for name in Parameters.__annotations__
-            if getattr(settings, name) != getattr(defaults, name)
-        ]
-        arguments += [f"feature_types={self._feature_types!r}"] if self._feature_types else []
-        return f"{type(self).__name__}({', '.join(arguments)})"
-
-    # What River asks of a classifier. Its metrics also test `isinstance`, which reads `__class__`: by then
-    # River is loaded, so the class can be registered without importing it, whichever was imported first.
-    _supervised = _multiclass = True
-    _raw_memory_usage = nbytes
-
-    @property  # type: ignore[misc]
-    def __class__(self) -> type[Self]:
-        if river_classifier := getattr(sys.modules.get("river.base"), "Classifier", None):
-            river_classifier.register(TreeClassifier)
-        return type(self)
-
-    def _new_features(self) -> FeatureSpace:
-        return FeatureSpace(self._feature_types, on_overflow=_warn_of_overflow)
+    def _parameters(self) -> dict[str, Any]:
+        return msgspec.structs.asdict(self._learner.settings)
 
     def _run(
         self,
@@ -229,19 +191,11 @@ class TreeClassifier:
         labels = as_vector(y, "y")
         weights = None if w is None else checked_weights(w, len(labels))
         with self._lock:
-            n_classes, before = len(self._labels.objects), self._features.save()
-            sizes = [len(categories or ()) for categories in before.categories]
-            try:
+            with self._all_or_nothing(self._labels):
                 classes = self._labels.number_all(labels)
                 rows = encode_table(self._features, X, grow=True)
                 if len(rows) != len(classes):
                     raise InputError("wrong_shape", f"X has {len(rows)} rows but y has {len(classes)} labels")
-            except Exception:
-                self._labels.truncate(n_classes)
-                categories = [known and known[:n] for known, n in zip(before.categories, sizes, strict=False)]
-                kept = SavedFeatures(before.names[: len(sizes)], categories, before.overflowed)
-                self._features = self._new_features().restore(kept)
-                raise
             return self._run(rows, classes, weights, answer_all=answer_all)
 
     def _label(self, answer: Predictions) -> Label | None:
@@ -256,12 +210,3 @@ class TreeClassifier:
     def _describe(self) -> list[export.Node]:
         with self._lock:
             return export.describe(self._learner, self._features, list(self._labels.numbers))
-
-
-def _warn_of_overflow(name: str, first: bool) -> None:
-    if first:
-        warnings.warn(
-            f"feature {name!r} has reached the limit of categories, so new ones count as missing; "
-            "if it is an id, leave it out",
-            stacklevel=2,
-        )

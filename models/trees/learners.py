@@ -11,31 +11,31 @@ from thalweg.models.trees.learner import TreeLearner, compile_kernels
 from thalweg.models.trees.settings import Kind, TreeSettings, defaults_of
 
 
-class _Tree(Learner):
+class Tree(Learner):
     kind: ClassVar[Kind]
 
     def __init__(self, **parameters: Any) -> None:
-        self._tree = TreeLearner(TreeSettings(kind=self.kind, **parameters))
+        self.inner = TreeLearner(TreeSettings(kind=self.kind, **parameters))
 
     def reshape(self, columns: Columns, n_classes: int) -> None:
         self._columns = columns
-        self._tree.reshape(columns.nominal, n_classes)
+        self.inner.reshape(columns.nominal, n_classes)
 
     def run(self, operations: Operations, explain: bool) -> Answers:
         classes = np.fmax(operations.targets, -1).astype(np.int32)  # The tree takes -1 for NaN.
-        found = self._tree.run(operations.rows, classes, explain=explain)
+        found = self.inner.run(operations.rows, classes, explain=explain)
         paths = None
         if found.paths is not None:
             paths = [[export.name_step(step, self._columns) for step in path] for path in found.paths]
         return Answers(np.where(found.classes < 0, np.nan, found.classes), found.probabilities, paths)
 
     def to_bytes(self) -> bytes:
-        return self._tree.to_bytes()
+        return self.inner.to_bytes()
 
     @classmethod
     def from_bytes(cls, data: bytes) -> Self:
         learner = cls.__new__(cls)
-        learner._tree = TreeLearner.from_bytes(data)
+        learner.inner = TreeLearner.from_bytes(data)
         return learner
 
     @classmethod
@@ -43,12 +43,12 @@ class _Tree(Learner):
         compile_kernels()
 
     def figures(self) -> dict[str, int]:
-        tree = self._tree
+        tree = self.inner
         return {"nodes": tree.n_nodes, "restructurings": tree.n_restructurings, "tree_bytes": tree.nbytes}
 
     def describe(self, classes: Sequence[str]) -> list[export.Node]:
-        return export.describe(self._tree, self._columns, classes)
+        return export.describe(self.inner, self._columns, classes)
 
 
-def tree_learner(kind: Kind) -> type[Learner]:
-    return type(kind, (_Tree,), {"kind": kind, "defaults": defaults_of(kind)})
+def tree_learner(kind: Kind) -> type[Tree]:
+    return type(kind, (Tree,), {"kind": kind, "defaults": defaults_of(kind)})

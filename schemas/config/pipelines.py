@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from typing import Annotated
 
 import msgspec
@@ -102,6 +103,14 @@ class Config(Section, frozen=True, kw_only=True):
 def engine_settings(pipeline: PipelineConfig) -> EngineSettings:
     """Leave out the settings that concern Kafka alone."""
     return with_parameters_placed(pipeline)
+
+
+def key_field_for(column: str) -> str:
+    """The events' field for the key in this column: its own name, if that can be one."""
+    with suppress(msgspec.ValidationError):
+        if column.isprintable():
+            return str(msgspec.convert({"key_field": column}, PipelineConfig).key_field)
+    return "key"
 
 
 def _all_uses(settings: EngineSettings) -> tuple[str, ...]:

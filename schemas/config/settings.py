@@ -1,6 +1,6 @@
 """The settings of a pipeline that affect its outputs. They reach the engine through the journal."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, cast
 
 import msgspec
 from msgspec import Meta
@@ -17,9 +17,10 @@ from thalweg.schemas.wire.fields import FieldPaths
 
 LeafKind = Literal["adaptive", "majority"]
 DriftKind = Literal["pca", "kpca", "autoencoder", "off"]
-TaskName = Literal["classification"]
+TaskName = Literal["classification", "regression"]
 
-DEFAULT_MODEL = "plastic-a"
+# A blend for each of many keys would be too large, and `leaves` speaks of a tree.
+DEFAULT_MODEL, DEFAULT_TREE = "blend", "plastic-a"
 MAX_CHALLENGERS = 4
 MAX_SEGMENTS = 4
 NOT_KEYS = ("model_is_named", "first_rules")  # the fields that no configuration sets
@@ -48,7 +49,7 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     params: dict[str, Any] = {}
     challengers: dict[str, ChallengerConfig] = {}
     task: TaskName = "classification"
-    leaves: LeafKind = "adaptive"
+    leaves: LeafKind = cast(LeafKind, "")  # "adaptive", once it has been seen that none was given
     drift: DriftKind = "pca"
     performance_drift: bool = True
     explain: bool = False
@@ -85,8 +86,10 @@ class EngineSettings(Section, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         if not self.model:
-            msgspec.structs.force_setattr(self, "model", DEFAULT_MODEL)
+            wants_tree = self.task == "classification" and (self.key_field or self.leaves)
+            msgspec.structs.force_setattr(self, "model", DEFAULT_TREE if wants_tree else DEFAULT_MODEL)
             msgspec.structs.force_setattr(self, "model_is_named", False)
+        msgspec.structs.force_setattr(self, "leaves", self.leaves or "adaptive")
 
     @property
     def kind(self) -> PipelineKind:

@@ -32,7 +32,7 @@ def table(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("flags", "settings", "models"),
     [
-        (["--target", "it's sold", "--categorical", "size"], ("plastic-a", None, "categorical"), 1),
+        (["--target", "it's sold", "--categorical", "size"], ("blend", None, "categorical"), 1),
         (["--key", "shop"], ("plastic-a", "shop", "numeric"), 2),
         (["--target", "none"], ("none", None, "numeric"), 1),
     ],

@@ -28,7 +28,9 @@ def config(tmp_path):
 
 
 def test_flags_give_parameters_and_override_those_of_the_configuration(table, config):
-    stump = thalweg_json("replay", table, "--param", "max_depth=0", "--param", "leaves = majority")
+    stump = thalweg_json(
+        "replay", table, "--model", "plastic", "--param", "max_depth=0", "--param", "leaves = majority"
+    )
     assert stump["accuracy"] < 0.55
     assert stump["serving"][0]["params"] == {"max_depth": 0, "leaves": "majority"}
     given = config("leaves = 'majority'\nparams = { max_depth = 0, delta = 0.01 }")
@@ -66,7 +68,8 @@ def test_a_wrong_parameter_is_refused(table, flags, cause):
 
 
 def test_challengers_are_compared_written_and_reported(table, config, tmp_path):
-    given = config("challengers.stump = { params = { max_depth = 0, leaves = 'majority' }, publish = true }")
+    params = "params = { max_depth = 0, leaves = 'majority' }"
+    given = config(f"challengers.stump = {{ model = 'efdt', {params}, publish = true }}")
     result = thalweg_json("replay", table, *given, "--out", tmp_path, "--report", tmp_path / "report.html")
     (stump,) = result["challengers"]
     assert (stump["labels"], stump["rival_accuracy"]) == (3000, result["accuracy"])

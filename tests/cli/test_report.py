@@ -78,7 +78,7 @@ def test_the_page_has_the_results_and_users_text_stays_text(table, report):
     result, plain = run("replay", table, "--report", report), run("replay", table)
     assert result | {"rows_per_second": 0} == plain | {"rows_per_second": 0}
     page, shown = Page(report), re.escape(MARKUP.replace("\u202e", "\\u202e"))
-    assert f"{result['accuracy']:.1%}accuracy of plastic-a" in page.text
+    assert f"{result['accuracy']:.1%}accuracy of blend" in page.text
     assert re.search(rf"input 1,500 [\d,]+ [\d.]+ b{shown} 0\.\d+ → 5\.\d+", page.text)
     assert re.search(rf"' <= 0\.\d+ → False{shown}", page.text)
     assert "\u202e" not in page.text

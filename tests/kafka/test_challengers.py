@@ -44,6 +44,7 @@ def test_a_pipeline_gains_a_challenger_is_killed_promotes_it_and_rolls_back(depl
         deployment.wait_until_done()
         return deployment.run("model", "show")
 
+    deployment.configure(model="plastic-a")
     worker = deployment.start_worker()
     assert feed()["challengers"] == []
     worker.stop()

@@ -44,7 +44,9 @@ class Unbroken:
         self._inputs = set()
 
     def start(self, **settings):
-        self.deployment.configure(snapshot_interval="1h", partitions=1, **settings)
+        # The upgraded pipeline names no model, and must keep the release's default.
+        named = {"model": "plastic-a"} if type(self) is Unbroken else {}
+        self.deployment.configure(snapshot_interval="1h", partitions=1, **named | settings)
         self._start_worker()
 
     def snapshot(self):

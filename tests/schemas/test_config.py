@@ -21,7 +21,7 @@ def load(tmp_path, monkeypatch):
 def test_a_name_is_all_that_a_pipeline_needs(load):
     config = load("[pipelines.flights]")
     assert (config.kafka.addresses, config.kafka.group) == (["localhost:9092"], "thalweg")
-    assert (config.pipelines["flights"].model, config.pipelines["flights"].drift) == ("plastic-a", "pca")
+    assert (config.pipelines["flights"].model, config.pipelines["flights"].drift) == ("blend", "pca")
     assert config.topics("flights").dead_letters == "flights.dead-letters"
 
 

@@ -45,7 +45,7 @@ def test_every_parameter_of_a_tree_reaches_it(load):
         f'model = "plastic"\nmax_model_megabytes = 1\nparams.feature_types.zip = "categorical"\n{lines}'
     )
     learner = Engine(settings).labelled_program.model_set.new_model(None).serving
-    assert learner._tree.settings == Plastic(**params)._learner.settings
+    assert learner.inner.settings == Plastic(**params)._learner.settings
     assert settings.feature_types == {"zip": "categorical"}
 
 
@@ -71,7 +71,7 @@ def test_only_a_challenger_that_publishes_needs_a_topic(load):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("params.max_dept = 3", "p.params.max_dept is no parameter of plastic-a: did you mean 'max_depth'"),
+        ("params.max_dept = 3", "p.params.max_dept is no parameter of blend: did you mean 'max_depth'"),
         ("model = 'efdt'\nparams.reach = 3", "p.params.reach is no parameter of efdt"),
         ("params.delta = 2", "p.params.delta must be above 0 and below 1, not 2"),
         ("params.max_depth = '4'", "p.params.max_depth must be a whole number"),

@@ -14,7 +14,9 @@ SOURCES = [Source(role, f"p.{role}", f"id-{role}", 0) for role in ("features", "
 
 class Feed:
     def __init__(self, quarantine=(), **settings):
-        self.engine = Engine(EngineSettings(**settings), quarantine)
+        """Unless a test names a model, it gets a tree, which is quick and simple to predict."""
+        tree = {} if settings.get("task") == "regression" else {"model": "plastic-a"}
+        self.engine = Engine(EngineSettings(**tree | settings), quarantine)
         self.now = 1_000_000
         self.predictions, self.drifts, self.dead_letters, self.warnings = [], [], [], []
         self.examples, self.challenger_predictions = [], []

@@ -82,7 +82,7 @@ def test_a_drift_leads_to_a_better_model_although_a_trainer_is_killed(deployment
         deployment.send("features", *map(simulated_event, rows))
         wait_until(lambda: deployment.count("predictions") >= rows.stop, "the predictions")
 
-    configure(deployment, auto_promote=True, partitions=2, snapshot_interval="500ms")
+    configure(deployment, model="plastic-a", auto_promote=True, partitions=2, snapshot_interval="500ms")
     deployment.create("features")
     deployment.start_worker()
     first = start_trainer().wait_for_log("serving")

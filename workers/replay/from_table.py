@@ -10,6 +10,7 @@ import msgspec
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.kinds import ACQUIRE, SPEND, kind_of
+from thalweg.schemas.config.pipelines import key_field_for
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.section import LONGEST_DURATION, suggest
 from thalweg.workers.engine.core.framing import Framer
@@ -30,7 +31,7 @@ from thalweg.workers.replay.interrupts import uninterrupted
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.replay.results import Results
 from thalweg.workers.replay.story import Story
-from thalweg.workers.replay.variant import Variant, key_field_for
+from thalweg.workers.replay.variant import Variant
 from thalweg.workers.tables import Table
 from thalweg.workers.tables.names import find_column
 
@@ -70,6 +71,8 @@ def replay_table(
     plan = LabelPlan(label_delay, None if table.is_timed else as_text(settings.default_label))
     if keeps_label_wait or settings.default_label is not None:
         plan.wait = engine.labelled_program.join.wait
+    if settings.task == "regression":
+        table.expect_quantities()
     before = msgspec.structs.replace(counters)
     with Results(reporter, out, story, table) as results:
         results.begin_engine(engine)
@@ -170,6 +173,8 @@ def _continue(engine: Engine, variant: Variant, table: Table, reporter: Reporter
     saved, model = engine.settings, variant.model(engine.settings)
     if kind_of(model) is not saved.kind:  # First, since the saved settings may make no sense for that model.
         raise _another_state(f"model = {saved.model!r} (not {model!r})")
+    if (task := variant.flags.get("task", (variant.pipeline or saved).task)) != saved.task:
+        raise _another_state(f"task = {saved.task!r} (not {task!r})")
     settings = _settings(variant, saved, table, reporter)
     if differences := Identity.of(saved).differences(Identity.of(settings)):
         raise _another_state(differences)

@@ -1,7 +1,6 @@
 """The settings to replay with: a configuration, flags, or both."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,10 +10,11 @@ from thalweg.models.core.state import StateError
 from thalweg.models.external.own_model import OwnModel, UnnamedFeaturesError
 from thalweg.schemas.acquisition import AcquisitionConfig
 from thalweg.schemas.config.expert import check_expert
+from thalweg.schemas.config.kinds import PREDICT
 from thalweg.schemas.config.parameters import with_parameters_placed
 from thalweg.schemas.config.pipelines import PipelineConfig, engine_settings
 from thalweg.schemas.config.rules import check_settings
-from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.config.settings import DEFAULT_TREE, EngineSettings
 from thalweg.workers.errors import UsageError
 from thalweg.workers.own_model import read_own_model
 
@@ -40,6 +40,12 @@ class Variant:
         flags = {name: value for name, value in self.flags.items() if name not in _OF_EXPERT}
         fields = msgspec.structs.asdict(base) | flags | forced
         fields["model_is_named"] |= "model" in self.flags
+        if (
+            not fields["model_is_named"]
+            and fields["task"] == "classification"
+            and (fields["key_field"] or "leaves" in self.flags)
+        ):
+            fields["model"] = DEFAULT_TREE
         # A state's or a recording's parameters are those of its own model.
         inherited = base.params if self.pipeline or fields["model"] == base.model else {}
         fields["params"] = {name: inherited[name] for name in inherited if name not in self.flags} | params
@@ -86,19 +92,15 @@ class Variant:
 
     def _base(self, otherwise: EngineSettings) -> EngineSettings:
         """A configuration that names no model has that of the recording or the state."""
-        if self.pipeline is None:
-            return otherwise
-        settings = engine_settings(self.pipeline)
-        if settings.model_is_named or settings.kind is not otherwise.kind:
+        settings = otherwise if self.pipeline is None else engine_settings(self.pipeline)
+        if settings.model_is_named and self.pipeline is not None:
+            return settings
+        if (task := self.flags.get("task", settings.task)) != otherwise.task and settings.kind is PREDICT:
+            otherwise = EngineSettings(task=task)  # The model of another task is no use.
+            if self.pipeline is None:
+                settings = msgspec.structs.replace(settings, params={}, challengers={})
+        if settings.kind is not otherwise.kind or (not otherwise.model_is_named and task == settings.task):
             return settings
         return msgspec.structs.replace(
             settings, model=otherwise.model, model_is_named=otherwise.model_is_named
         )
-
-
-def key_field_for(column: str) -> str:
-    """The events' field for the key in this column: its own name, if that can be one."""
-    with suppress(msgspec.ValidationError):
-        if column.isprintable():
-            return str(msgspec.convert({"key_field": column}, PipelineConfig).key_field)
-    return "key"

@@ -2,12 +2,12 @@
 
 Keys are SHARD/chunk/OFFSET/DIGEST and SHARD/manifest/OFFSET, where OFFSET is the journal offset to go
 on from. The manifest names the chunks of an index, and the index names the chunks of each part.
-Parts are compressed before they are cut, because the table keeps several snapshots in memory.
+A part is cut before it is compressed, so that a large one needs new chunks only where it has changed.
 """
 
 import hashlib
 from collections import UserDict
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -50,11 +50,11 @@ class Draft:
     manifest: dict[bytes, bytes]
 
 
-class _CompressedParts(UserDict[str, bytes | None]):
+class _CompressedParts(UserDict[str, Any]):
     """Compresses each part as it comes, so that a large state is never in memory twice."""
 
     def __setitem__(self, name: str, part: bytes | None) -> None:
-        self.data[name] = None if part is None else _compress(part)
+        self.data[name] = None if part is None else _cut(part)
 
 
 class _StoredParts(UserDict[str, Any]):
@@ -105,17 +105,23 @@ class ShardSnapshots:
         """`save` fills in the parts. Those that have not changed keep their chunks in `previous`."""
         chunks: dict[bytes, bytes] = {}
 
-        def add(data: bytes) -> list[bytes]:
-            pieces = [data[start : start + CHUNK_BYTES] for start in range(0, len(data), CHUNK_BYTES)]
-            keys = [b"%schunk/%d/%s" % (self._prefix, offset, _digest(piece)) for piece in pieces]
-            chunks.update(zip(keys, pieces, strict=True))
+        def add(pieces: list[bytes], earlier: Sequence[bytes] = ()) -> list[bytes]:
+            keys, by_digest = [], {key.rpartition(b"/")[2]: key for key in earlier}
+            for piece in pieces:
+                digest = _digest(piece)
+                keys.append(by_digest.get(digest) or b"%schunk/%d/%s" % (self._prefix, offset, digest))
+                if digest not in by_digest:
+                    chunks[keys[-1]] = piece
             return keys
 
         parts = _CompressedParts()
         save(parts)
         unchanged: Mapping[str, list[bytes]] = {} if previous is None else previous.index
-        index = {name: unchanged[name] if data is None else add(data) for name, data in parts.items()}
-        index_chunks = add(_compress(pack_state("snapshot index", _FORMAT, index)))
+        index = {
+            name: unchanged[name] if data is None else add(data, unchanged.get(name, ()))
+            for name, data in parts.items()
+        }
+        index_chunks = add(_cut(pack_state("snapshot index", _FORMAT, index)))
         manifest = _Manifest(offset, journal_id, index_chunks, base_at)
         key = self._manifest_key(offset)
         return Draft(
@@ -152,8 +158,9 @@ def _snapshot(key: bytes, manifest: _Manifest, index: Index) -> Snapshot:
     return Snapshot(manifest.offset, manifest.journal_id, manifest.base_at, index, keys)
 
 
-def _compress(part: bytes) -> bytes:
-    return bytes(zstd.compress(part, level=1))
+def _cut(part: bytes) -> list[bytes]:
+    starts = range(0, max(len(part), 1), CHUNK_BYTES)
+    return [bytes(zstd.compress(part[start : start + CHUNK_BYTES], level=1)) for start in starts]
 
 
 def _offset_of(key: bytes) -> int | None:

@@ -18,6 +18,8 @@ def describe_misfit(
     """Say why the artifact is not for this stream, as far as the stream is known."""
     if isinstance(artifact, OwnModel):
         return "; ".join(own_misfits(artifact, models, settings).values()) or None
+    if settings.task == "regression":
+        return "it was trained on classes, and this pipeline is a regression"
     if artifact.kind == "student" and settings.model == "none":
         return 'it is a student, and model = "none" predicts nothing'
     if artifact.width > settings.max_features or len(artifact.classes) > settings.max_classes:

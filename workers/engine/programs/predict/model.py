@@ -14,7 +14,7 @@ from thalweg.models.embeddings.learners import Embedded
 from thalweg.models.external.learners import Expert, Uploaded
 from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.kinds import WATCH
-from thalweg.schemas.events import PathStep, Prediction
+from thalweg.schemas.events import PathStep, Prediction, Reason
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest, flag, second_commonest
@@ -153,12 +153,8 @@ class PredictModel(KeyModel):
         labels, packed = task.spell(answers, learner), task.pack(answers, learner)
         for row, label, served in zip(batch.observed, labels, packed, strict=True):
             row.rivals = (*(row.rivals or ()), trial.number, label, served)
-        for row, target, constant in zip(batch.labelled, batch.labelled_targets, batch.constant, strict=True):
-            if row.rivals is not None and trial.number in row.rivals:
-                label, *rest = row.rivals[row.rivals.index(trial.number) + 1 :]
-                trial.totals.add_errors(*task.errors(row, label, target))
-                if row.served is not None:  # A row of format 1 has kept no probabilities.
-                    trial.add_losses(*task.losses(row, label, rest[0], target, constant))
+        labelled = batch.labelled, batch.labelled_targets, batch.constant
+        trial.add(task.compare(*labelled, trial.number, self._shared.context.settings))
 
     def _answer(self, slot: Slot, batch: Batch, lesson: Batch, publishes: bool) -> tuple[Answers, Answers]:
         """Return the answers as they were decided, and the learner's own."""
@@ -223,6 +219,16 @@ class PredictModel(KeyModel):
                 PathStep(feature=feature, operator=operator, value=value, missing=missing)
                 for feature, operator, value, missing in path
             ]
+        if answers.effects is not None:
+            positive = self.task.targets.get(shared.scoreboard.positive or "")
+            columns, rows = Columns.of(self.features), batch.matrix[batch.is_observed]
+            for prediction, effects, row, target in zip(
+                predictions, answers.effects, rows, answers.targets, strict=True
+            ):
+                if not np.isnan(target):
+                    output = int(target) if positive is None else positive
+                    strongest = effects.strongest(output if prediction.probabilities else 0, row, columns)
+                    prediction.reasons = [Reason(*reason) for reason in strongest]
         return predictions
 
 

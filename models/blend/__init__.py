@@ -1,0 +1,1 @@
+"""The blend: unlike experts, mixed by how their answers did as they were served."""
