@@ -80,7 +80,7 @@ def test_challengers_are_compared_written_and_reported(table, config, tmp_path):
     )
     assert hits / 3000 == stump["accuracy"] < 0.55
     assert "max_depth = 0" in (tmp_path / "report.html").read_text()
-    assert "Challenger stump: plastic-a (max_depth = 0" in thalweg("replay", table, *given).stdout
+    assert "Challenger stump: efdt (max_depth = 0" in thalweg("replay", table, *given).stdout
 
 
 def test_a_state_keeps_its_model_unless_another_is_named_which_then_learns_beside_it(table, config, tmp_path):

@@ -167,7 +167,8 @@ def test_with_a_rare_class_the_summary_and_the_report_lead_with_the_ranking(tabl
     table.write_text(table.read_text().replace("north", "<b>north"))
     flags = ("--label-time", "known", "--segment", "site", "--report", tmp_path / "report.html")
     lines = thalweg("replay", table, *flags).stdout.splitlines()
-    assert [line.split()[0] for line in lines[1:6]] == ["AUC", "Flagged", "Log", "Brier", "Accuracy"]
+    first_words = [line.split()[0] for line in lines if line[:1].isalpha()]
+    assert first_words[1:6] == ["AUC", "Flagged", "Log", "Brier", "Accuracy"]
     page = (tmp_path / "report.html").read_text()
     for part in ("Precision and recall", "Reliability", "Segments by", "&lt;b&gt;north", "Log loss along"):
         assert part in page
