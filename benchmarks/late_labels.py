@@ -22,7 +22,8 @@ OTHERS = ["keystroke", "wisdm_windows", "occupancy", "smd_machine_2_1", "thyroid
 PLAIN = {"num_leaves": 31, "max_bin": 63, "learning_rate": 0.1, "lambda_l2": 1}
 REGULARISED = PLAIN | {"extra_trees": True, "feature_fraction": 0.7}
 WEEKLY = {"num_leaves": 15, "learning_rate": 0.08, "min_data_in_leaf": 200, "lambda_l2": 10}
-FLIGHTS_SCORED_FROM = 24_286  # day 28
+CARDS_WEEKLY = {"num_leaves": 31, "learning_rate": 0.05, "min_data_in_leaf": 50, "lambda_l2": 5}
+FLIGHTS_SCORED_FROM, CARDS_SCORED_FROM = 24_286, 268_668  # day 28
 
 
 def refits(stream: Stream, every: int) -> list[int]:
@@ -121,11 +122,10 @@ def show_rare() -> None:
         *weekly(streams.flights("severe", True)),
         scored,
     )
-    cards, scored = streams.cards(), slice(268_668, None)
+    cards, scored = streams.cards(), slice(CARDS_SCORED_FROM, None)
     for title, run in OURS.items():
         show_ranking(f"Cards: {title}", cards, *run(cards, ""), scored)
-    params = {"num_leaves": 31, "learning_rate": 0.05, "min_data_in_leaf": 50, "lambda_l2": 5}
-    show_ranking("Cards: LightGBM weekly", cards, *weekly(cards, 100, params), scored)
+    show_ranking("Cards: LightGBM weekly", cards, *weekly(cards, 100, CARDS_WEEKLY), scored)
 
 
 def show_expert() -> None:

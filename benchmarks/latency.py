@@ -81,8 +81,8 @@ def cpu_ticks() -> np.ndarray:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=int, default=30, help="for each worker in each round")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--seconds", type=int, default=90, help="for each worker in each round")
+    parser.add_argument("--rounds", type=int, default=2)
     arguments = parser.parse_args()
     contenders = {
         "The blend": partial(run_thalweg, "blend"),

@@ -33,6 +33,10 @@ LabelDelay = Annotated[
 Segments = Annotated[
     list[str] | None, Option("--segment", metavar="COLUMN", help="Also score by its values. Repeatable.")
 ]
+Entities = Annotated[
+    list[str] | None,
+    Option("--entity", metavar="COLUMN", help="Derive windows for each value, such as a card. Repeatable."),
+]
 Positive = Annotated[
     str | None, Option(metavar="LABEL", help="The class that AUC refers to. Default: the rarer of two.")
 ]

@@ -3,6 +3,7 @@
 from thalweg.schemas.acquisition import AcquisitionConfig, Answer, Query
 from thalweg.schemas.budget import Alert, ArmConfig, BudgetCommand, Decision, Outcome, Request, SpendingConfig
 from thalweg.schemas.config.decision import DecisionConfig
+from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.file import ConfigError, load_config
 from thalweg.schemas.config.kafka import KafkaConfig, SaslConfig, TlsConfig
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, TopicNames
@@ -38,6 +39,7 @@ __all__ = [
     "DeadLetter",
     "Decision",
     "DecisionConfig",
+    "Definition",
     "DriftEvent",
     "DriftedFeature",
     "Example",

@@ -37,11 +37,12 @@ class FeatureEvent(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     time: Any = None
 
 
-class LabelEvent(msgspec.Struct, kw_only=True, gc=False):
-    """The true label of the row with this id."""
+class LabelEvent(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """The true label of the row with this id. Its `time` is when it became known, for windows of labels."""
 
     id: EventId
     label: Label | None
+    time: Any = None
 
 
 class Identified(msgspec.Struct, kw_only=True, gc=False):
@@ -114,6 +115,7 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     value: float | msgspec.UnsetType | None = msgspec.UNSET
     lower: float | msgspec.UnsetType | None = msgspec.UNSET
     upper: float | msgspec.UnsetType | None = msgspec.UNSET
+    derived: dict[str, float | None] | None = None
 
 
 class Position(msgspec.Struct, kw_only=True):

@@ -48,7 +48,7 @@ def test_the_readme(tmp_path):
 
 def test_the_tutorial(brokers, tmp_path):
     printed = follow(ROOT / "docs" / "tutorial.md", tmp_path, THALWEG_BROKERS=brokers)
-    for expected in ("{'", "In shadow: ", "on 20,000 labels", "Verification passed"):
+    for expected in ("{'", "In shadow: ", "on 20,000 labels", "Verification passed", "origin_label_rate_"):
         assert expected in printed
 
 

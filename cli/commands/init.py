@@ -4,18 +4,24 @@ import json
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
 
+import msgspec
+
 from thalweg.cli import options
+from thalweg.cli.commands.init_entities import likely_entities, standard_sets
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
+from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.pipelines import key_field_for
 from thalweg.schemas.config.settings import DEFAULT_TREE, EngineSettings
 from thalweg.schemas.section import LONGEST_DURATION, milliseconds, spell_duration
+from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import Row, Table, TableOptions
 from thalweg.workers.tables.columns.advice import distinct_numbers, holds_quantities
 from thalweg.workers.tables.columns.column import Column
+from thalweg.workers.tables.names import find_column
 from thalweg.workers.tables.terms import quote
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
@@ -31,26 +37,38 @@ _toml_text = json.JSONEncoder(ensure_ascii=False).encode  # JSON and TOML quote 
 
 
 @options.file_flags()
-def init(file: options.File, as_json: options.Json = False, *, reading: TableOptions) -> None:
+def init(
+    file: options.File,
+    entities: options.Entities = None,
+    as_json: options.Json = False,
+    *,
+    reading: TableOptions,
+) -> None:
     """Print a commented configuration for a stream like this file, judged by its first rows."""
-    with Table(file, reading) as table:
+    with Table(file, replace(reading, entity=tuple(entities or ()))) as table:
         name, is_regression = (
             _pipeline_name(file),
             bool(table.roles.target and holds_quantities(table.roles.target)),
         )
         if is_regression:
             table.expect_quantities()
-        text = "".join(f"{line}\n" for line in _configuration(table, name, _arguments(file, reading)))
+        first = islice(table, _ROWS_TIMED if table.is_timed or entities else 0)
+        rows = [row for row in first if isinstance(row, Row)]
+        derived = _derived(table, rows, entities, is_regression) if entities else {}
+        lines = _configuration(table, name, _arguments(file, reading), _label_wait(rows), derived)
+        text = "".join(f"{line}\n" for line in lines)
     warn(*table.warnings)
     if as_json:
         summary = {"pipeline": name, "target": table.target, "feature_types": table.feature_types}
         summary["task"] = "regression" if is_regression else "classification"
-        print_json(summary | {"configuration": text})
+        print_json(summary | {"entities": likely_entities(table), "configuration": text})
     else:
         print_utf8(text)
 
 
-def _configuration(table: Table, name: str, arguments: str) -> Iterator[str]:
+def _configuration(
+    table: Table, name: str, arguments: str, label_wait: str, derived: dict[str, Definition]
+) -> Iterator[str]:
     yield "# Save this as thalweg.toml. Then try it without a broker, or send the file to a worker:"
     yield _comment(f"  thalweg replay {arguments} -c thalweg.toml")
     yield "#   thalweg worker -c thalweg.toml"
@@ -60,9 +78,16 @@ def _configuration(table: Table, name: str, arguments: str) -> Iterator[str]:
     yield _setting("brokers", "localhost:9092", "THALWEG_BROKERS overrides it")
     yield ""
     yield f"[pipelines.{name}]"
-    yield from _model_settings(table, name)
+    yield from _model_settings(table, name, label_wait)
     yield _setting("drift", _DEFAULTS.drift, "or kpca, autoencoder" + ", off" * bool(table.target))
     yield _key_setting(table)
+    if derived:
+        yield ""
+        yield f"[pipelines.{name}.derived]"
+        yield "# The standard set of each entity, with windows that suit the pace of the first rows."
+        yield from (f"{_toml_key(feature)} = {_inline(item)}" for feature, item in derived.items())
+    elif likely := likely_entities(table):
+        yield f"# entities = {_toml_text(likely)}".ljust(38) + "  # derive windows; --entity prints them"
     yield ""
     yield f"[pipelines.{name}.feature_types]"
     listed = [
@@ -73,13 +98,28 @@ def _configuration(table: Table, name: str, arguments: str) -> Iterator[str]:
         and len(column.name) <= _LONGEST_NAME_LISTED
     ][:_MOST_FEATURES_LISTED]
     for column in listed:
-        key = column.name if re.fullmatch(r"[A-Za-z0-9_-]+", column.name) else _toml_text(column.name)
-        yield _setting(key, table.feature_types[column.name], _describe(column, column.numeric))
+        yield _setting(
+            _toml_key(column.name), table.feature_types[column.name], _describe(column, column.numeric)
+        )
     if others := len(table.roles.features) - len(listed):
         yield f"# Features that take their types from their first values: {others:,} more."
 
 
-def _model_settings(table: Table, name: str) -> Iterator[str]:
+def _derived(table: Table, rows: list[Row], given: list[str], is_regression: bool) -> dict[str, Definition]:
+    table.require_times("the windows of --entity")
+    if table.target is None:
+        raise UsageError("--entity derives features for a model, which needs labels: name them with --target")
+    key = table.roles.key
+    names = [column.name for column in filter(None, (*table.roles.features, key))]
+    settings = EngineSettings(
+        task="regression" if is_regression else "classification",
+        key_field=key and key_field_for(key.name),
+        entities=[names[find_column(name, names, "--entity")] for name in given],
+    )
+    return standard_sets(rows, settings)
+
+
+def _model_settings(table: Table, name: str, label_wait: str) -> Iterator[str]:
     target = table.roles.target
     if target is None:
         yield f"# Reads the topic {name}.features, and writes .drift."
@@ -97,13 +137,12 @@ def _model_settings(table: Table, name: str) -> Iterator[str]:
             yield _setting("model", _DEFAULTS.model, "or a single tree, such as plastic-a")
         else:
             yield _setting("model", DEFAULT_TREE, "a small model for each key; or blend")
-    yield _setting("label_wait", _label_wait(table), "how long a row waits for its label")
+    yield _setting("label_wait", label_wait, "how long a row waits for its label")
 
 
-def _label_wait(table: Table) -> str:
+def _label_wait(rows: list[Row]) -> str:
     """Twice the longest delay among the first rows, if the table has the labels' times."""
-    rows = islice(table, _ROWS_TIMED if table.is_timed else 0)
-    delays = [row.label_at - row.at for row in rows if isinstance(row, Row) and row.label_at is not None]
+    delays = [row.label_at - row.at for row in rows if row.label_at is not None]
     wanted = min(2 * max(delays, default=0), LONGEST_DURATION)
     return spell_duration(wanted) if wanted > milliseconds(_DEFAULTS.label_wait) else _DEFAULTS.label_wait
 
@@ -158,6 +197,15 @@ def _arguments(file: Path, reading: TableOptions) -> str:
 
 def _setting(key: str, value: str, remark: str) -> str:
     return f"{key} = {_toml_text(value)}".ljust(38) + f"  {_comment(remark)}"
+
+
+def _toml_key(name: str) -> str:
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml_text(name)
+
+
+def _inline(definition: Definition) -> str:
+    given = msgspec.structs.asdict(definition).items()
+    return "{ " + ", ".join(f"{key} = {_toml_text(value)}" for key, value in given if value) + " }"
 
 
 def _comment(text: str) -> str:

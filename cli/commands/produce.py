@@ -16,6 +16,7 @@ def produce(
     config_file: options.ConfigFile,
     pipeline: options.Pipeline = None,
     label_delay: options.LabelDelay = "0",
+    entities: options.Entities = None,
     segments: options.Segments = None,
     positive: options.Positive = None,
     rate: Annotated[
@@ -37,6 +38,8 @@ def produce(
     rows_late, reading = options.read_label_delay(label_delay, reading)
     if segments or positive:  # They are taken so that one list of flags serves for replay too.
         warn("a worker scores by the configuration's segments and positive_label, not by these flags")
+    if set(entities or ()).difference(config.pipelines[name].entities):
+        warn("a worker derives features for the configuration's entities, not for those of --entity")
     with Table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
         result = send_table(table, config, name, rows_late, rate, id_prefix, reporter)
     warn(*table.warnings)

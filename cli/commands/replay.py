@@ -64,11 +64,12 @@ def replay(
         str | None, Option(metavar="AMOUNT", help="For ufodt: the most for one case.")
     ] = None,
     label_delay: options.LabelDelay = "0",
+    entities: options.Entities = None,
     segments: options.Segments = None,
     positive: options.Positive = None,
     seed: Annotated[int | None, Option(min=0, max=2**32 - 1, metavar="S", help="The random seed.")] = None,
     explain: Annotated[
-        bool, Option("--explain", help="Put reasons and the tree's path on each prediction.")
+        bool, Option("--explain", help="Put reasons, the path and derived values on predictions.")
     ] = False,
     verify: Annotated[
         bool, Option("--verify", help="Compare a recording's outputs with what the workers published.")
@@ -95,6 +96,7 @@ def replay(
         "drift": drift,
         "seed": seed,
         "explain": explain or None,
+        "entities": entities or None,
         "segments": segments or None,
         "positive_label": positive,
     }

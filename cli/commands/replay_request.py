@@ -1,7 +1,7 @@
 """Works out what a `thalweg replay` command asks for, and runs it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +27,12 @@ from thalweg.workers.tables.text.source import STANDARD_INPUT
 Summary = dict[str, Any]
 
 _AS_RECORDED = Variant("as recorded", {})
-_FLAGS_BY_SETTING = {"params": "param", "segments": "segment", "positive_label": "positive"}
+_FLAGS_BY_SETTING = {
+    "params": "param",
+    "segments": "segment",
+    "entities": "entity",
+    "positive_label": "positive",
+}
 
 
 @dataclass(frozen=True)
@@ -97,10 +102,8 @@ class Request:
         return self._variants()
 
     def _replay_table(self, variant: Variant, story: Story | None) -> Summary:
-        with (
-            Table(self.file, self.table_options, variant.pipeline) as table,
-            reporting("Replaying") as reporter,
-        ):
+        reading = replace(self.table_options, entity=tuple(self.flags.get("entities", ())))
+        with Table(self.file, reading, variant.pipeline) as table, reporting("Replaying") as reporter:
             engine = start_engine(variant, table, self.load_state, reporter)
             if self.out is not None:
                 refuse_overwriting(self.file, self.out, engine)

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.blend.memory import ALL, Memory, draw, uniform
-from thalweg.models.core.compiled import Floats, Records, Singles, inner
+from thalweg.models.core.compiled import Floats, Records, Singles, inner, spliced
 
 # A row goes on to `child`, or to the node after that if its input is higher. A leaf's child is ~ its number.
 NODE = np.dtype([("input", "<i4"), ("threshold", "<f4"), ("child", "<i4")])
@@ -118,7 +118,7 @@ def _list_favourites(choices: NDArray[np.int32], gains: Floats, into: NDArray[np
             place += 1
 
 
-@inner
+@spliced
 def _grow(
     forest: Forest, tree: int, memory: Memory, drawn: NDArray[np.int32], scratch: Scratch, gains: Floats
 ) -> int:
@@ -163,7 +163,7 @@ def _is_mixed(memory: Memory, rows: NDArray[np.int32]) -> bool:
     return False
 
 
-@inner
+@spliced
 def _choose_test(
     choices: NDArray[np.int32], wanted: int, memory: Memory, rows: NDArray[np.int32], scratch: Scratch
 ) -> tuple[int, np.float32, float]:
@@ -208,7 +208,7 @@ def _choose_test(
     return best, best_threshold, best_gain
 
 
-@inner
+@spliced
 def _fill_leaves(
     nodes: Records, n_nodes: int, leaves: Singles, shrink: float, memory: Memory, scratch: Scratch
 ) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.blend.memory import ALL, Memory, at_age, draw
-from thalweg.models.core.compiled import Floats, Records, Singles, inner
+from thalweg.models.core.compiled import Floats, Records, Singles, inner, spliced
 
 UNITS = 64
 STEP_LABELS, STEP_ROWS = 8, 64
@@ -129,7 +129,7 @@ def train(
         for other in range(UNITS):
             network.backward[other, unit] = network.weights[TRAINED, 2 + n_inputs + unit, other]
     for row in drawn:
-        forward(network, TRAINED, memory.rows[row])
+        forward(network, np.int64(TRAINED), memory.rows[row])
         if math.isnan(deviation):
             for output in range(len(outputs)):
                 outputs[output] += boosts[output]
@@ -144,7 +144,7 @@ def train(
     _descend(network, step, rate, decay)
 
 
-@inner
+@spliced
 def _backward(network: Network) -> None:
     """From the outputs' errors."""
     gradient, units, n_inputs = network.gradient, network.units, len(network.scaled)
@@ -169,7 +169,7 @@ def _backward(network: Network) -> None:
     _spread(gradient, 2, network.scaled, first_errors)
 
 
-@inner
+@spliced
 def _descend(network: Network, step: int, rate: float, decay: float) -> None:
     """AdamW, and the moving average that answers."""
     stride = np.float32(rate * math.sqrt(1 - _SQUARES_KEPT**step) / (1 - _MOMENTUM**step))

@@ -16,7 +16,7 @@ from thalweg.models.blend.mixer import (
     TREE,
     YOURS,
 )
-from thalweg.models.core.compiled import Floats, Records, Singles, entry, inner
+from thalweg.models.core.compiled import Floats, Records, Singles, entry, inner, spliced
 
 PROBE = -1  # in place of a record: the row is answered, but leaves no trace
 # A record begins with these. Its inputs follow, and then the experts' opinions.
@@ -67,7 +67,8 @@ def run_rows(state: State, batch: Batch, start: int, answered: int) -> tuple[int
                 return number, answered
             _learn(state, row, target, batch.records[place])
             continue
-        inputs.compute(state.inputs, row, head.labels, state.row, 0)
+        # A literal argument would have the kernel compiled a second time.
+        inputs.compute(state.inputs, row, head.labels, state.row, np.int64(0))
         has_answer = head.labels > 0 or not math.isnan(batch.others[answered, 1, 0])
         record = batch.records[max(place, 0)]
         if has_answer:
@@ -110,12 +111,12 @@ def _stamp(state: State, n_inputs: int) -> int:
     return int(state.inputs.inputs[n_inputs - 1].stamp) if n_inputs else 0
 
 
-@inner
+@spliced
 def _answer(state: State, others: Floats, into: Floats) -> None:
     head, opinions, outputs = state.head[0], state.mixer.opinions, state.network.outputs
     n_outputs, deviation = opinions.shape[1], _deviation(state)
     _prior(state, opinions[BASE])
-    network.forward(state.network, network.AVERAGED, state.row)
+    network.forward(state.network, np.int64(network.AVERAGED), state.row)
     spread = deviation * math.exp(min(max(outputs[-1], -8), 4))
     if head.is_regression:
         outputs[0] = state.scale[0].mean + deviation * outputs[0]
@@ -147,7 +148,7 @@ def _answer(state: State, others: Floats, into: Floats) -> None:
         quantities.give(state.scale, into[0], spread, floor, head.labels, state.kept, into)
 
 
-@inner
+@spliced
 def _learn(state: State, row: Floats, target: float, record: Singles) -> None:
     head, scale = state.head[0], state.scale[0]
     # After a rollback, the inputs may no longer be those of the record.

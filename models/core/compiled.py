@@ -32,3 +32,5 @@ entry = kernel_with(_nrt=False, no_cfunc_wrapper=True)
 # Only kernels can call these two kinds; leaving out the Python wrapper shortens compilation.
 inner = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 inlined = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)
+# For a large step with one caller. As a kernel of its own, all that it calls would be optimised once more.
+spliced = kernel_with(inline="always")

@@ -47,6 +47,9 @@ class SavedArrays:
         self._kind = kind
         self._arrays = arrays
 
+    def __contains__(self, name: str) -> bool:
+        return name in self._arrays
+
     def require(self, holds: object, fault: str) -> None:
         if not holds:
             raise StateError(f"the saved {self._kind} is damaged: {fault}")

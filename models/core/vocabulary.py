@@ -156,6 +156,10 @@ class FeatureSpace:
         self._refresh()
         return len(self.names) - 1
 
+    def column_for(self, name: str) -> int:
+        """Return the feature's column, which is a new numeric one if it had none."""
+        return self._columns[name] if name in self._columns else self.add(name, False)
+
     def declare(self, declared: Mapping[str, FeatureType]) -> None:
         """Set the declared types. A feature known under another type starts afresh in a new column."""
         self.declared = dict(declared)

@@ -11,6 +11,7 @@ import webencodings
 from msgspec import inspect
 
 from thalweg.schemas.config.decision import EXAMPLES, DecisionConfig
+from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.secrets import with_files_in
 from thalweg.schemas.config.settings import NOT_KEYS
@@ -85,6 +86,11 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
         if isinstance(expected.value_type, inspect.StructType) and not all(
             isinstance(entry, dict) for entry in value.values()
         ):
+            if expected.value_type.cls is Definition:
+                wrong = next(name for name, entry in value.items() if not isinstance(entry, dict))
+                raise ConfigError(
+                    f'{prefix}{wrong} must be a definition, as in hour = {{ calendar = "hour" }}'
+                )
             raise ConfigError(
                 f"settings under [{place}] need a section with a name, such as [{place}.flights]"
             )
@@ -101,10 +107,10 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
     except msgspec.ValidationError as error:
         problem, _, key = str(error).partition(" - at `$.")
         where = prefix + key.rstrip("`") if key else place
-        if key.endswith(("_wait`", "_settle`", "_timeout`", "_interval`", "_retention`")):
+        if key.endswith(("_wait`", "_settle`", "_timeout`", "_interval`", "_retention`", "window`")):
             problem = 'give a duration with its unit, in quotes, such as "90s" or "6h"'
         elif key and expected.cls is DecisionConfig:
             problem += f"; write it as in {EXAMPLES[key.rstrip('`').partition('[')[0]]}"
         # A rule that concerns one key says so at the start of its message.
-        joint = "." if problem.startswith(("model cannot", "params.", "challengers.")) else ": "
+        joint = "." if problem.startswith(("model cannot", "params.", "challengers.", "derived.")) else ": "
         raise ConfigError(f"{where}{joint}{problem}" if where else problem) from None

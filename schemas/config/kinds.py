@@ -27,6 +27,7 @@ _ROW_SETTINGS = (
 )
 _LEARNER_SETTINGS = ("leaves", "max_categories", "max_model_megabytes", "drift_on")
 _LABEL_SETTINGS = ("default_label", "label_settle", "positive_label")
+_STAGE_SETTINGS = ("entities", "derived", "max_entity_megabytes")
 _LABEL_WAITS = dict.fromkeys(("features", "labels", "journal"), "label_wait")
 
 PREDICT = PipelineKind(
@@ -40,6 +41,7 @@ PREDICT = PipelineKind(
         *_ROW_SETTINGS,
         *_LEARNER_SETTINGS,
         *_LABEL_SETTINGS,
+        *_STAGE_SETTINGS,
         *("explain", "auto_promote", "training", "challengers", "segments", "decision"),
     ),
     parameters={"feature_types": "feature_types"},
@@ -61,7 +63,7 @@ ACQUIRE = PipelineKind(
     outputs=("queries", "predictions", "drift"),
     waits=_LABEL_WAITS | {"answers": "acquisition.answer_wait"},
     event_fields=(*_ROW_FIELDS, "feature", "value"),
-    settings=(*_ROW_SETTINGS, *_LABEL_SETTINGS, "costs", "policy", "acquisition"),
+    settings=(*_ROW_SETTINGS, *_LABEL_SETTINGS, *_STAGE_SETTINGS, "costs", "policy", "acquisition"),
     parameters={name: name for name in ("costs", "policy", "feature_types", "seed")}
     | {name: f"acquisition.{name}" for name in AcquisitionConfig.__struct_fields__},
 )

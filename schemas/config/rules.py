@@ -4,6 +4,7 @@ import msgspec
 
 from thalweg.schemas.acquisition import check_acquisition
 from thalweg.schemas.budget import check_budget
+from thalweg.schemas.config.derived_rules import check_derived
 from thalweg.schemas.config.kinds import ACQUIRE, KINDS, PREDICT, SPEND, WATCH
 from thalweg.schemas.config.parameters import check_models, with_parameters_placed
 from thalweg.schemas.config.settings import MAX_SEGMENTS, EngineSettings
@@ -43,6 +44,7 @@ def check_settings(given: EngineSettings) -> None:
     if settings.drift_on == "embedding" and settings.drift == "off":
         raise ValueError('drift_on = "embedding" needs a detector, but drift is "off"')
     _check_key(settings)
+    check_derived(settings)
     _check_label("default_label", settings.default_label)
     _check_label("positive_label", settings.positive_label)
     if len(settings.segments) > MAX_SEGMENTS:
@@ -57,7 +59,7 @@ def _check_regression(settings: EngineSettings) -> None:
             f"{settings.kind.job} and predicts no number: leave out one of the two"
         )
     for name, cause in _ONLY_FOR_CLASSES.items():
-        if getattr(settings, name) != _DEFAULTS[name]:
+        if getattr(settings, name) != _DEFAULTS[name] and (name, settings.drift_on) != ("drift_on", "all"):
             raise ValueError(f'{name} does not go with task = "regression", as {cause}: leave it out')
     if settings.default_label is not None:
         try:

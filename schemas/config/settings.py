@@ -8,6 +8,7 @@ from msgspec import Meta
 from thalweg.schemas.acquisition import AcquisitionConfig, Costs, Policy
 from thalweg.schemas.budget import ArmConfig, SpendingConfig
 from thalweg.schemas.config.decision import DecisionConfig
+from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.kinds import WATCH, PipelineKind, kind_of
 from thalweg.schemas.events import Label
 from thalweg.schemas.money import Amount
@@ -58,6 +59,8 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     shards: Annotated[int, Meta(ge=1, le=1024)] = 1
     feature_types: dict[str, Literal["numeric", "categorical"]] = {}
     fields: FieldPaths | None = None
+    entities: list[str] = []
+    derived: dict[str, Definition] = {}
     label_wait: str = "6h"
     label_settle: str | None = None
     default_label: Label | None = None
@@ -66,6 +69,7 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     decision: DecisionConfig | None = None
     max_pending: Count = 1_000_000
     max_pending_megabytes: Count = 1000
+    max_entity_megabytes: Count = 1000
     max_remembered_ids: Count = 1_000_000
     max_keys: Count = 100_000
     max_features: Count = 10_000
@@ -74,7 +78,7 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     max_classes: Annotated[int, Meta(ge=2, le=1000)] = 1000
     max_record_bytes: Annotated[int, Meta(ge=1000, le=600_000)] = 500_000
     max_model_megabytes: Count | None = None
-    drift_on: Literal["features", "embedding"] = "features"
+    drift_on: Literal["features", "all", "embedding"] = "features"
     auto_promote: bool = False
     costs: Costs = {}
     policy: Policy = "ec2"
@@ -98,6 +102,10 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     @property
     def family(self) -> str:
         return self.kind.family
+
+    @property
+    def derives(self) -> bool:
+        return bool(self.entities or self.derived)
 
 
 def input_uses(settings: EngineSettings) -> tuple[str, ...]:

@@ -15,7 +15,7 @@ KAFKA_KEY = "@key"
 # By role, the fields of our event and the settings that place them.
 _SETTINGS_BY_ROLE = {
     "features": {"id": "id", "time": "time", "label": "label"},
-    "labels": {"id": "feedback_id", "label": "label"},
+    "labels": {"id": "feedback_id", "label": "label", "time": "time"},
     "answers": {"id": "feedback_id", "feature": "feature", "value": "value"},
     "requests": {"id": "id"},
     "outcomes": {"id": "feedback_id", "reward": "reward", "cost": "cost"},

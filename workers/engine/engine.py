@@ -129,7 +129,7 @@ class Engine:
         if frame.expert is not None or frame.without_expert:
             self.program.receive_expert(frame.expert)
         if frame.warm_start is not None:
-            self.labelled_program.model_set.receive_warm_start(frame.warm_start)
+            self.labelled_program.receive_warm_start(frame.warm_start)
         try:
             if frame.records:
                 self._apply_records(frame, events)

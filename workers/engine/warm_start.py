@@ -6,13 +6,13 @@ from thalweg.models.core.state import StateError
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer, shard_of
 from thalweg.workers.engine.core.journal import Frame, Identity, chunks_of
-from thalweg.workers.engine.core.parts import unpack_parts
+from thalweg.workers.engine.core.parts import Parts, unpack_parts
 from thalweg.workers.engine.engine import Engine, inheriting_model
 from thalweg.workers.engine.learning.saved_models import SAVE_IT_AGAIN, pack_models
 
 
 def warm_start_frames(state: bytes, given: EngineSettings) -> list[tuple[int, Frame]]:
-    """Return each frame with its shard. Only models carry over: no scores, detectors or waiting rows."""
+    """Return each frame with its shard. Only models and windows carry over: no scores or waiting rows."""
     engine = Engine.restore(unpack_parts(state))
     identity, settings = Identity.of(given), inheriting_model(given, engine.settings)
     if differences := Identity.of(engine.settings).differences(identity, ignore="shards"):
@@ -24,6 +24,9 @@ def warm_start_frames(state: bytes, given: EngineSettings) -> list[tuple[int, Fr
     if settings.model != given.model:
         frames += [(shard, Framer(settings, []).settings_frame()) for shard in range(settings.shards)]
     for shard, models in by_shard.items():
-        chunks = chunks_of(pack_models(models))
+        windows: Parts = {}
+        if settings.derives:
+            engine.labelled_program.stage.save(windows, True, (shard, settings.shards))
+        chunks = chunks_of(pack_models(models, windows))
         frames += [(shard, Frame(identity, now=0, warm_start=chunk)) for chunk in chunks]
     return frames

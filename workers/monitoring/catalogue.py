@@ -53,6 +53,8 @@ METRICS = {
     "rows_total": _of_shard("Rows that were predicted or watched."),
     "pending": _of_shard("Rows, cases or decisions that wait for their feedback."),
     "labels_held": _of_shard("Labels that wait for earlier rows, or for a correction."),
+    "entities": _of_shard("Entities that have a history, for the windows of derived features."),
+    "entity_bytes": _of_shard("The memory of those histories, which max_entity_megabytes limits."),
     "keys": _of_shard("Keys that have a model or an account."),
     "join_cases_total": _of_shard("What became of rows and labels.", "case"),
     "engine_events_total": _of_shard(

@@ -17,7 +17,10 @@ _LATENCIES_PER_FRAME = 64
 _WINDOW_LABELS = 1000
 _TOP_FEATURES = 3
 _PREDICTORS = ("model", "majority", "no_change")
-_ENGINE_EVENTS = ("ids_forgotten", "categories_overflowed", "records_redelivered", "settings_refused")
+_ENGINE_EVENTS = (
+    *("ids_forgotten", "categories_overflowed", "records_redelivered", "settings_refused"),
+    *("entities_evicted", "times_astray"),
+)
 # Prometheus sees no rise in a series that begins at 1, so the usual reasons begin at 0.
 _USUAL_REASONS = ("empty", "invalid_json", "invalid_event", "invalid_utf8", "wrong_type", "too_large")
 

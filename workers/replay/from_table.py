@@ -9,6 +9,7 @@ import msgspec
 
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import as_text
+from thalweg.schemas.config.derived_rules import fields_read
 from thalweg.schemas.config.kinds import ACQUIRE, SPEND, kind_of
 from thalweg.schemas.config.pipelines import key_field_for
 from thalweg.schemas.config.settings import EngineSettings
@@ -90,6 +91,8 @@ def replay_table(
         reporter.warn(f"Labels that came after label_wait, and corrected no earlier one: {late:,}.")
     for warning in plan.warnings(settings):
         reporter.warn(warning)
+    for doubt in engine.labelled_program.stage.take_doubts():
+        reporter.warn(doubt)
     results.add_engine(engine)
     return results.summary(counters.rows - before.rows, len(table.feature_types))
 
@@ -143,8 +146,16 @@ def _settings(
     forced["first_rules"] = False
     if table.roles.key is not None and base.key_field is None:
         forced["key_field"] = key_field_for(table.roles.key.name)
+    names = [column.name for column in filter(None, (*table.roles.features, table.roles.key))]
+    for setting, flag in ("segments", "--segment"), ("entities", "--entity"):
+        if setting in variant.flags:
+            known = [*names, *base.derived] if setting == "segments" else names
+            forced[setting] = list(
+                dict.fromkeys(known[find_column(it, known, flag)] for it in variant.flags[setting])
+            )
     if model == "ufodt" and ("costs" in variant.flags or not base.costs):
-        features = [name for name in table.feature_types if name != base.key_field]
+        free = {base.key_field, *fields_read(base), *forced.get("entities", ())}
+        features = [name for name in table.feature_types if name not in free]
         forced["costs"] = costs_for(
             features, variant.flags.get("costs") or dict.fromkeys(features, 1), reporter.warn
         )
@@ -155,14 +166,9 @@ def _settings(
         )
     if "positive_label" in variant.flags and table.roles.target is not None:
         forced["positive_label"] = table.roles.target.read_text(variant.flags["positive_label"])
-    if "segments" in variant.flags:
-        names = [column.name for column in filter(None, (*table.roles.features, table.roles.key))]
-        forced["segments"] = [
-            names[find_column(name, names, "--segment")] for name in variant.flags["segments"]
-        ]
     settings = variant.settings(otherwise, **forced)
     for name in settings.segments:
-        if name not in table.feature_types and name != settings.key_field:
+        if name not in (*table.feature_types, *settings.derived, settings.key_field):
             raise UsageError(
                 f"the segment {name!r} is no feature column: {suggest(name, table.feature_types)}"
             )
@@ -189,7 +195,7 @@ def _set_expert(engine: Engine, variant: Variant, table: Table, reporter: Report
     settings, columns = engine.settings, list(table.feature_types)
     if (expert := variant.expert(settings, reporter.warn, columns)) is None:
         engine.program.receive_expert(None)
-    elif misfits := own_misfits(expert, engine.models.values(), settings, columns):
+    elif misfits := own_misfits(expert, engine.models.values(), settings, [*columns, *settings.derived]):
         raise UsageError(f"the expert does not fit the table: {'; '.join(misfits.values())}")
     for frame in expert_frames(expert, settings) if expert else ():
         for warning in engine.process(frame).warnings:

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
+from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.tables.columns.advice import advise
 from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
@@ -39,6 +41,9 @@ class Table:
         self.warnings: list[str] = []
         with ExitStack() as opened:
             self._grid = opened.enter_context(open_grid(path, options, self.warnings))
+            if pipeline is not None:
+                entities = [name for name in entity_fields(pipeline) if name in self._grid.names]
+                options = replace(options, entity=(*options.entity, *entities))
             self.roles = roles = assign_roles(self._grid, options, self.warnings)
             if pipeline is not None:
                 apply_fields(roles, pipeline)
@@ -70,6 +75,12 @@ class Table:
         self.warnings[:] = [warning for warning in self.warnings if warning not in self._advice]
         self.warnings += advise(self.roles.features, target, self._options, is_regression=True)
         self._reader = RowReader(self._grid, self.roles, self._timing, is_regression=True)
+
+    def require_times(self, purpose: str) -> None:
+        if self.roles.time is None:
+            raise TableError(f"{purpose} need the rows' time. Name its column with --time.")
+        if not self.is_timed:
+            Timing(self.roles, None, self.warnings)  # It refuses a column that holds no times.
 
     @property
     def fraction_read(self) -> float:

@@ -34,6 +34,7 @@ class TableOptions:
     target: str | None = None  # None: the last column; "none": no labels
     ignore: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    entity: tuple[str, ...] = ()  # read as categories too
     missing: tuple[str, ...] = ()  # besides the usual markers
     separator: str | None = None
     decimal: str | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from datetime import datetime, timedelta
 
+from thalweg.schemas.times import EPOCH_UNITS, epoch_unit
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.columns.roles import Roles
 from thalweg.workers.tables.terms import TableError, quote
@@ -12,8 +13,6 @@ _EPOCH = datetime(1970, 1, 1)
 _DAY = 86_400_000
 _TOLERATED_DISORDER = 60_000  # Logs that several machines write are seldom in perfect order.
 _YEAR_10000 = 253_402_300_800_000
-# Each with its length in milliseconds. The first applies in which the times are before the year 5000.
-_UNITS = {"seconds": 1e3, "milliseconds": 1.0, "microseconds": 1e-3, "nanoseconds": 1e-6}
 
 
 class Timing:
@@ -82,8 +81,7 @@ class Timing:
         elif column.present and column.holds_numbers:
             numbers = sorted(abs(column.notation.parse(cell) or 0) for cell in column.present)
             middle = numbers[len(numbers) // 2]
-            fitting = (unit for unit in _UNITS if middle * _UNITS[unit] < 1e14)
-            length = _UNITS[unit := next(fitting, "nanoseconds")]
+            length = EPOCH_UNITS[unit := epoch_unit(middle)]
             date = _EPOCH + timedelta(milliseconds=min(middle * length, _YEAR_10000 - 1))
             self._warnings.append(
                 f"Column {name} holds numbers, which are read as {unit} since 1970, "

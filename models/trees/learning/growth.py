@@ -2,7 +2,7 @@
 
 import math
 
-from thalweg.models.core.compiled import entry, inner
+from thalweg.models.core.compiled import entry, inner, spliced
 from thalweg.models.trees.learning.restructure import (
     count_branches,
     count_within_reach,
@@ -33,7 +33,7 @@ def _keeps_a_majority(model: Model, node: int, split: Split) -> bool:
     return left == largest(sides, LEFT, n_classes) or right == largest(sides, RIGHT, n_classes)
 
 
-@inner
+@spliced
 def needs_change(model: Model, node: int) -> bool:
     """Whether the evidence suffices to split a leaf, or to revise an inner node."""
     head, record = model.head[0], model.nodes[node]

@@ -1,6 +1,6 @@
 """Giving a node a new test: with fresh leaves, or by PLASTIC's reordering of the subtree below it."""
 
-from thalweg.models.core.compiled import inner
+from thalweg.models.core.compiled import inner, spliced
 from thalweg.models.trees.learning.splits import divide, is_open
 from thalweg.models.trees.structure.branches import AT_MOST, EQUALS, LEAF, MULTIWAY, NO, YES, Split
 from thalweg.models.trees.structure.categories import find_cell, first_category
@@ -155,7 +155,7 @@ def _limit_depth(model: Model, top: int) -> None:
         node = after(nodes, node, top)
 
 
-@inner
+@spliced
 def restructure(model: Model, top: int, split: Split) -> None:
     """Move a test to the front of every branch below `top`, keeping what the branches have learned.
 

@@ -2,7 +2,7 @@
 
 import math
 
-from thalweg.models.core.compiled import Floats, Integers, Records, inlined, inner
+from thalweg.models.core.compiled import Floats, Integers, Records, inlined, inner, spliced
 from thalweg.models.trees.structure.branches import AT_MOST, EQUALS, LEAF, MAX_BRANCHES, MULTIWAY, YES, Split
 from thalweg.models.trees.structure.categories import find_cell
 from thalweg.models.trees.structure.layout import LEFT, NONE, RIGHT, Model
@@ -133,7 +133,7 @@ def _best_threshold(model: Model, node: int, column: int) -> tuple[Split, float]
     return best, best_gain
 
 
-@inner
+@spliced
 def _best_categories(model: Model, node: int, column: int) -> tuple[Split, float]:
     best, best_gain, n_open = Split(LEAF, column, 0.0), -1.0, 0
     totals = find_cell(model.cells, model.buckets, node, column, NONE)

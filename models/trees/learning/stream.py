@@ -8,7 +8,7 @@ been answered, and `visited` which nodes have learned it.
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import Floats, Records, entry, inlined
+from thalweg.models.core.compiled import Floats, Records, entry, inlined, spliced
 from thalweg.models.trees.learning.background import compare_trees
 from thalweg.models.trees.learning.correction import correct, learn_correction, note_evidence
 from thalweg.models.trees.learning.growth import needs_change
@@ -58,7 +58,7 @@ def _descend(model: Model, node: int, steps: Records, output: int) -> int:
     return node
 
 
-@inlined
+@spliced
 def _predict(
     model: Model, n_codes: int, truth: int, weight: float, steps: Records, output: int
 ) -> tuple[int, int]:
@@ -83,7 +83,7 @@ def _predict(
     return main, background
 
 
-@inlined
+@spliced
 def _train(model: Model, node: int, label: int, weight: float, n_codes: int) -> bool:
     """Learn the current row from `node` down. False if it has to stop on the way."""
     head, nodes = model.head[0], model.nodes

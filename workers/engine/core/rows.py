@@ -31,6 +31,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     records: dict[int, bytes] | None = None  # by slot, what its learner wants back with the label
     served: bytes | None = None  # what the task needs to score it, such as the probabilities
     likeliest: Any = None  # the learner's own answer, where a decision rule chose `answer`
+    entities: tuple[str | None, ...] | None = None  # whose windows its label goes into, by group
 
     def rival(self, trial: int) -> tuple[Any, ...] | None:
         """What `rivals` has after this trial's number, if the row was answered while the trial ran."""
@@ -72,6 +73,8 @@ class Counters(msgspec.Struct):
     categories_overflowed: int = 0
     records_redelivered: int = 0
     settings_refused: int = 0
+    entities_evicted: int = 0
+    times_astray: int = 0
     drifts: int = 0
     performance_drifts: int = 0  # among them
     dead_letters: dict[str, int] = {}

@@ -17,15 +17,16 @@ StoredSettings = dict[str, Any]
 _FORMAT = 2
 
 
-def _add_slots_and_decisions(old: StoredSettings) -> StoredSettings:
+def _add_settings_of_format_2(old: StoredSettings) -> StoredSettings:
     new: StoredSettings = {"params": {}, "challengers": {}, "task": "classification", "segments": []}
+    new |= {"entities": [], "derived": {}, "max_entity_megabytes": 1000}
     new |= dict.fromkeys(("label_settle", "positive_label", "decision"))
     # Only where the rules differ, so that other pipelines keep their model_version at the upgrade.
     new["first_rules"] = old.get("default_label") is not None or old.get("auto_promote", False)
     return old | new | {"acquisition": old.get("acquisition", {}) | {"n_thresholds": 9}}
 
 
-_MIGRATIONS: Migrations = {1: _add_slots_and_decisions}
+_MIGRATIONS: Migrations = {1: _add_settings_of_format_2}
 
 
 def store_settings(settings: EngineSettings) -> StoredSettings:

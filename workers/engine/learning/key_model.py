@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.vocabulary import FeatureSpace, as_text, stack_rows
+from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, as_text, stack_rows
+from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import TaskName
 from thalweg.schemas.events import DriftEvent, Prediction
 from thalweg.workers.engine.core.program import Context
@@ -37,6 +38,7 @@ class Shared:
     version: int = 1
     frozen: bool = False  # labels are scored but not learned
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
+    derived: list[str] = field(default_factory=list)  # the names of the derived features
     busy: dict["KeyModel", None] = field(default_factory=dict)  # the models with queued work
     # Models run one after another, so their outputs carry a step number to be put back in order.
     steps: Iterator[int] = field(default_factory=count)
@@ -92,7 +94,11 @@ class KeyModel(ABC):
         settings = self._shared.context.settings
         self.features.max_features = settings.max_features
         self.features.max_categories = settings.max_categories
-        self.features.declare(settings.feature_types)
+        entities: dict[str, FeatureType] = dict.fromkeys(entity_fields(settings), "categorical")
+        derived: dict[str, FeatureType] = dict.fromkeys(self._shared.derived, "numeric")
+        self.features.declare(entities | settings.feature_types | derived)
+        # A window may be empty for days, and a row with a feature that has no column is slow to encode.
+        self.derived_columns = {name: self.features.column_for(name) for name in derived}
         self._reshape()
 
     def observe(self, row: Row) -> None:
@@ -248,7 +254,7 @@ class KeyModel(ABC):
     def _note_overflow(self, name: str, first: bool) -> None:
         context = self._shared.context
         context.counters.categories_overflowed += 1
-        if first:
+        if first and name not in entity_fields(context.settings):  # An entity still has its windows.
             context.outputs.warnings.append(
                 f"feature {name!r} has over {self.features.max_categories} categories, so further ones "
                 "count as missing; if it is an id, leave it out of the features"

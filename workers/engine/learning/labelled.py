@@ -13,12 +13,14 @@ from thalweg.schemas.events import ControlEvent
 from thalweg.schemas.section import suggest
 from thalweg.schemas.wire.codec import EventDecoder
 from thalweg.workers.engine.core.inputs import Input
+from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Row
+from thalweg.workers.engine.deriving.stage import Derived, FeatureStage
 from thalweg.workers.engine.learning.key_model import TASKS, Shared
 from thalweg.workers.engine.learning.model_set import Model, ModelSet
-from thalweg.workers.engine.learning.saved_models import SavedModel
+from thalweg.workers.engine.learning.saved_models import SavedModel, windows_in
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.engine.waiting.join import Join
 
@@ -38,6 +40,8 @@ class LabelledProgram(Program, Generic[Model]):
         self._after_learning: Callable[[Row, str], None] | None = None
         self._has_doubted = False
         self._configure_scores()
+        self.stage = FeatureStage(self.context)
+        self._follow_stage()
 
     @property
     def now(self) -> int:
@@ -49,6 +53,8 @@ class LabelledProgram(Program, Generic[Model]):
 
     def configure(self) -> None:
         self._configure_scores()
+        self.stage.configure()
+        self._follow_stage()
         self.model_set.reconfigure()
         self.join.configure()  # It may let go of labels, so the models must be ready.
 
@@ -56,11 +62,32 @@ class LabelledProgram(Program, Generic[Model]):
         self.join.advance(now)
 
     def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
-        return self._on_label if role == "labels" else self.row_handler(role, inputs)
+        if role != "labels":
+            return self.row_handler(role, inputs)
+        return (
+            self._on_timed_label
+            if self.derives and not self.context.settings.label_settle
+            else self._on_label
+        )
 
     @abstractmethod
     def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         """Like `handler`, for the roles that bring features."""
+
+    def remember(self, derived: Derived) -> None:
+        """Put a row that has been accepted into its windows."""
+        if self.stage.add(derived):
+            self.model_set.flush()
+            self.stage.configure()
+            self._follow_stage()
+            self.model_set.configure_models()
+
+    def receive_warm_start(self, chunk: Chunk) -> None:
+        """What the shard has already, be it models or windows, is left alone."""
+        if (upload := self.model_set.receive_chunk(chunk)) is not None:
+            self.stage.restore(windows_in(upload))
+            self._follow_stage()
+            self.model_set.add_saved(upload)
 
     def read_command(self, value: bytes | None) -> ControlEvent:
         return _decode_control(value)
@@ -125,6 +152,9 @@ class LabelledProgram(Program, Generic[Model]):
         yield "model_version", (), self.shared.version
         yield "frozen", (), self.shared.frozen
         yield "labels_held", (), self.join.labels_held
+        if self.derives:
+            yield "entities", (), sum(len(group.entities.index) for group in self.stage.groups)
+            yield "entity_bytes", (), sum(group.nbytes for group in self.stage.groups)
         counts = msgspec.structs.asdict(counters).items()
         yield from by_label(
             "join_cases_total", {name: n for name, n in counts if name.startswith(("labels_", "rows_"))}
@@ -144,12 +174,15 @@ class LabelledProgram(Program, Generic[Model]):
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         self.shared.scoreboard.save(parts, everything)
+        self.stage.save(parts, everything)
         return {"join": self.join.save(parts, everything), "models": self.model_set.save(parts, everything)}
 
     def restore(self, saved: Any, parts: Mapping[str, bytes]) -> None:
         if saved.join is None or saved.models is None:
             raise ValueError("it has no models")
         self.shared.scoreboard.restore(parts)
+        self.stage.restore(parts)
+        self._follow_stage()
         self.join.restore(saved.join, parts)
         self.model_set.restore(saved.models, parts)
 
@@ -162,6 +195,17 @@ class LabelledProgram(Program, Generic[Model]):
         settings = self.context.settings
         self.shared.scoreboard.configure(as_text(settings.positive_label), settings.segments)
         self._has_doubted = False
+
+    def _follow_stage(self) -> None:
+        self.derives, self.shared.derived = self.context.settings.derives, self.stage.names
+        self.join.on_joined = self.stage.add_label if self.derives else None
+
+    def _on_timed_label(self, record: Input) -> None:
+        self.stage.label_time = record.event.time
+        try:
+            self._on_label(record)
+        finally:
+            self.stage.label_time = None
 
     def _on_label(self, record: Input) -> None:
         self.join.add_label(record.name, self.checked_label(self.models.get(record.key), record.event.label))

@@ -105,15 +105,16 @@ class ModelSet(Generic[Model]):
     def delete_checkpoint(self, name: str) -> None:
         del self.checkpoints[name], self._checkpoint_data[name]
 
-    def receive_warm_start(self, chunk: Chunk) -> None:
-        """A sequencer that crashed sends it again from the first chunk. Existing models are left alone."""
+    def receive_chunk(self, chunk: Chunk) -> bytes | None:
+        """Return a warm start once it is whole. A sequencer that crashed sends it again from the start."""
         if chunk.index == 0:
             self._incoming = []
         if chunk.index == len(self._incoming):
             self._incoming.append(chunk.data)
-        if len(self._incoming) == chunk.count:
-            data, self._incoming = b"".join(self._incoming), []
-            self._add_saved(data)
+        if len(self._incoming) < chunk.count:
+            return None
+        data, self._incoming = b"".join(self._incoming), []
+        return data
 
     def save(self, parts: Parts, everything: bool) -> SavedModelSet:
         models = list(self.by_key.values())
@@ -137,13 +138,13 @@ class ModelSet(Generic[Model]):
         self._shared.version, self._shared.frozen = saved.version, saved.frozen
         self.checkpoints = saved.checkpoints
         for number in range(saved.groups):
-            self._add_saved(parts[f"models/{number}"])
+            self.add_saved(parts[f"models/{number}"])
         for model in self.by_key.values():
             model.changed = False
         self._checkpoint_data = {name: parts[f"checkpoints/{name}"] for name in saved.checkpoints}
         self._incoming = [parts[f"incoming/{index}"] for index in range(saved.incoming_chunks)]
 
-    def _add_saved(self, data: bytes) -> None:
+    def add_saved(self, data: bytes) -> None:
         for model in unpack_models(data):
             if (key := model.learned.key) not in self.by_key:
                 self.by_key[key] = self._make_model(key, self._shared, model)

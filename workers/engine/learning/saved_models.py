@@ -3,9 +3,11 @@
 from typing import Any
 
 import msgspec
+import numpy as np
 
-from thalweg.models.core.state import pack_state, unpack_state
+from thalweg.models.core.state import SavedArrays, pack_state, unpack_state
 from thalweg.models.core.vocabulary import SavedFeatures
+from thalweg.workers.engine.core.parts import Parts, pack_parts, unpack_parts
 from thalweg.workers.engine.learning.drift_watch import SavedWatch
 
 _FORMAT = 2
@@ -41,13 +43,24 @@ class SavedModel(msgspec.Struct):
     watch: SavedWatch = msgspec.field(default_factory=SavedWatch)
 
 
-def pack_models(models: list[SavedModel]) -> bytes:
-    return pack_state("model group", _FORMAT, models)
+def pack_models(models: list[SavedModel], windows: Parts | None = None) -> bytes:
+    """A warm start also brings `windows`, the parts of the feature stage."""
+    arrays = {"windows": np.frombuffer(pack_parts(windows), np.uint8)} if windows else {}
+    return pack_state("model group", _FORMAT, models, arrays)
 
 
 def unpack_models(data: bytes) -> list[SavedModel]:
+    return _unpack(data)[0]
+
+
+def windows_in(data: bytes) -> dict[str, bytes]:
+    arrays = _unpack(data)[1]
+    return unpack_parts(arrays.take("windows", np.uint8, (None,)).tobytes()) if "windows" in arrays else {}
+
+
+def _unpack(data: bytes) -> tuple[list[SavedModel], SavedArrays]:
     migrations = {1: lambda models: [_separate_task(model) for model in models]}
-    return unpack_state(data, "model group", _FORMAT, list[SavedModel], migrations)[0]
+    return unpack_state(data, "model group", _FORMAT, list[SavedModel], migrations)
 
 
 def _separate_task(old: dict[str, Any]) -> dict[str, Any]:

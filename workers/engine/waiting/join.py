@@ -39,6 +39,8 @@ class Join:
         self._learn = learn
         # Offered the name and text of each label whose wait for its row is over.
         self.claim_unmatched: Callable[[str, str], bool] = lambda name, label: False
+        # Told of each label, and of when it found its row, which may be before its turn to be learned.
+        self.on_joined: Callable[[Row, str, int], None] | None = None
         self._waiting = AgingMap("waiting", Row)
         self._early = AgingMap("early", WaitingLabel)
         self._settling = Settling()
@@ -120,6 +122,8 @@ class Join:
         must_settle = self._settle and carried_label is not None
         if label is not None and not must_settle and row.key not in self._turns:
             self._delays.append(0)
+            if self.on_joined is not None:
+                self.on_joined(row, label, self.now)
             self._learn(row, label)
             self.close(name, row.arrived)
             return
@@ -181,6 +185,8 @@ class Join:
             self._keep_if_early(name, label, arrived)
             return
         self._delays.append(arrived - row.arrived)
+        if self.on_joined is not None:
+            self.on_joined(row, label, self.now)
         if self._in_turn:
             self._held.add(name, label)
             self._learn_in_turn(row.key)
@@ -269,6 +275,8 @@ class Join:
         name, row = self._waiting.pop_oldest()
         self._waiting_bytes -= len(row.values)
         if label is not None:
+            if self.on_joined is not None:
+                self.on_joined(row, label, min(self.now, row.arrived + self.wait))
             self._learn(row, label)
         self.close(name, row.arrived, missed=True)
         if self._in_turn:

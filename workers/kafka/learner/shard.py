@@ -32,6 +32,8 @@ _IDLE_SECONDS = 2.0
 _IDLE_INTERVALS = 5
 # A large state is saved less often, so that saving cannot crowd out the work.
 _WORK_PER_SNAPSHOT = 4
+# Rows wait during a snapshot. One that takes longer than this is put off, so that few rows meet one.
+_QUICK_SNAPSHOT_SECONDS = 0.05
 _BASE_INTERVAL_MS = 24 * 3_600_000
 
 _ID = attrgetter("id")
@@ -111,7 +113,8 @@ class Shard:
             return now >= self._snapshot_at + _IDLE_INTERVALS * self._interval
         if self._commanded or self._unsaved_records >= _SNAPSHOT_RECORDS:
             return True
-        due_at = min(self._snapshot_at + self._interval, self._busy_at + _IDLE_SECONDS)
+        intervals = min(max(self._snapshot_seconds / _QUICK_SNAPSHOT_SECONDS, 1), _WORK_PER_SNAPSHOT)
+        due_at = min(self._snapshot_at + intervals * self._interval, self._busy_at + _IDLE_SECONDS)
         return now >= max(due_at, self._snapshot_at + _WORK_PER_SNAPSHOT * self._snapshot_seconds)
 
     async def snapshot(self) -> None:

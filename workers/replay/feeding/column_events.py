@@ -24,9 +24,11 @@ _encode = msgspec.json.Encoder().encode
 
 
 def columns_suffice(table: Table, engine: Engine) -> bool:
-    """A batch of columns has no ids, keys or label times, and holds back no feature for sale."""
+    """A batch of columns has no ids, keys or label times, and no features for sale or to derive from."""
     roles, settings = table.roles, engine.settings
-    return not (roles.id or roles.key or table.is_timed or settings.key_field or settings.costs)
+    return not (
+        roles.id or roles.key or table.is_timed or settings.key_field or settings.costs or settings.derives
+    )
 
 
 def column_events(

@@ -6,9 +6,11 @@ from typing import Any
 import msgspec
 
 from thalweg.models.core.vocabulary import as_text
+from thalweg.schemas.config.derived_rules import fields_read
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import FeatureEvent, LabelEvent
 from thalweg.schemas.section import suggest
+from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.feeding.label_plan import LabelPlan
 from thalweg.workers.replay.label_delay import delay_labels, time_labels
@@ -38,6 +40,7 @@ def row_events(
     """Features that have a price are left for the pipeline to buy. They go into `withheld`, by row."""
     key_field = settings.key_field
     _check_key(table, key_field)
+    _check_derived(table, settings)
     for name in settings.costs:
         if name not in table.feature_types:
             raise UsageError(
@@ -64,7 +67,11 @@ def row_events(
             kafka_key, label = [*head.values()][-1].encode(), None  # the model's key, or else the id
             text, delay = plan.timed_label(row) if table.is_timed else (row.label or plan.default, 0)
             if text is not None and settings.model != "none":
-                event = head | {"label": float(text) if settings.task == "regression" else text}
+                event: dict[str, Any] = head | {
+                    "label": float(text) if settings.task == "regression" else text
+                }
+                if settings.derives and row.label_at == row.at + delay and row.label is not None:
+                    event["time"] = iso_time(row.label_at)
                 label = RowEvent(number, text, kafka_key, _encode(event), at=row.at + delay)
             rest = {"features": row.features} | ({} if row.time is None else {"time": row.time})
             yield RowEvent(number, None, kafka_key, _encode(head | rest), at=row.at), label
@@ -74,6 +81,19 @@ def row_events(
             (row.row, row.at, row, label.at if label else 0, label) for row, label in numbered()
         )
     return delay_labels(((row.row, row, label) for row, label in numbered()), plan.delay)
+
+
+def _check_derived(table: Table, settings: EngineSettings) -> None:
+    for name in settings.derived.keys() & table.feature_types:
+        raise UsageError(f"derived.{name} has the name of a column: rename it, or pass --ignore {name}")
+    for field, setting in fields_read(settings).items():
+        if field not in table.feature_types and field != settings.key_field:
+            known = [*table.feature_types, *settings.derived]
+            raise UsageError(
+                f"{setting} reads {field!r}, which is no feature column: {suggest(field, known)}"
+            )
+    if settings.entities or any(not definition.operands for definition in settings.derived.values()):
+        table.require_times("windows and calendar parts")
 
 
 def _check_key(table: Table, key_field: str | None) -> None:

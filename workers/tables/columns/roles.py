@@ -95,6 +95,7 @@ def _sample_columns(
     grid: Grid, kept: list[int], options: TableOptions, warnings: list[str]
 ) -> dict[int, Column]:
     categorical = {find_column(name, grid.names, "--categorical") for name in options.categorical}
+    categorical |= {find_column(name, grid.names, "--entity") for name in options.entity}
     if grid.envelope:
         # A worker would take the dates among an event's features for categories.
         categorical |= {index for index, kind in grid.types.items() if kind == "categorical"}

@@ -170,11 +170,14 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             if self.join.is_repeat(name, label):
                 return
         catalogue = model.catalogue
-        values = catalogue.encode(event.features)
+        derived = self.stage.look(event.features, key, event.time, self.now) if self.derives else None
+        values = catalogue.encode(derived.features if derived else event.features)
         # Nothing below refuses the record, and nothing above has changed the state.
         if known is None:
             self.models[key] = model
         model.changed = True
+        if derived is not None:
+            self.remember(derived)
         if label is not None and self.context.settings.label_settle:
             self.join.add_label(name, label)  # A correction may come while the case is open.
             label = None
@@ -186,7 +189,8 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         ):
             self.counters.cases_overflowed += 1
             column, result = NONE, catalogue.learner.predict(values)
-        self._go_on(name, Case(origin, key, label, block, []), model, column, result)
+        case = Case(origin, key, label, block, [], entities=derived.entities if derived else None)
+        self._go_on(name, case, model, column, result)
         if self.on_start is not None:
             self.on_start(self, name, origin)
 
@@ -253,7 +257,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         prediction.read, prediction.cost = case.read, _money_text(case.cost)
         self.context.outputs.predictions.append(prediction)
         self._open_bytes -= len(case.block)
-        row = Row(origin, case.key, self.join.now, case_row(case.block), decided)
+        row = Row(origin, case.key, self.join.now, case_row(case.block), decided, entities=case.entities)
         row.served = model.task.pack_one(probabilities)
         model.observe(row)
         self.join.add_row(name, row, self._kept_labels.pop(name, case.label))

@@ -141,6 +141,8 @@ class PredictModel(KeyModel):
             rows, names = batch.matrix[batch.is_observed], self.features.names
             if self._watched is not None:
                 rows, names = self._watched.embed(rows), self._watched.names
+            elif self.derived_columns and shared.context.settings.drift_on != "all":
+                rows[:, list(self.derived_columns.values())] = np.nan  # Windows fill, and calendars turn.
             self._add_drifts(self.watch.see_rows(rows, batch.origins, names), batch.steps, batch.is_observed)
 
     def _compare(self, batch: Batch, slot: Slot, answers: Answers) -> None:
@@ -219,6 +221,11 @@ class PredictModel(KeyModel):
                 PathStep(feature=feature, operator=operator, value=value, missing=missing)
                 for feature, operator, value, missing in path
             ]
+        if shared.context.settings.explain and shared.context.settings.derives:
+            values = batch.matrix[batch.is_observed][:, list(self.derived_columns.values())].tolist()
+            for prediction, found in zip(predictions, values, strict=True):
+                known = (value if value == value else None for value in found)
+                prediction.derived = dict(zip(self.derived_columns, known, strict=True))
         if answers.effects is not None:
             positive = self.task.targets.get(shared.scoreboard.positive or "")
             columns, rows = Columns.of(self.features), batch.matrix[batch.is_observed]

@@ -122,7 +122,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
         self._choose_extras()
 
     def shortcut(self, role: str) -> Shortcut | None:
-        model = self.models.get(None)
+        model = None if self.derives else self.models.get(None)
         return partial(decode_rows, features=model.features) if model and role == "features" else None
 
     def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
@@ -139,7 +139,10 @@ class PredictProgram(LabelledProgram[PredictModel]):
         if name in self._possible_repeats and join.is_repeat(name, label):
             return
         values: Any = event.features
-        if type(values) is dict:
+        derived = self.stage.look(values, key, event.time, join.now) if self.derives else None
+        if derived is not None:
+            values = model.features.encode(derived.features)
+        elif type(values) is dict:
             values = model.features.encode(values)
         elif len(values) < model.row_bytes:
             values = model.features.widen(values)  # An earlier row of this frame brought a feature.
@@ -148,6 +151,9 @@ class PredictProgram(LabelledProgram[PredictModel]):
         if known is None:
             self.models[key] = model
         model.observe(row)
+        if derived is not None:
+            row.entities = derived.entities
+            self.remember(derived)
         if self._learns:
             join.add_row(name, row, label)
         else:

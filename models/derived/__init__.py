@@ -1,0 +1,1 @@
+"""Sliding windows in time over one entity's events, as kernels on a packed array."""
