@@ -183,7 +183,7 @@ class _Blend(Estimator):
 
 
 class Blend(_Blend):
-    """A classifier for late labels: a PLASTIC tree, two forests, a network and nearest neighbours.
+    """A classifier for late labels: a PLASTIC tree, two forests, a network, neighbours and boosted trees.
 
     Their mix is learned from the answers as they were given, so predict each row when it comes, and learn it
     when its label does. Unlike a tree, it keeps recent rows, and a prediction moves its context.

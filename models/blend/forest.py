@@ -99,7 +99,7 @@ def learn(
         tree = head.grown % n_trees
         for place in range(len(gains)):
             gains[place] *= _GAINS_KEPT
-        _list_favourites(forest.choices, gains, scratch.favourites)
+        list_favourites(forest.choices, gains, scratch.favourites)
         n_nodes = _grow(forest, tree, memory, drawn, scratch, gains)
         _fill_leaves(forest.nodes[tree], n_nodes, forest.leaves[tree], head.inherited_rows, memory, scratch)
         head.grown += 1
@@ -107,7 +107,7 @@ def learn(
 
 
 @inner
-def _list_favourites(choices: NDArray[np.int32], gains: Floats, into: NDArray[np.int32]) -> None:
+def list_favourites(choices: NDArray[np.int32], gains: Floats, into: NDArray[np.int32]) -> None:
     total, so_far, place = 0.0, 0.0, 0
     for choice in choices:
         total += gains[choice] + 1e-300

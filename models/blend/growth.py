@@ -172,7 +172,7 @@ def _move_rows(arrays: Arrays, rows: int, n_latest: int) -> None:
         arrays["counts"][number] = np.bincount(
             arrays["outputs"][sources[-1]], minlength=arrays["counts"].shape[1]
         )
-    for name in ("rows", "outputs", "amounts"):
+    for name in ("rows", "outputs", "amounts", "tilts"):
         moved = np.zeros((rows + layout.rare_rows(rows), *arrays[name].shape[1:]), arrays[name].dtype)
         moved[np.concatenate(targets)] = arrays[name][np.concatenate(sources)]
         arrays[name] = moved

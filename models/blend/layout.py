@@ -5,7 +5,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.blend import forest, inputs, memory, mixer, neighbours, network, quantities, stream
+from thalweg.models.blend import (
+    boosting,
+    forest,
+    inputs,
+    memory,
+    mixer,
+    neighbours,
+    network,
+    quantities,
+    stream,
+)
 from thalweg.models.blend.settings import BlendSettings
 from thalweg.models.core.state import SavedArrays
 
@@ -48,7 +58,7 @@ def most_rows(settings: BlendSettings, n_inputs: int, n_outputs: int) -> int:
     """The rows give way to the network's outputs, of which every class needs one."""
     fitting = (
         (_ROWS_SHARE * settings.max_bytes - n_outputs * _NETWORK_ROW_BYTES)
-        / (4 * n_inputs + 8)
+        / (4 * n_inputs + 12)
         / (1 + 1 / _ROWS_FOR_A_RARE_ONE)
     )
     return min(settings.max_rows, max(int(fitting), memory.FIRST_ROWS))
@@ -73,6 +83,7 @@ def shapes(
         "rows": (np.float32, (held, size.inputs)),
         "outputs": (np.int32, (held,)),
         "amounts": (np.float32, (held,)),
+        "tilts": (np.float32, (held,)),
     }
     leaf_bytes = 2 * forest.NODE.itemsize + 4 * (size.outputs + 1)
     tree_bytes = (
@@ -85,7 +96,11 @@ def shapes(
         found[f"{name} nodes"] = forest.NODE, (plan.trees, 2 * leaves - 1)
         found[f"{name} leaves"] = np.float32, (plan.trees, leaves, size.outputs + 1)
         found[f"{name} head"] = forest.HEAD, (1,)
+    boosted = boosting.TREES * (size.outputs == 2), boosting.LEAVES
     return found | {
+        "boosted tests": (boosting.TEST, boosted),
+        "boosted leaves": (np.float32, boosted),
+        "boosted head": (boosting.HEAD, (1,)),
         "cells": (inputs.CELL, (size.cells,)),
         "latest": (np.float32, (compared, min(neighbours.ROWS, size.rows))),
         "weights": (
@@ -118,6 +133,7 @@ def as_state(arrays: Arrays) -> stream.State:
         for name, choices in zip(FORESTS, (lasting, np.arange(size.inputs, dtype=np.int32)), strict=True)
     )
     n_nodes = max(long_forest.nodes.shape[1], recent_forest.nodes.shape[1])
+    n_boosted = min(boosting.DRAWS, rare_rows(size.rows)) * (size.outputs == 2)
     return stream.State(
         head=arrays["head"],
         inputs=inputs.Inputs(arrays["inputs"], arrays["columns"], arrays["cells"], arrays["means"]),
@@ -139,6 +155,18 @@ def as_state(arrays: Arrays) -> stream.State:
             choices=timeless[: len(arrays["latest"])].copy(),
             distances=np.zeros(arrays["latest"].shape[1], np.float32),
             nearest=np.zeros(neighbours.VOTES, np.int32),
+        ),
+        booster=boosting.Booster(
+            head=arrays["boosted head"],
+            tests=arrays["boosted tests"],
+            leaves=arrays["boosted leaves"],
+            candidates=np.zeros(boosting.CANDIDATES, np.int32),
+            drawn=np.zeros((n_boosted, 2), np.int32),
+            slopes=np.zeros((n_boosted, 2)),
+            cuts=np.zeros((boosting.CANDIDATES, boosting.BINS), np.float32),
+            bins=np.zeros((boosting.CANDIDATES, n_boosted), np.uint8),
+            sums=np.zeros((boosting.LEAVES // 2, boosting.BINS, 2)),
+            best=np.zeros((boosting.LEAVES // 2, 3)),
         ),
         mixer=mixer.Mixer(
             head=arrays["mixer head"],
@@ -183,6 +211,8 @@ def load(saved: SavedArrays, settings: BlendSettings, size: Size, is_regression:
         (specs["output"], min(size.outputs, inputs.RATED_CLASSES)),
         (specs["column"], max(size.columns, 1)),
         (columns["first_cell"] + columns["cells"], size.cells + 1),
+        (arrays["boosted tests"]["input"], max(size.inputs, 1)),
+        (arrays["boosted head"]["grown"], np.inf),
         (rings["next"], rings["size"]),
         (rings["filled"], rings["size"] + 1),
         (rings["start"] + rings["size"], len(arrays["rows"]) + 1),

@@ -122,9 +122,13 @@ class BlendLearner(Learner):
 
     def shares(self) -> dict[str, dict[str, float]]:
         weights = dict(zip(mixer.EXPERTS, self._arrays["mix"].tolist(), strict=True))
-        absent = [mixer.EXPERTS[mixer.TREE]] * self.is_regression + [mixer.EXPERTS[mixer.YOURS]] * (
-            not self._has_expert
-        )
+        is_boosted = self._arrays["mixer head"]["has_boosted"][0]
+        optional = {
+            mixer.TREE: not self.is_regression,
+            mixer.BOOSTED: is_boosted,
+            mixer.YOURS: self._has_expert,
+        }
+        absent = [mixer.EXPERTS[expert] for expert, is_there in optional.items() if not is_there]
         gains = self._column_gains()
         importance = zip(self._columns.names, (gains / (gains.sum() or 1)).tolist(), strict=True)
         return {
@@ -139,9 +143,9 @@ class BlendLearner(Learner):
         """With the user's model, the blend starts as that model, and departs from it only as labels bid."""
         weights = np.ones(len(mixer.EXPERTS)) * (not has_expert)
         weights[mixer.TREE] *= not self.is_regression
-        weights[mixer.YOURS] = has_expert
+        weights[mixer.BOOSTED], weights[mixer.YOURS] = 0, has_expert
         self._arrays["mix"][:] = weights / weights.sum()
-        self._arrays["mixer head"][0] = 0, 0, has_expert
+        self._arrays["mixer head"][0] = 0, 0, has_expert, False
 
     def _column_gains(self) -> Floats:
         specs = self._arrays["inputs"]

@@ -1,6 +1,7 @@
 """The latest labelled rows, and the draws from them that the experts learn on.
 
 A second, smaller ring keeps the rows of rare classes for longer. Draws from it are made up for by weights.
+Of two classes, it also keeps some rows of the common one, which only the boosted trees learn from.
 """
 
 import math
@@ -23,6 +24,7 @@ class Memory(NamedTuple):
     rows: Singles
     outputs: NDArray[np.int32]
     amounts: Singles
+    tilts: Singles  # by how much the way in which a row was kept raises the log odds of the second class
     rings: Records
     counts: Integers  # by ring and output
     random: NDArray[np.uint64]
@@ -35,16 +37,24 @@ def uniform(random: NDArray[np.uint64]) -> float:
 
 
 @inner
-def remember(memory: Memory, inputs: Singles, output: int, amount: float) -> None:
-    is_rare = memory.counts[ALL, output] * memory.counts.shape[1] < _RARE_SHARE * memory.rings[ALL].filled
-    for number in range(1 + is_rare):
+def is_rare(memory: Memory, output: int) -> bool:
+    return bool(memory.counts[ALL, output] * memory.counts.shape[1] < _RARE_SHARE * memory.rings[ALL].filled)
+
+
+@inner
+def remember(memory: Memory, inputs: Singles, output: int, amount: float, tilt: float) -> None:
+    if math.isnan(tilt):
+        is_kept, tilt = is_rare(memory, output), 0.0
+    else:
+        is_kept = uniform(memory.random) < math.exp(tilt if output else -tilt)
+    for number in range(1 + is_kept):
         ring = memory.rings[number]
         place = ring.start + ring.next
         if ring.filled == ring.size:
             memory.counts[number, memory.outputs[place]] -= 1
         for column in range(len(inputs)):
             memory.rows[place, column] = inputs[column]
-        memory.outputs[place], memory.amounts[place] = output, amount
+        memory.outputs[place], memory.amounts[place], memory.tilts[place] = output, amount, tilt
         memory.counts[number, output] += 1
         ring.filled, ring.next = min(ring.filled + 1, ring.size), (ring.next + 1) % ring.size
 
@@ -65,15 +75,23 @@ def draw(
     `boosts` gets how many times too often each class is drawn.
     """
     held, rare = memory.rings[ALL].filled, memory.rings[RARE].filled
-    rare_share = min(rare_share, _MOST_BOOST * rare / held)
+    # The commonest class's rows in the second ring are no fair sample of it.
+    common = 0
+    for output in range(len(boosts)):
+        common = output if memory.counts[ALL, output] > memory.counts[ALL, common] else common
+    usable = rare - memory.counts[RARE, common]
+    rare_share = min(rare_share, _MOST_BOOST * usable / held)
     for output in range(len(boosts)):
         share = max(memory.counts[ALL, output], 1) / held
-        boosts[output] = 1 - rare_share + rare_share * memory.counts[RARE, output] / max(rare, 1) / share
+        of_usable = (output != common) * memory.counts[RARE, output] / max(usable, 1)
+        boosts[output] = 1 - rare_share + rare_share * of_usable / share
     reach = math.log1p(min(held, _OLDEST_BY_AGE) / age_offset) if age_offset else 0.0
     for place in range(len(into)):
         chance = uniform(memory.random)
-        if rare and uniform(memory.random) < rare_share:
+        if usable and uniform(memory.random) < rare_share:
             into[place] = at_age(memory, RARE, int(chance * rare))
+            while memory.outputs[into[place]] == common:
+                into[place] = at_age(memory, RARE, int(uniform(memory.random) * rare))
         else:
             age = age_offset * (math.exp(chance * reach) - 1) if age_offset else chance * held
             into[place] = at_age(memory, ALL, min(int(age), held - 1))

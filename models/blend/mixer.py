@@ -12,14 +12,15 @@ import numpy as np
 from thalweg.models.blend.network import softmax
 from thalweg.models.core.compiled import Floats, Records, Singles, inner
 
-EXPERTS = ("tree", "long forest", "recent forest", "network", "neighbours", "yours")
-TREE, LONG_FOREST, RECENT_FOREST, NETWORK, NEIGHBOURS, YOURS, BASE = range(7)
+EXPERTS = ("tree", "long forest", "recent forest", "network", "neighbours", "boosted trees", "yours")
+TREE, LONG_FOREST, RECENT_FOREST, NETWORK, NEIGHBOURS, BOOSTED, YOURS, BASE = range(8)
 KEPT_CLASSES = 16  # the likeliest, for which a waiting row keeps the experts' answers
 KEPT_FOR_OUTPUT = BASE + 2  # its number, and each opinion
-HEAD = np.dtype([("steps", "<i8"), ("squares", "<f8"), ("has_yours", "<i8")])
+HEAD = np.dtype([("steps", "<i8"), ("squares", "<f8"), ("has_yours", "<i8"), ("has_boosted", "<i8")])
 # An expert counts as giving a class at least this much of its share. The user's model is taken at its word.
 _DOUBT, _DOUBT_OF_YOURS = 0.03, 1e-7
 _EARLY_RATE, _LASTING_RATE = 0.04, 0.0005
+_FIRST_SHARE_OF_BOOSTED = 0.8
 _SQUARES_SPAN, _SMALLEST_SLOPE = 1000, 0.03
 
 
@@ -34,15 +35,16 @@ class Mixer(NamedTuple):
 @inner
 def mix(mixer: Mixer, is_regression: bool, into: Floats) -> None:
     """Turn `opinions` from answers into corrections, and add them up."""
-    opinions = mixer.opinions
+    opinions, head = mixer.opinions, mixer.head[0]
     for output in range(len(into)):
         base = opinions[BASE, output]
         into[output] = opinions[BASE, output] = base if is_regression else math.log(base)
         total, count = 0.0, 0
         for expert in range(BASE):
             answer = opinions[expert, output]
-            if math.isnan(answer):  # Where the user's model fails, the others stand in for it.
-                correction = total / count if expert == YOURS and count and mixer.head[0].has_yours else 0.0
+            if math.isnan(answer):  # The others stand in for a failing model, or boosting at a third class.
+                is_missed = (expert == YOURS and head.has_yours) or (expert == BOOSTED and head.has_boosted)
+                correction = total / count if is_missed and count else 0.0
             elif is_regression:
                 correction = answer - base
             else:
@@ -52,6 +54,15 @@ def mix(mixer: Mixer, is_regression: bool, into: Floats) -> None:
             into[output] += mixer.weights[expert] * correction
     if not is_regression:
         softmax(into)
+
+
+@inner
+def admit_boosted(mixer: Mixer) -> None:
+    """A rare class would take very many labels to move the weight to the expert that is made for it."""
+    head = mixer.head[0]
+    for expert in range(0 if head.has_yours or head.has_boosted else BASE):
+        mixer.weights[expert] += _FIRST_SHARE_OF_BOOSTED * ((expert == BOOSTED) - mixer.weights[expert])
+    head.has_boosted = True
 
 
 @inner
@@ -83,7 +94,8 @@ def learn(
         errors[place] = kept[1 + BASE]
         for expert in range(BASE):
             errors[place] += mixer.weights[expert] * kept[1 + expert]
-    if truth < 0:
+    # Without the boosted trees' opinion, the others would be pushed to make up for it.
+    if truth < 0 or (mixer.weights[BOOSTED] > 0 and record[1 + BOOSTED] == 0):
         return
     if math.isnan(deviation):
         softmax(errors)
@@ -97,7 +109,7 @@ def learn(
         for place in range(n_kept):
             mixer.slopes[expert] += errors[place] * record[place * KEPT_FOR_OUTPUT + 1 + expert]
         mixer.slopes[expert] = min(max(mixer.slopes[expert], -100), 100)
-        squares += mixer.slopes[expert] ** 2 / BASE
+        squares += mixer.slopes[expert] ** 2 / (BASE - 1)
     head.steps += 1
     head.squares += max(1 / head.steps, 1 / _SQUARES_SPAN) * (squares - head.squares)
     rate = max(_LASTING_RATE, _EARLY_RATE / math.sqrt(head.steps + 100)) / (

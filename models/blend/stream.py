@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.blend import forest, inputs, memory, mixer, neighbours, network, quantities
+from thalweg.models.blend import boosting, forest, inputs, memory, mixer, neighbours, network, quantities
 from thalweg.models.blend.mixer import (
     BASE,
+    BOOSTED,
     LONG_FOREST,
     NEIGHBOURS,
     NETWORK,
@@ -34,6 +35,7 @@ class State(NamedTuple):
     recent_forest: forest.Forest
     network: network.Network
     neighbours: neighbours.Neighbours
+    booster: boosting.Booster
     mixer: mixer.Mixer
     gains: Floats  # by input
     scratch: forest.Scratch
@@ -127,11 +129,12 @@ def _answer(state: State, others: Floats, into: Floats) -> None:
     for output in range(n_outputs):
         opinions[TREE, output], opinions[YOURS, output] = others[0, output], others[1, output]
         opinions[NETWORK, output] = outputs[output]
-        for expert in (LONG_FOREST, RECENT_FOREST, NEIGHBOURS):
+        for expert in (LONG_FOREST, RECENT_FOREST, NEIGHBOURS, BOOSTED):
             opinions[expert, output] = np.nan
     if head.labels:
         forest.answer(state.long_forest, state.row, state.scratch, opinions[LONG_FOREST])
         forest.answer(state.recent_forest, state.row, state.scratch, opinions[RECENT_FOREST])
+        boosting.answer(state.booster, state.row, state.memory, opinions[BOOSTED])
         neighbours.answer(
             state.neighbours,
             state.row,
@@ -171,7 +174,13 @@ def _learn(state: State, row: Floats, target: float, record: Singles) -> None:
         mixer.learn(state.mixer, opinions, n_kept, output, amount, _deviation(state), scale.is_median)
     inputs.see_label(state.inputs, row, state.row, output, amount, head.labels)
     network.rescale(state.network, state.inputs.inputs)
-    memory.remember(state.memory, state.row, output, amount)
+    tilt = boosting.tilt_for(state.booster, state.row, state.memory)
+    memory.remember(state.memory, state.row, output, amount, tilt)
+    if not math.isnan(tilt):
+        choices, spare = state.long_forest.choices, state.scratch.favourites
+        boosting.learn(state.booster, state.memory, head.labels, choices, state.gains, spare)
+        if state.booster.head[0].grown >= boosting.READY_TREES:
+            mixer.admit_boosted(state.mixer)
     neighbours.remember(state.neighbours, state.row, head.labels)
     forest.learn(
         state.long_forest, state.memory, state.row, output, amount, head.labels, state.scratch, state.gains
