@@ -1,6 +1,7 @@
 """Derived features: what `--entity` achieves beside LightGBM on engineered windows, and what windows cost."""
 
 import argparse
+import gc
 import json
 import multiprocessing
 import resource
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from msgspec.structs import replace
 
 from benchmarks import late_streams as streams
 from benchmarks.late_labels import CARDS_SCORED_FROM, CARDS_WEEKLY, FLIGHTS_SCORED_FROM, show_ranking, weekly
@@ -20,9 +22,10 @@ from benchmarks.late_streams import Stream
 from tests.derived.stream import DAY, HOUR, START, definitions, window
 from tests.support.data import DATA, require_data
 from tests.support.feed import FEATURES, LABELS, SOURCES
+from thalweg.schemas import Prediction
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
-from thalweg.workers.engine.core.journal import Records
+from thalweg.workers.engine.core.journal import Frame, Records
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.kinds import prepare_kernels
 
@@ -121,26 +124,49 @@ def frames(engine: Engine, rows: int, cards: int, shops: int, days: int):
         yield from (frame for _, frame in framer.frames(Records(*map(list, zip(*records, strict=True))), 1))
 
 
-def start(derived: dict, model: str = "plastic-a") -> Engine:
+def start(derived: dict, **more) -> Engine:
     engine = Engine(
-        EngineSettings(model=model, derived=derived, max_remembered_ids=1, max_entity_megabytes=10**5)
+        EngineSettings(
+            model="plastic-a", derived=derived, max_remembered_ids=1, max_entity_megabytes=10**5, **more
+        )
     )
     prepare_kernels(engine.settings)
+    gc.freeze()  # as in a worker
+    gc.set_threshold(100_000)
     return engine
 
 
+def with_features(frame: Frame, predictions: list[Prediction]) -> Frame:
+    """The same records, as a second system that had computed the windows would send them."""
+    derived = {event.id: event.derived for event in predictions}
+    events = [json.loads(value) for value in frame.records.values]
+    for event in events:
+        if "features" in event:
+            event["features"] |= derived[str(event["id"])]
+    return replace(frame, records=replace(frame.records, values=[json.dumps(it).encode() for it in events]))
+
+
 def show_cost(rows: int = 200_000) -> None:
-    print(f"\n{'µs a row, with its label':54}{'none':>8}{'twelve':>8}{'added':>8}")
-    for model in ("plastic-a", "blend"):
-        for cards, shops in (5000, 10_000), (20, 20):
-            engines, spent = [start({}, model), start(TWELVE, model)], np.zeros(2)
-            for frame in frames(engines[0], rows, cards, shops, 40):
-                for number, engine in enumerate(engines):  # in turns, since the machine's speed wanders
-                    before = time.process_time()
-                    engine.process(frame)
-                    spent[number] += (time.process_time() - before) / rows * 1e6
-            title = f"{model}, {cards:,} cards and {shops:,} shops"
-            print(f"{title:54}{spent[0]:8.1f}{spent[1]:8.1f}{spent[1] - spent[0]:8.1f}", flush=True)
+    """A tree runs on the raw events, on events that bring twelve more features, and on twelve windows."""
+    print(f"\n{'µs a row, with its label':34}{'raw':>8}{'sent':>8}{'derived':>8}")
+    for cards, shops in (5000, 10_000), (20, 20):
+        source, engines, spent = (
+            start(TWELVE, explain=True),
+            [start({}), start({}), start(TWELVE)],
+            np.zeros(3),
+        )
+        for frame in frames(source, rows, cards, shops, 40):
+            sent = with_features(frame, source.process(frame).predictions)
+            for number, given in enumerate(
+                (frame, sent, frame)
+            ):  # in turns, since the machine's speed wanders
+                before = time.process_time()
+                engines[number].process(given)
+                spent[number] += (time.process_time() - before) / rows * 1e6
+        print(
+            f"{f'{cards:,} cards and {shops:,} shops':34}" + "".join(f"{cost:8.1f}" for cost in spent),
+            flush=True,
+        )
 
 
 def measure_scale(entities: int) -> str:

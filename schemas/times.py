@@ -20,6 +20,8 @@ def epoch_unit(number: float) -> str:
 
 def read_time(given: Any) -> float:
     """Return whole milliseconds since 1970. A date without a zone is in UTC."""
+    if type(given) is int and 0 <= given < _YEAR_5138 / 1000:  # the commonest number, and the quickest
+        return given * 1000.0
     try:
         if type(given) is str and given[4:5] == "-":
             moment = datetime.fromisoformat(given)

@@ -4,6 +4,7 @@ import hashlib
 import math
 import struct
 from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
 from numbers import Integral, Real
 from typing import Any, Literal, Self
 
@@ -116,6 +117,21 @@ class FeatureSpace:
                 for cell, codes in zip(cells, self._codes, strict=True)
             ]
         )
+
+    def overlay(self, columns: Sequence[int]) -> Callable[[bytes, list[float]], bytes]:
+        """Return what puts one number for each of these columns into an encoded row."""
+        runs = []
+        for _, run in groupby(range(len(columns)), lambda place: columns[place] - place):
+            places = list(run)
+            start, pack = 8 * columns[places[0]], struct.Struct(f"{len(places)}d").pack
+            runs.append((start, start + 8 * len(places), pack, slice(places[0], places[-1] + 1)))
+
+        def put(row: bytes, numbers: list[float]) -> bytes:
+            for start, stop, pack, part in runs:
+                row = row[:start] + pack(*numbers[part]) + row[stop:]
+            return row
+
+        return put
 
     def widen(self, row: bytes) -> bytes:
         """Bring a row that was encoded earlier up to the present columns."""
@@ -299,6 +315,8 @@ def as_feature(name: str, value: object, nominal: bool) -> float | str | None:
 
 
 def as_number(value: object) -> float | None:
+    if type(value) is float:  # asking the abstract class below is slow
+        return None if math.isnan(value) else value
     if _is_null(value):
         return None
     if isinstance(value, bool) or not isinstance(value, Real):

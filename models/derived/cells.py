@@ -24,16 +24,12 @@ CELL_BYTES = CELL.itemsize
 EXACT_CELLS = 256  # A series with no more is left as it is.
 LEVELS = 32
 
-_pack = struct.Struct("<dIIdddd").pack
-
-
-def number_cell(time: float, series: int, number: float) -> bytes:
-    return _pack(time, series, 1, number, 0.0, number, number)
+pack_cell = struct.Struct("<dIIdddd").pack
 
 
 def distinct_cell(time: float, series: int, text: str) -> bytes:
     digest = xxh3_64_intdigest(text.encode()) >> 11 | 1 << 52  # A double holds it exactly.
-    return _pack(time, series, 1, digest, min((digest & -digest).bit_length(), LEVELS) - 1, math.inf, 0.0)
+    return pack_cell(time, series, 1, digest, min((digest & -digest).bit_length(), LEVELS) - 1, math.inf, 0.0)
 
 
 # A view of the bytes is an array that no caller has passed in, which numba allows only with its runtime.

@@ -109,7 +109,7 @@ class Group:
 
     def read(self, name: str | None, time: float) -> list[float]:
         """Return a value for each of `names`."""
-        if name is None:
+        if name is None or not self.names:
             return [math.nan] * len(self.names)
         entries = self.entities.index.get(name)
         history = _NO_HISTORY if entries is None else entries[name].history
@@ -128,8 +128,8 @@ class Group:
             settle(history, len(cells) // CELL_BYTES, self._sums)
         if len(history) >= thin_at * CELL_BYTES:
             # Either may be wrong: an event can be stamped wildly, and the clock lags.
-            present = sorted((time, time if clock is None else clock))
-            del history[thin(history, present[0], present[1], self._windows, self._sums) :]
+            earliest, latest = (time, time) if clock is None else (min(time, clock), max(time, clock))
+            del history[thin(history, earliest, latest, self._windows, self._sums) :]
             left = len(history) // CELL_BYTES
             thin_at = left + max(_FEW_CELLS, left // 8)
         self.nbytes += len(history) - before

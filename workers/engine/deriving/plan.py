@@ -37,7 +37,6 @@ _AGGREGATES: dict[Aggregate, tuple[Source, int]] = {
 
 class Plan:
     def __init__(self, definitions: Mapping[str, Definition], settings: EngineSettings) -> None:
-        self.names = list(definitions)
         self.calendars: dict[ZoneInfo, list[tuple[str, Callable[[datetime], int]]]] = {}
         self.windows: dict[tuple[str, ...], dict[str, Window]] = {}  # by the fields that they go by
         self.formulas: list[tuple[str, Callable[[float, float], float], str, str]] = []

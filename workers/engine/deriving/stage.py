@@ -4,13 +4,13 @@ import math
 from collections.abc import Mapping
 from datetime import datetime
 from statistics import median_high
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import as_category
-from thalweg.models.derived.cells import distinct_cell, number_cell
+from thalweg.models.derived.cells import distinct_cell, pack_cell
 from thalweg.models.derived.thinning import REACH
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.derived_rules import fields_read
@@ -28,14 +28,16 @@ from thalweg.workers.engine.deriving.standard import Survey
 
 _PART, _FORMAT = "windows", 1
 _ROWS_A_TIDYING, _ROWS_AHEAD, _ROWS_BEFORE_DOUBTS = 64, 8, 1000
+_NUMBERS = (float, int)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-class Derived(NamedTuple):
-    features: dict[str, Any]  # the event's own too
+class Derived(msgspec.Struct, gc=False):
+    features: dict[str, Any]  # the event's own
+    values: list[float]  # one for each of the stage's names
     time: float
     entities: tuple[str | None, ...]  # by group
-    fields: dict[str, Any]  # what the definitions can read: the features and the key
+    fields: dict[str, Any]  # what the definitions can read: the features, the key and the calendar
 
 
 class _State(msgspec.Struct):
@@ -63,47 +65,54 @@ class FeatureStage:
         surveyed = [name for name in settings.entities if name not in state.standard]
         state.surveys = {name: state.surveys.get(name) or Survey() for name in surveyed}
         standard = {name: item for each in state.standard.values() for name, item in each.items()}
-        self._plan = Plan(standard | settings.derived, settings)
-        self.names = self._plan.names
-        for by in [*((name,) for name in settings.entities), *self._plan.windows]:
+        plan = self._plan = Plan(standard | settings.derived, settings)
+        for by in [*((name,) for name in settings.entities), *plan.windows]:
             if all(group.by != list(by) for group in self.groups):
                 self.groups.append(Group(len(self.groups), list(by)))
         is_running = state.latest is not None or self._context.counters.rows > 0
         for group in self.groups:
-            group.define(self._plan.windows.get(tuple(group.by), {}), is_running)
+            group.define(plan.windows.get(tuple(group.by), {}), is_running)
             if not group.names:
                 group.forget_all()
+        # In the order in which they are computed.
+        self.names = [name for parts in plan.calendars.values() for name, _ in parts]
+        self.names += [name for group in self.groups for name in group.names]
+        self.names += [name for name, *_ in plan.formulas]
+        self._places = {name: place for place, name in enumerate(self.names)}
+        self._of_labels = [(place, group) for place, group in enumerate(self.groups) if group.of_labels]
+        self._key_field = settings.key_field
         self._unseen, self._rows, self._warned = fields_read(settings), 0, set[str]()
 
-    def look(self, given: dict[str, Any], key: str | None, stamp: Any, now: int) -> Derived:
+    def look(self, features: dict[str, Any], key: str | None, stamp: Any, now: int) -> Derived:
         """`stamp` is the event's `time`. Without one, the row goes by `now`, the pipeline's clock."""
-        plan, key_field = self._plan, self._context.settings.key_field
+        plan, places = self._plan, self._places
         time = float(now or self._state.latest or 0) if stamp is None or stamp == "" else read_time(stamp)
-        fields = given.copy() if key_field is None else given | {key_field: key}
-        for zone, parts in plan.calendars.items():
-            moment = datetime.fromtimestamp(time // 1000, zone)
-            for name, part in parts:
-                fields[name] = part(moment)
+        if not places.keys().isdisjoint(features):
+            name = next(name for name in features if name in places)
+            self._warn(f"the events have a feature {name!r}, which the derived one replaces: rename one")
+            features = {name: value for name, value in features.items() if name not in places}
+        fields = features if self._key_field is None else features | {self._key_field: key}
+        values: list[float] = []
+        if plan.calendars:
+            for zone, parts in plan.calendars.items():
+                moment = datetime.fromtimestamp(time // 1000, zone)
+                values += [part(moment) for _, part in parts]
+            fields = fields | dict(zip(self.names, values, strict=False))  # Windows may go by them.
         entities = []
         for group in self.groups:
             entities.append(entity := group.entity_of(fields))
-            if group.names:
-                fields.update(zip(group.names, group.read(entity, time)))  # noqa: B905 (hot; lengths agree)
+            values += group.read(entity, time)
         if self._state.rarer.first_is_rarer:
             for name in plan.rates_of_rarer:
-                fields[name] = 1 - fields[name]
-        for name, operate, left, right in plan.formulas:
-            fields[name] = operate(self._number(left, fields), self._number(right, fields))
-        features = fields if key_field is None else given | {name: fields[name] for name in plan.names}
-        if len(features) < len(given) + len(plan.names):
-            name = next(name for name in plan.names if name in given)
-            self._warn(f"the events have a feature {name!r}, which the derived one replaces: rename one")
-        return Derived(features, time, tuple(entities), fields)
+                values[places[name]] = 1 - values[places[name]]
+        for _, operate, left, right in plan.formulas:
+            values.append(operate(self._number(left, fields, values), self._number(right, fields, values)))
+        return Derived(features, values, time, tuple(entities), fields)
 
     def add(self, row: Derived) -> bool:
         """Return whether there are new definitions, for `configure` to take up."""
         state, time, fields = self._state, row.time, row.fields
-        for group, entity in zip(self.groups, row.entities):  # noqa: B905
+        for group, entity in zip(self.groups, row.entities):  # noqa: B905 (hot; lengths agree)
             if group.has_new_series:
                 group.start_series(time)
             if entity is None:
@@ -111,12 +120,13 @@ class FeatureStage:
             cells = b""
             for series, source, field in group.of_rows:
                 if field is None:
-                    cells += number_cell(time, series, 0.0)
+                    cells += pack_cell(time, series, 1, 0.0, 0.0, 0.0, 0.0)
                 elif source == "distinct":
-                    if (text := as_category(fields.get(field))) is not None:
+                    value = row.values[self._places[field]] if field in self._places else fields.get(field)
+                    if (text := as_category(value)) is not None:
                         cells += distinct_cell(time, series, text)
-                elif (number := self._number(field, fields)) == number:
-                    cells += number_cell(time, series, number)
+                elif (number := self._number(field, fields, row.values)) == number:
+                    cells += pack_cell(time, series, 1, number, 0.0, number, number)
             if cells:
                 group.add(entity, time, cells, state.clock)
         state.latest = time
@@ -128,10 +138,11 @@ class FeatureStage:
         return bool(state.surveys) and self._survey(row)
 
     def add_label(self, row: Row, label: str, now: int) -> None:
-        state = self._state
-        if not row.entities or state.latest is None:
+        state, entities, time = self._state, row.entities, self._state.latest
+        if not entities or time is None:
             return
-        time = state.latest if row.origin.time else max(state.latest, float(now))
+        if not row.origin.time:
+            time = max(time, float(now))
         if self.label_time is not None:
             try:
                 time = max(time, read_time(self.label_time))
@@ -139,17 +150,19 @@ class FeatureStage:
                 self._warn("some labels have a time that cannot be read, and count at the latest row's")
         if self._plan.rates_of_rarer and state.rarer.add(label):
             self._warn("with over two classes, label rates lump classes together: name one in positive_label")
-        for group, entity in zip(self.groups, row.entities):  # noqa: B905 (it may be older than a group)
-            if entity is None:
+        for place, group in self._of_labels:
+            if (
+                place >= len(entities) or (entity := entities[place]) is None
+            ):  # It may be older than the group.
                 continue
             cells = b""
             for series, source, named in group.of_labels:
                 if source == "label_mean":
                     number = self._label_number(label)
                 else:
-                    number = float(label != state.rarer.first if named is None else label == named)
+                    number = label != state.rarer.first if named is None else label == named
                 if number == number:
-                    cells += number_cell(time, series, number)
+                    cells += pack_cell(time, series, 1, number, 0.0, number, number)
             if cells:
                 group.add(entity, time, cells, state.clock)
 
@@ -183,9 +196,9 @@ class FeatureStage:
             group.restore(its_saved, parts)
         self.configure()
 
-    def _number(self, field: str, fields: Mapping[str, Any]) -> float:
-        value = fields.get(field)
-        if isinstance(value, float | int):
+    def _number(self, field: str, fields: Mapping[str, Any], values: list[float]) -> float:
+        value = values[self._places[field]] if field in self._places else fields.get(field)
+        if isinstance(value, _NUMBERS):
             return float(value) if -MAX_LABEL_SIZE < value < MAX_LABEL_SIZE else math.nan
         if isinstance(value, str) and value.lower() in _TRUTHS:
             return _TRUTHS[value.lower()]
@@ -202,11 +215,10 @@ class FeatureStage:
 
     def _survey(self, row: Derived) -> bool:
         state, settings, has_ended = self._state, self._context.settings, False
-        own = {name: value for name, value in row.features.items() if name not in self.names}
         for name, survey in state.surveys.items():
             entity = row.entities[[group.by for group in self.groups].index([name])]
-            if survey.add(row.time, entity, own):
-                state.standard[name] = survey.standard_set(name, settings, own)
+            if survey.add(row.time, entity, row.features):
+                state.standard[name] = survey.standard_set(name, settings, row.features)
                 self._context.outputs.notes.append(f"derived for {name!r}: {', '.join(state.standard[name])}")
                 has_ended = True
         return has_ended

@@ -97,8 +97,8 @@ class KeyModel(ABC):
         entities: dict[str, FeatureType] = dict.fromkeys(entity_fields(settings), "categorical")
         derived: dict[str, FeatureType] = dict.fromkeys(self._shared.derived, "numeric")
         self.features.declare(entities | settings.feature_types | derived)
-        # A window may be empty for days, and a row with a feature that has no column is slow to encode.
         self.derived_columns = {name: self.features.column_for(name) for name in derived}
+        self.put_derived = self.features.overlay(list(self.derived_columns.values()))
         self._reshape()
 
     def observe(self, row: Row) -> None:

@@ -171,7 +171,10 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
                 return
         catalogue = model.catalogue
         derived = self.stage.look(event.features, key, event.time, self.now) if self.derives else None
-        values = catalogue.encode(derived.features if derived else event.features)
+        free = derived.features if derived else event.features
+        values = catalogue.encode(
+            free | dict(zip(self.stage.names, derived.values, strict=True)) if derived else free
+        )
         # Nothing below refuses the record, and nothing above has changed the state.
         if known is None:
             self.models[key] = model
@@ -181,7 +184,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         if label is not None and self.context.settings.label_settle:
             self.join.add_label(name, label)  # A correction may come while the case is open.
             label = None
-        model.watch_free(event.features, values, origin)
+        model.watch_free(free, values, origin)
         block, (column, result) = catalogue.learner.start(values, stream_of(name))
         self._open_bytes += len(block)
         if column != NONE and (

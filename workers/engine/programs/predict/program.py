@@ -141,7 +141,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
         values: Any = event.features
         derived = self.stage.look(values, key, event.time, join.now) if self.derives else None
         if derived is not None:
-            values = model.features.encode(derived.features)
+            values = model.put_derived(model.features.encode(derived.features), derived.values)
         elif type(values) is dict:
             values = model.features.encode(values)
         elif len(values) < model.row_bytes:
