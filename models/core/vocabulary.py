@@ -118,17 +118,17 @@ class FeatureSpace:
             ]
         )
 
-    def overlay(self, columns: Sequence[int]) -> Callable[[bytes, list[float]], bytes]:
-        """Return what puts one number for each of these columns into an encoded row."""
+    def overlay(self, columns: Sequence[int]) -> Callable[[bytes, bytes], bytes]:
+        """Return what puts one double for each of these columns into an encoded row."""
         runs = []
         for _, run in groupby(range(len(columns)), lambda place: columns[place] - place):
             places = list(run)
-            start, pack = 8 * columns[places[0]], struct.Struct(f"{len(places)}d").pack
-            runs.append((start, start + 8 * len(places), pack, slice(places[0], places[-1] + 1)))
+            start, size = 8 * columns[places[0]], 8 * len(places)
+            runs.append((start, start + size, slice(8 * places[0], 8 * places[0] + size)))
 
-        def put(row: bytes, numbers: list[float]) -> bytes:
-            for start, stop, pack, part in runs:
-                row = row[:start] + pack(*numbers[part]) + row[stop:]
+        def put(row: bytes, doubles: bytes) -> bytes:
+            for start, stop, part in runs:
+                row = row[:start] + doubles[part] + row[stop:]
             return row
 
         return put

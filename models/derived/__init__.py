@@ -1,1 +1,1 @@
-"""Sliding windows in time over one entity's events, as kernels on a packed array."""
+"""Sliding windows in time over each entity's events, as kernels on one pool of typed cells."""

@@ -3,22 +3,17 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from thalweg.models.core.compiled import Records, inner
-from thalweg.models.derived.cells import CELL_BYTES, EXACT_CELLS, LEVELS, cells_in, entry, settle
-from thalweg.models.derived.windows import SERIES, WINDOW, read_windows
+from thalweg.models.derived.layout import EXACT_CELLS, LEVELS, REACH
 
-REACH = 9 / 8  # A window's events are kept for this many times its length, for the rows that come late.
 _SLICES = 64
 
 
-@entry
-def thin(history: bytearray, earliest: float, latest: float, windows: Records, series: Records) -> int:
-    """Return the bytes that remain. The present lies between `earliest` and `latest`."""
-    cells = cells_in(history)
-    for number in range(len(series)):
-        sums = series[number]
+@inner
+def thin(cells: Records, earliest: float, latest: float, windows: Records, series: Records) -> int:
+    """Return how many cells remain. The present lies between `earliest` and `latest`."""
+    for number in range(len(windows)):
+        sums = series[windows[number].series]
         sums.count, sums.slice = 0.0, 0.0
         for level in range(LEVELS):
             sums.by_level[level] = 0
@@ -46,7 +41,7 @@ def thin(history: bytearray, earliest: float, latest: float, windows: Records, s
         if cells[place].count > 0:
             cells[kept] = cells[place]
             kept += 1
-    return kept * CELL_BYTES
+    return kept
 
 
 @inner
@@ -83,10 +78,3 @@ def _sample(cell: Any, sums: Any, latest: float) -> None:
     elif cell.time <= latest:
         for lower in range(level + 1):
             sums.by_level[lower] += 1
-
-
-def compile_kernels() -> None:
-    windows, series = np.zeros(0, WINDOW), np.zeros(0, SERIES)
-    read_windows(bytearray(), 0.0, windows, series, np.zeros(0))
-    settle(bytearray(), 0, series)
-    thin(bytearray(), 0.0, 0.0, windows, series)

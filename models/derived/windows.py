@@ -3,28 +3,26 @@
 import math
 from typing import Any
 
-import numpy as np
-
-from thalweg.models.core.compiled import Floats, Records, inner
-from thalweg.models.derived.cells import EXACT_CELLS, LEVELS, cells_in, entry
-
-COUNT, SUM, MEAN, STD, MIN, MAX, SINCE_LAST, DISTINCT = range(8)
-
-# `since` is when the window was added to a running stream. Before that, its events are unknown.
-WINDOW = np.dtype([("length", "f8"), ("since", "f8"), ("series", "i8"), ("aggregate", "i8")])
-# All but `is_distinct` is room for the kernels' sums. Deviations are from `shift`, to keep them accurate.
-SERIES = np.dtype(
-    [(name, "f8") for name in ("count", "total", "shift", "offset", "squares", "least", "greatest", "latest")]
-    + [("by_level", "i8", LEVELS), ("kept", "i8"), ("slice", "f8"), ("is_distinct", "i8")]
+from thalweg.models.core.compiled import Floats, Records, inner, spliced
+from thalweg.models.derived.layout import (
+    COUNT,
+    DISTINCT,
+    EXACT_CELLS,
+    LEVELS,
+    MEAN,
+    MIN,
+    SINCE_LAST,
+    STD,
+    SUM,
 )
 
 
-@entry
-def read_windows(history: bytearray, now: float, windows: Records, series: Records, found: Floats) -> None:
-    """Fill `found` with a value for each of `windows`, which go from the shortest to the longest."""
-    cells = cells_in(history)
-    for number in range(len(series)):
-        series[number].count = series[number].total = 0.0
+@inner
+def read_windows(cells: Records, now: float, windows: Records, series: Records, found: Floats) -> None:
+    """Put each window's value in `found`. The windows go from the shortest to the longest."""
+    for number in range(len(windows)):
+        sums = series[windows[number].series]
+        sums.count = sums.total = 0.0
     place = len(cells) - 1
     while place >= 0 and cells[place].time > now:
         place -= 1
@@ -52,13 +50,13 @@ def read_windows(history: bytearray, now: float, windows: Records, series: Recor
             sums.greatest = cell.greatest if cell.greatest > sums.greatest else sums.greatest
         sums = series[window.series]
         if sums.count > 0:
-            found[number] = _value(sums, window.aggregate, now)
+            found[window.output] = _value(sums, window.aggregate, now)
         else:
             is_zero = window.aggregate <= SUM or window.aggregate == DISTINCT
-            found[number] = 0.0 if is_zero and start >= window.since else math.nan
+            found[window.output] = 0.0 if is_zero and start >= window.since else math.nan
 
 
-@inner
+@spliced
 def _value(sums: Any, aggregate: int, now: float) -> Any:
     if aggregate == COUNT:
         return sums.count

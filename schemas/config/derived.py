@@ -123,6 +123,8 @@ def _check_window(definition: Definition, others: Mapping[str, Definition]) -> N
         raise ValueError(f"of does not go with {aggregate}: leave it out")
     if len(set(by)) < len(by) or len(by) > _MAX_BY:
         raise ValueError(f"by takes up to {_MAX_BY} fields, each of them once")
-    for field in by:
+    for field in [*by, str(definition.of)] if aggregate == "distinct" else by:
         if field in others and others[field].calendar is None:
-            raise ValueError(f"by has {field!r}, but of the derived features it takes only calendar parts")
+            raise ValueError(
+                f"{field!r} is derived, and by and distinct take no such field but calendar parts"
+            )

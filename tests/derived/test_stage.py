@@ -19,7 +19,7 @@ RATE = {"rate": window("label_rate")}
 
 
 def entities_of(feed):
-    return {name for group in feed.engine.program.stage.groups for name in group.entities.index}
+    return {name: value for name, _, value in feed.engine.program.metrics()}.get("entities", 0)
 
 
 def test_a_refused_or_repeated_row_is_in_no_window():
@@ -99,7 +99,7 @@ def test_an_added_definition_starts_as_missing_and_the_others_keep_their_state()
     assert feed.row(20, card="a") == {"renamed": 3, "longer": 1}
     assert feed.row(3 * HOUR, card="b") == {"renamed": 0, "longer": 0}
     feed.redefine({})
-    assert (feed.row(3 * HOUR, card="b"), entities_of(feed)) == (None, set())
+    assert (feed.row(3 * HOUR, card="b"), entities_of(feed)) == (None, 0)
     feed.redefine(COUNT)
     assert feed.row(9 * HOUR, card="b") == {"n": None}
 
@@ -120,22 +120,19 @@ def test_idle_entities_expire_and_a_wild_time_takes_no_history_with_it():
         if minute % 100 == 50:
             feed.row(9000 * DAY, card="regular" if minute > 100 else "wild")
     assert feed.row(640 * MINUTE, card="regular") == {"n": 29}
-    assert len(entities_of(feed)) < 90
-    assert "wild" not in entities_of(feed)
-    assert feed.counters.times_astray == 6
+    assert entities_of(feed) < 140
+    assert feed.row(9000 * DAY, card="wild") == {"n": 0}
+    assert feed.counters.times_astray == 5  # The last has yet to be looked at.
     assert len(feed.warnings) == 1
 
 
 def test_the_cap_evicts_the_longest_idle_and_says_so():
     feed = DerivingFeed(COUNT, max_entity_megabytes=1, max_categories=10)
-    rows = ({"card": f"c{n}" if n % 100 else "busy"} for n in range(6408))
+    rows = ({"card": f"c{n}" if n % 100 else "busy"} for n in range(20_000))
     feed.apply(feed.records({"id": n, "time": START, "features": row} for n, row in enumerate(rows)))
-    kept = entities_of(feed)
-    assert {"busy", "c6399"} <= kept
-    assert "c1" not in kept
-    assert feed.counters.entities_evicted == 6344 - len(kept)
-    metrics = {name: value for name, _, value in feed.engine.program.metrics()}
-    assert (metrics["entities"], metrics["entity_bytes"]) == (len(kept), pytest.approx(999_500, abs=500))
+    assert feed.counters.entities_evicted == 19_801 - entities_of(feed)
+    assert 875_000 < feed.engine.program.stage.pool.nbytes < 1_020_000
+    assert [feed.row(1, card=card)["n"] for card in ("busy", "c19999", "c1")] == [200, 1, 0]
     assert ["max_entity_megabytes" in warning for warning in feed.warnings] == [True]
 
 
@@ -159,7 +156,7 @@ def test_a_warm_start_brings_each_shard_the_windows_of_its_keys():
     shards = [Feed(**settings, shards=2) for _ in range(2)]
     for shard, frame in warm_start_frames(pack_parts(old.engine.save(True)), shards[0].engine.settings):
         shards[shard].process(frame)
-    assert [len(entities_of(feed)) for feed in shards] == [8, 8]
+    assert list(map(entities_of, shards)) == [8, 8]
     for bank in ("b0", "b4"):
         feed = shards[shard_of(bank, 2)]
         feed.features("next", {"card": "a"}, time=START + 1, bank=bank)

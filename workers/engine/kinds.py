@@ -2,7 +2,7 @@
 
 from threadpoolctl import threadpool_limits
 
-from thalweg.models.derived import thinning
+from thalweg.models.derived import pool
 from thalweg.models.registry import REGRESSORS
 from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND, WATCH
 from thalweg.schemas.config.settings import EngineSettings
@@ -33,5 +33,5 @@ def prepare_kernels(*pipelines: EngineSettings) -> None:
         for learner in REGRESSORS.values():
             learner.compile_kernels()
     if not pipelines or any(settings.derives for settings in pipelines):
-        thinning.compile_kernels()
+        pool.compile_kernels()
     threadpool_limits(1)

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from thalweg.models.acquisition.kernels import bayes
 from thalweg.models.acquisition.kernels.layout import NONE, entry, view_case, view_model
 from thalweg.models.acquisition.kernels.questions import step_case
+from thalweg.models.acquisition.kernels.views import view
 from thalweg.models.core.compiled import Floats
-from thalweg.models.core.views import view
 
 # In a table, a value that has no code yet.
 NOVEL = -np.inf

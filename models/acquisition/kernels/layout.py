@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.acquisition.kernels.views import for_both, view
 from thalweg.models.core.compiled import Floats, Records, kernel_with
-from thalweg.models.core.views import for_both, view
 
 entry = kernel_with(no_cfunc_wrapper=True)
 

@@ -31,7 +31,7 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     records: dict[int, bytes] | None = None  # by slot, what its learner wants back with the label
     served: bytes | None = None  # what the task needs to score it, such as the probabilities
     likeliest: Any = None  # the learner's own answer, where a decision rule chose `answer`
-    entities: tuple[str | None, ...] | None = None  # whose windows its label goes into, by group
+    entities: bytes | None = None  # the hashes of those whose windows its label goes into
 
     def rival(self, trial: int) -> tuple[Any, ...] | None:
         """What `rivals` has after this trial's number, if the row was answered while the trial ran."""

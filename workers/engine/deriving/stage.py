@@ -1,61 +1,73 @@
 """Computes a row's derived features, and keeps the windows up to date with rows and labels."""
 
 import math
+import struct
+import zlib
 from collections.abc import Mapping
 from datetime import datetime
 from statistics import median_high
 from typing import Any
 
 import msgspec
+import numpy as np
+from xxhash import xxh3_64_intdigest
 
+from thalweg.models.core.compiled import Records
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import as_category
-from thalweg.models.derived.cells import distinct_cell, pack_cell
-from thalweg.models.derived.thinning import REACH
+from thalweg.models.core.vocabulary import as_feature
+from thalweg.models.derived import layout
+from thalweg.models.derived.events import take_event
+from thalweg.models.derived.pool import Pool
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.derived_rules import fields_read
 from thalweg.schemas.events import MAX_LABEL_SIZE, label_number
 from thalweg.schemas.times import read_time
 from thalweg.schemas.wire.codec import EventError
-from thalweg.workers.engine.core.framing import shard_of
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Row
-from thalweg.workers.engine.deriving.group import Group, SavedGroup
-from thalweg.workers.engine.deriving.plan import Plan
+from thalweg.workers.engine.deriving.plan import NEXT_ROW, Plan, Register
 from thalweg.workers.engine.deriving.rarer_class import RarerClass
+from thalweg.workers.engine.deriving.saved_pool import PoolSaver, SavedPool
 from thalweg.workers.engine.deriving.standard import Survey
 
 _PART, _FORMAT = "windows", 1
-_ROWS_A_TIDYING, _ROWS_AHEAD, _ROWS_BEFORE_DOUBTS = 64, 8, 1000
+_ROWS_A_TIDYING, _ROWS_AHEAD, _ROWS_BEFORE_DOUBTS = 128, 8, 1000
+_ENTITIES_SWEPT_A_ROW = 4
+_NEARLY_FULL, _FULL_AFTER_EVICTING = 15 / 16, 7 / 8
 _NUMBERS = (float, int)
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 
-class Derived(msgspec.Struct, gc=False):
-    features: dict[str, Any]  # the event's own
-    values: list[float]  # one for each of the stage's names
+class RawRow(msgspec.Struct, gc=False):
+    """What the stage has read of an event."""
+
+    features: dict[str, Any]  # its own, but for any that has a derived one's name
+    key: str | None
     time: float
-    entities: tuple[str | None, ...]  # by group
-    fields: dict[str, Any]  # what the definitions can read: the features, the key and the calendar
+    entities: bytes  # a hash for each group, or 0
+    numbers: list[float]
 
 
 class _State(msgspec.Struct):
     latest: float | None = None  # the time of the row that came last
-    clock: float | None = None  # the median time of some recent rows, which a wild one cannot move
+    clock: float = math.nan  # the median time of some recent rows, which a wild one cannot move
     recent: list[float] = []
+    rows_since_sweep: int = 0
+    register: Register = msgspec.field(default_factory=Register)
     surveys: dict[str, Survey] = {}
     standard: dict[str, dict[str, Definition]] = {}  # by entity, once its survey has ended
     rarer: RarerClass = msgspec.field(default_factory=RarerClass)
 
 
 class FeatureStage:
-    """`look` changes nothing, so its row can still be refused. `add` then lets later rows see it."""
+    """`read` changes nothing, so its row can still be refused. `derive` then lets later rows see it."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._state = _State()
-        self.groups: list[Group] = []  # Waiting rows refer to them by place, so none is removed.
+        self.pool: Pool | None = None  # Most pipelines need neither it nor its kernels.
+        self._saver = PoolSaver()
         self.label_time: Any = None  # as the label event in hand gives it
         self.configure()
 
@@ -65,106 +77,104 @@ class FeatureStage:
         surveyed = [name for name in settings.entities if name not in state.standard]
         state.surveys = {name: state.surveys.get(name) or Survey() for name in surveyed}
         standard = {name: item for each in state.standard.values() for name, item in each.items()}
-        plan = self._plan = Plan(standard | settings.derived, settings)
-        for by in [*((name,) for name in settings.entities), *plan.windows]:
-            if all(group.by != list(by) for group in self.groups):
-                self.groups.append(Group(len(self.groups), list(by)))
         is_running = state.latest is not None or self._context.counters.rows > 0
-        for group in self.groups:
-            group.define(plan.windows.get(tuple(group.by), {}), is_running)
-            if not group.names:
-                group.forget_all()
-        # In the order in which they are computed.
-        self.names = [name for parts in plan.calendars.values() for name, _ in parts]
-        self.names += [name for group in self.groups for name in group.names]
-        self.names += [name for name, *_ in plan.formulas]
-        self._places = {name: place for place, name in enumerate(self.names)}
-        self._of_labels = [(place, group) for place, group in enumerate(self.groups) if group.of_labels]
-        self._key_field = settings.key_field
+        since = NEXT_ROW if is_running else -math.inf
+        plan = self._plan = Plan(standard | settings.derived, settings, state.register, since)
+        self.names, self._own_names = plan.names, frozenset(plan.names)
+        self.has_new_definitions = False
+        if not settings.derives:
+            self.pool, self._saver = None, PoolSaver()
+        else:
+            self.pool = self.pool or Pool()
+            self.pool.expire(-math.inf, math.inf, plan.reaches)
+
+        self._key_field, self._groups = settings.key_field, list(enumerate(state.register.groups))
+        self._entities = np.zeros(len(self._groups), np.uint64)
+        self._entity_bytes = self._entities.view(np.uint8).data
+        self._numbers = np.zeros(plan.first_output + len(plan.names) + len(plan.label_inputs))
+        self._outputs = self._numbers[plan.first_output :][: len(plan.names)].data
+        self._pack_entities = struct.Struct(f"<{len(self._groups)}Q").pack
+        self._put_row = struct.Struct(f"{plan.first_output + len(plan.calendar)}d").pack_into
+        self._put_label = struct.Struct(f"{layout.FIRST_INPUT + len(plan.label_inputs)}d").pack_into
+        self._no_formulas = plan.formulas[:0]
         self._unseen, self._rows, self._warned = fields_read(settings), 0, set[str]()
 
-    def look(self, features: dict[str, Any], key: str | None, stamp: Any, now: int) -> Derived:
+    def read(self, features: dict[str, Any], key: str | None, stamp: Any, now: int) -> RawRow:
         """`stamp` is the event's `time`. Without one, the row goes by `now`, the pipeline's clock."""
-        plan, places = self._plan, self._places
+        plan = self._plan
         time = float(now or self._state.latest or 0) if stamp is None or stamp == "" else read_time(stamp)
-        if not places.keys().isdisjoint(features):
-            name = next(name for name in features if name in places)
+        if not self._own_names.isdisjoint(features):
+            name = next(name for name in features if name in self._own_names)
             self._warn(f"the events have a feature {name!r}, which the derived one replaces: rename one")
-            features = {name: value for name, value in features.items() if name not in places}
-        fields = features if self._key_field is None else features | {self._key_field: key}
-        values: list[float] = []
-        if plan.calendars:
-            for zone, parts in plan.calendars.items():
-                moment = datetime.fromtimestamp(time // 1000, zone)
-                values += [part(moment) for _, part in parts]
-            fields = fields | dict(zip(self.names, values, strict=False))  # Windows may go by them.
-        entities = []
-        for group in self.groups:
-            entities.append(entity := group.entity_of(fields))
-            values += group.read(entity, time)
-        if self._state.rarer.first_is_rarer:
-            for name in plan.rates_of_rarer:
-                values[places[name]] = 1 - values[places[name]]
-        for _, operate, left, right in plan.formulas:
-            values.append(operate(self._number(left, fields, values), self._number(right, fields, values)))
-        return Derived(features, values, time, tuple(entities), fields)
+            features = {name: value for name, value in features.items() if name not in self._own_names}
+        fields, parts = features if self._key_field is None else features | {self._key_field: key}, {}
+        if plan.calendar:
+            parts = {
+                name: part(datetime.fromtimestamp(time // 1000, zone)) for name, zone, part in plan.calendar
+            }
+            fields = fields | parts
+        entities, numbers = [], []
+        for number, by in self._groups:
+            value = fields.get(by[0]) if len(by) == 1 else None
+            is_plain = type(value) is str and len(value) < 100
+            entities.append(
+                xxh3_64_intdigest(value.encode(), number) if is_plain else _hash(by, fields, number)
+            )
+        for source, field in plan.inputs:
+            value = fields.get(field)
+            if source == "distinct":
+                numbers.append(_hash([field], fields, 0) >> 11 or math.nan)  # A double holds that exactly.
+            elif isinstance(value, _NUMBERS):
+                numbers.append(value if -MAX_LABEL_SIZE < value < MAX_LABEL_SIZE else math.nan)
+            else:
+                numbers.append(self._truth(field, value))
+        if parts:
+            numbers += parts.values()
+        return RawRow(features, key, time, self._pack_entities(*entities), numbers)
 
-    def add(self, row: Derived) -> bool:
-        """Return whether there are new definitions, for `configure` to take up."""
-        state, time, fields = self._state, row.time, row.fields
-        for group, entity in zip(self.groups, row.entities):  # noqa: B905 (hot; lengths agree)
-            if group.has_new_series:
-                group.start_series(time)
-            if entity is None:
-                continue
-            cells = b""
-            for series, source, field in group.of_rows:
-                if field is None:
-                    cells += pack_cell(time, series, 1, 0.0, 0.0, 0.0, 0.0)
-                elif source == "distinct":
-                    value = row.values[self._places[field]] if field in self._places else fields.get(field)
-                    if (text := as_category(value)) is not None:
-                        cells += distinct_cell(time, series, text)
-                elif (number := self._number(field, fields, row.values)) == number:
-                    cells += pack_cell(time, series, 1, number, 0.0, number, number)
-            if cells:
-                group.add(entity, time, cells, state.clock)
-        state.latest = time
-        state.recent.append(time)
+    def derive(self, row: RawRow) -> bytes:
+        """Return a double for each of `names`."""
+        state, plan = self._state, self._plan
+        if plan.has_new_series:
+            plan.start_series(row.time)
+        route = 0 if row.key is None else zlib.crc32(row.key.encode())
+        self._put_row(
+            self._numbers, 0, row.time, state.clock, route, state.rarer.first_is_rarer, *row.numbers
+        )
+        self._take(row.entities, plan.of_rows, plan.formulas, True)
+        state.latest = row.time
+        state.recent.append(row.time)
         if len(state.recent) == _ROWS_A_TIDYING + _ROWS_AHEAD:
             self._tidy()
         if self._unseen:
-            self._look_for_fields(fields)
-        return bool(state.surveys) and self._survey(row)
+            self._look_for_fields(row)
+        if state.surveys:
+            self._survey(row)
+        return self._outputs.tobytes()
 
     def add_label(self, row: Row, label: str, now: int) -> None:
-        state, entities, time = self._state, row.entities, self._state.latest
-        if not entities or time is None:
+        state, plan, time = self._state, self._plan, self._state.latest
+        if not (row.entities and plan.label_inputs) or time is None:
             return
         if not row.origin.time:
-            time = max(time, float(now))
+            time = max(time, now)
         if self.label_time is not None:
             try:
                 time = max(time, read_time(self.label_time))
             except EventError:
                 self._warn("some labels have a time that cannot be read, and count at the latest row's")
-        if self._plan.rates_of_rarer and state.rarer.add(label):
+        if plan.has_rarer and state.rarer.add(label):
             self._warn("with over two classes, label rates lump classes together: name one in positive_label")
-        for place, group in self._of_labels:
-            if (
-                place >= len(entities) or (entity := entities[place]) is None
-            ):  # It may be older than the group.
-                continue
-            cells = b""
-            for series, source, named in group.of_labels:
-                if source == "label_mean":
-                    number = self._label_number(label)
-                else:
-                    number = label != state.rarer.first if named is None else label == named
-                if number == number:
-                    cells += pack_cell(time, series, 1, number, 0.0, number, number)
-            if cells:
-                group.add(entity, time, cells, state.clock)
+        numbers = []
+        for source, named in plan.label_inputs:
+            if source == "label_mean":
+                numbers.append(self._label_number(label))
+            else:
+                numbers.append(label != state.rarer.first if named is None else label == named)
+        route = 0 if row.key is None else zlib.crc32(row.key.encode())
+        self._put_label(self._numbers, 0, time, state.clock, route, 0, *numbers)
+        entities = row.entities.ljust(len(self._entity_bytes), b"\0")  # The row may be older than a group.
+        self._take(entities, plan.of_labels, self._no_formulas, False)
 
     def take_doubts(self) -> list[str]:
         """At the end of a stream, say what it was too short for."""
@@ -175,31 +185,31 @@ class FeatureStage:
 
     def save(self, parts: Parts, everything: bool, shard: tuple[int, int] | None = None) -> None:
         """`shard` is a shard's number and the number of shards, to save only the entities of its keys."""
-        if not self.groups and self._state.latest is None:
-            return
-        key_field, saved = self._context.settings.key_field, []
-        for group in self.groups:
-            keeps = None
-            if shard is not None and shard[1] > 1 and key_field is not None and key_field in group.by:
-                names = group.entities.index
-                keeps = {it for it in names if shard_of(group.value_in(it, key_field), shard[1]) == shard[0]}
-            saved.append(group.save(parts, everything, keeps))
-        parts[_PART] = pack_state(_PART, _FORMAT, (self._state, saved))
+        if self.pool is not None or self._state.register.groups:
+            pool = self.pool and self._saver.save(self.pool, parts, everything, shard)
+            parts[_PART] = pack_state(_PART, _FORMAT, (self._state, pool))
 
-    def restore(self, parts: Mapping[str, bytes]) -> None:
+    def restore(self, parts: Mapping[str, bytes], is_own_snapshot: bool) -> None:
         """It leaves alone a stage that has seen a row."""
         if _PART not in parts or self._state.latest is not None:
             return
-        (self._state, saved), _ = unpack_state(parts[_PART], _PART, _FORMAT, tuple[_State, list[SavedGroup]])
-        self.groups = [Group(number, group.by) for number, group in enumerate(saved)]
-        for group, its_saved in zip(self.groups, saved, strict=True):
-            group.restore(its_saved, parts)
+        (self._state, pool), _ = unpack_state(parts[_PART], _PART, _FORMAT, tuple[_State, SavedPool | None])
+        register, saver = self._state.register, self._saver if is_own_snapshot else PoolSaver()
+        self.pool = pool and saver.restore(pool, parts, len(register.groups), len(register.series))
         self.configure()
 
-    def _number(self, field: str, fields: Mapping[str, Any], values: list[float]) -> float:
-        value = values[self._places[field]] if field in self._places else fields.get(field)
-        if isinstance(value, _NUMBERS):
-            return float(value) if -MAX_LABEL_SIZE < value < MAX_LABEL_SIZE else math.nan
+    def _take(self, entities: bytes, fed: tuple[Records, Records], formulas: Records, is_row: bool) -> None:
+        pool, plan, (groups, feeds) = self.pool, self._plan, fed
+        assert pool is not None
+        self._entity_bytes[:], lacking = entities, 0
+        while wanted := take_event(
+            *(pool.cells, pool.entities, pool.table, pool.head),
+            *(groups, plan.windows, feeds, formulas, plan.sums, self._entities, self._numbers, is_row),
+        ):
+            lacking += wanted  # Each try may get as far as another group.
+            pool.make_room(lacking)
+
+    def _truth(self, field: str, value: object) -> float:
         if isinstance(value, str) and value.lower() in _TRUTHS:
             return _TRUTHS[value.lower()]
         if value is not None:
@@ -213,53 +223,56 @@ class FeatureStage:
             self._warn("label_mean leaves out the labels that are no numbers: for classes, use label_rate")
             return math.nan
 
-    def _survey(self, row: Derived) -> bool:
-        state, settings, has_ended = self._state, self._context.settings, False
+    def _survey(self, row: RawRow) -> None:
+        state, entities = self._state, np.frombuffer(row.entities, "<u8").tolist()
         for name, survey in state.surveys.items():
-            entity = row.entities[[group.by for group in self.groups].index([name])]
-            if survey.add(row.time, entity, row.features):
-                state.standard[name] = survey.standard_set(name, settings, row.features)
+            entity = entities[state.register.group_of([name])]
+            if survey.add(row.time, str(entity) if entity else None, row.features):
+                state.standard[name] = survey.standard_set(name, self._context.settings, row.features)
                 self._context.outputs.notes.append(f"derived for {name!r}: {', '.join(state.standard[name])}")
-                has_ended = True
-        return has_ended
+                self.has_new_definitions = True
 
-    def _look_for_fields(self, fields: Mapping[str, Any]) -> None:
-        self._unseen = {name: setting for name, setting in self._unseen.items() if fields.get(name) is None}
-        self._rows += 1
+    def _look_for_fields(self, row: RawRow) -> None:
+        unseen = [name for name in self._unseen if row.features.get(name) is None and name != self._key_field]
+        self._unseen, self._rows = {name: self._unseen[name] for name in unseen}, self._rows + 1
         if self._rows == _ROWS_BEFORE_DOUBTS:
             for name, setting in self._unseen.items():
-                self._warn(
-                    f"{setting} reads {name!r}, which none of {self._rows:,} rows has had as a feature"
-                )
+                self._warn(f"{setting} reads {name!r}, which none of {self._rows:,} rows has had")
             self._unseen = {}
 
     def _tidy(self) -> None:
-        state, counters = self._state, self._context.counters
-        times, state.recent = state.recent[:_ROWS_A_TIDYING], state.recent[_ROWS_A_TIDYING:]
-        first, last = -math.inf if state.clock is None else state.clock, median_high(state.recent)
-        slack = max((group.reach for group in self.groups), default=0) * (1 - 1 / REACH)
-        if slack and (astray := sum(not first - slack <= time <= last + slack for time in times)):
-            counters.times_astray += astray
+        state, counters, pool, reaches = self._state, self._context.counters, self.pool, self._plan.reaches
+        assert pool is not None
+        times, state.recent = sorted(state.recent[:_ROWS_A_TIDYING]), state.recent[_ROWS_A_TIDYING:]
+        slack = float(reaches.max(initial=0)) * (1 - 1 / layout.REACH)
+        first, last = state.clock - slack, median_high(state.recent) + slack
+        if slack and (times[0] < first or times[-1] > last):
+            counters.times_astray += sum(time < first or time > last for time in times)
             self._warn(
                 "some rows' times are far from those around them, so their windows may lack events: "
                 "check the producers' clocks, and the order of the events"
             )
         state.clock = median_high(times)
-        for group in self.groups:
-            group.expire(state.clock, max(times + state.recent))
+        state.rows_since_sweep += _ROWS_A_TIDYING
         limit = self._context.settings.max_entity_megabytes * 1_000_000
-        while sum(group.nbytes for group in self.groups) > limit:
-            oldest = [
-                (it[1].latest, n, it[0]) for n, g in enumerate(self.groups) if (it := g.entities.oldest())
-            ]
-            _, number, name = min(oldest)
-            self.groups[number].drop(name)
-            counters.entities_evicted += 1
-            self._warn(
-                "the windows pass max_entity_megabytes, so the longest idle entities lose their history"
-            )
+        if state.rows_since_sweep * _ENTITIES_SWEPT_A_ROW >= pool.n_entities or pool.nbytes > limit:
+            state.rows_since_sweep = 0
+            pool.expire(state.clock, max(state.recent), reaches)
+            if pool.nbytes > limit * _NEARLY_FULL:  # Or else the next sweep would follow at once.
+                counters.entities_evicted += pool.evict(int(limit * _FULL_AFTER_EVICTING))
+                self._warn(
+                    "the windows fill max_entity_megabytes, so the longest idle entities lose their history"
+                )
 
     def _warn(self, warning: str) -> None:
         if warning not in self._warned:
             self._warned.add(warning)
             self._context.outputs.warnings.append(warning)
+
+
+def _hash(names: list[str], fields: Mapping[str, Any], seed: int) -> int:
+    """Of these fields' values as categories, or 0 if one is missing."""
+    texts = [as_feature(name, fields.get(name), nominal=True) for name in names]
+    if None in texts:
+        return 0
+    return xxh3_64_intdigest(str(texts[0]).encode() if len(texts) == 1 else msgspec.json.encode(texts), seed)

@@ -17,7 +17,7 @@ from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Row
-from thalweg.workers.engine.deriving.stage import Derived, FeatureStage
+from thalweg.workers.engine.deriving.stage import FeatureStage
 from thalweg.workers.engine.learning.key_model import TASKS, Shared
 from thalweg.workers.engine.learning.model_set import Model, ModelSet
 from thalweg.workers.engine.learning.saved_models import SavedModel, windows_in
@@ -74,18 +74,17 @@ class LabelledProgram(Program, Generic[Model]):
     def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         """Like `handler`, for the roles that bring features."""
 
-    def remember(self, derived: Derived) -> None:
-        """Put a row that has been accepted into its windows."""
-        if self.stage.add(derived):
-            self.model_set.flush()
-            self.stage.configure()
-            self._follow_stage()
-            self.model_set.configure_models()
+    def take_up_definitions(self) -> None:
+        """The stage has chosen an entity's standard set."""
+        self.model_set.flush()
+        self.stage.configure()
+        self._follow_stage()
+        self.model_set.configure_models()
 
     def receive_warm_start(self, chunk: Chunk) -> None:
         """What the shard has already, be it models or windows, is left alone."""
         if (upload := self.model_set.receive_chunk(chunk)) is not None:
-            self.stage.restore(windows_in(upload))
+            self.stage.restore(windows_in(upload), is_own_snapshot=False)
             self._follow_stage()
             self.model_set.add_saved(upload)
 
@@ -152,9 +151,9 @@ class LabelledProgram(Program, Generic[Model]):
         yield "model_version", (), self.shared.version
         yield "frozen", (), self.shared.frozen
         yield "labels_held", (), self.join.labels_held
-        if self.derives:
-            yield "entities", (), sum(len(group.entities.index) for group in self.stage.groups)
-            yield "entity_bytes", (), sum(group.nbytes for group in self.stage.groups)
+        if pool := self.stage.pool:
+            yield "entities", (), pool.n_entities
+            yield "entity_bytes", (), pool.nbytes
         counts = msgspec.structs.asdict(counters).items()
         yield from by_label(
             "join_cases_total", {name: n for name, n in counts if name.startswith(("labels_", "rows_"))}
@@ -181,7 +180,7 @@ class LabelledProgram(Program, Generic[Model]):
         if saved.join is None or saved.models is None:
             raise ValueError("it has no models")
         self.shared.scoreboard.restore(parts)
-        self.stage.restore(parts)
+        self.stage.restore(parts, is_own_snapshot=True)
         self._follow_stage()
         self.join.restore(saved.join, parts)
         self.model_set.restore(saved.models, parts)

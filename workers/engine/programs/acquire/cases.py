@@ -17,7 +17,7 @@ class Case(msgspec.Struct, array_like=True, gc=False):
     asked_at: int = 0
     cost: int = 0
     timed_out: tuple[str, ...] = ()
-    entities: tuple[str | None, ...] | None = None  # as in `Row`
+    entities: bytes | None = None  # as in `Row`
 
 
 class CaseCounters(msgspec.Struct):

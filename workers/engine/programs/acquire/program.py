@@ -170,17 +170,20 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             if self.join.is_repeat(name, label):
                 return
         catalogue = model.catalogue
-        derived = self.stage.look(event.features, key, event.time, self.now) if self.derives else None
-        free = derived.features if derived else event.features
-        values = catalogue.encode(
-            free | dict(zip(self.stage.names, derived.values, strict=True)) if derived else free
-        )
+        raw = self.stage.read(event.features, key, event.time, self.now) if self.derives else None
+        free = raw.features if raw else event.features
+        values = catalogue.encode(free)
+        if raw is not None:
+            catalogue.offer(self.stage.names)
         # Nothing below refuses the record, and nothing above has changed the state.
         if known is None:
             self.models[key] = model
         model.changed = True
-        if derived is not None:
-            self.remember(derived)
+        if raw is not None:
+            derived = zip(self.stage.names, memoryview(self.stage.derive(raw)).cast("d"), strict=True)
+            values = catalogue.encode(free | dict(derived))
+            if self.stage.has_new_definitions:
+                self.take_up_definitions()
         if label is not None and self.context.settings.label_settle:
             self.join.add_label(name, label)  # A correction may come while the case is open.
             label = None
@@ -192,7 +195,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         ):
             self.counters.cases_overflowed += 1
             column, result = NONE, catalogue.learner.predict(values)
-        case = Case(origin, key, label, block, [], entities=derived.entities if derived else None)
+        case = Case(origin, key, label, block, [], entities=raw.entities if raw else None)
         self._go_on(name, case, model, column, result)
         if self.on_start is not None:
             self.on_start(self, name, origin)

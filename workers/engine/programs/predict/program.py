@@ -139,9 +139,9 @@ class PredictProgram(LabelledProgram[PredictModel]):
         if name in self._possible_repeats and join.is_repeat(name, label):
             return
         values: Any = event.features
-        derived = self.stage.look(values, key, event.time, join.now) if self.derives else None
-        if derived is not None:
-            values = model.put_derived(model.features.encode(derived.features), derived.values)
+        raw = self.stage.read(values, key, event.time, join.now) if self.derives else None
+        if raw is not None:
+            values = model.features.encode(raw.features)
         elif type(values) is dict:
             values = model.features.encode(values)
         elif len(values) < model.row_bytes:
@@ -150,10 +150,11 @@ class PredictProgram(LabelledProgram[PredictModel]):
         # Nothing below refuses the record, and nothing above has changed the state.
         if known is None:
             self.models[key] = model
+        if raw is not None:
+            row.values, row.entities = model.put_derived(values, self.stage.derive(raw)), raw.entities
         model.observe(row)
-        if derived is not None:
-            row.entities = derived.entities
-            self.remember(derived)
+        if self.stage.has_new_definitions:
+            self.take_up_definitions()
         if self._learns:
             join.add_row(name, row, label)
         else:
