@@ -52,6 +52,8 @@ def init(
         )
         if is_regression:
             table.expect_quantities()
+        if entities:
+            table.require_times("the windows of --entity")
         first = islice(table, _ROWS_TIMED if table.is_timed or entities else 0)
         rows = [row for row in first if isinstance(row, Row)]
         derived = _derived(table, rows, entities, is_regression) if entities else {}
@@ -106,14 +108,13 @@ def _configuration(
 
 
 def _derived(table: Table, rows: list[Row], given: list[str], is_regression: bool) -> dict[str, Definition]:
-    table.require_times("the windows of --entity")
     if table.target is None:
         raise UsageError("--entity derives features for a model, which needs labels: name them with --target")
     key = table.roles.key
     names = [column.name for column in filter(None, (*table.roles.features, key))]
     settings = EngineSettings(
         task="regression" if is_regression else "classification",
-        key_field=key and key_field_for(key.name),
+        key_field=None if key is None else key_field_for(key.name),
         entities=[names[find_column(name, names, "--entity")] for name in given],
     )
     return standard_sets(rows, settings)

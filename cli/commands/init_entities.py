@@ -7,14 +7,12 @@ from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.times import read_time
 from thalweg.schemas.wire.codec import EventError
-from thalweg.workers.engine.deriving.standard import Survey
+from thalweg.workers.engine.deriving.standard import ID_NAME, Survey
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import Row, Table
 
 _MOST_SUGGESTED = 3
-_ENTITY_NAME = re.compile(
-    r"(?i:(^|[\W_])id$|card|customer|user|account|device|merchant|terminal)|[a-z]I[Dd]$"
-)
+_ENTITY_NAME = re.compile(f"(?i:card|customer|user|account|device|merchant|terminal)|{ID_NAME.pattern}")
 
 
 def likely_entities(table: Table) -> list[str]:

@@ -59,7 +59,7 @@ class Inputs(NamedTuple):
 
 
 @inner
-def compute(state: Inputs, row: Floats, labels: int, into: Singles, start: int) -> None:
+def compute(state: Inputs, row: Floats, labels: int, into: Singles, start: int | np.int64) -> None:
     for place in range(start, len(state.inputs)):
         spec = state.inputs[place]
         kind, prior = spec.kind, state.means[0, spec.output]

@@ -95,7 +95,7 @@ def learn(
         for expert in range(BASE):
             errors[place] += mixer.weights[expert] * kept[1 + expert]
     # Without the boosted trees' opinion, the others would be pushed to make up for it.
-    if truth < 0 or (mixer.weights[BOOSTED] > 0 and record[1 + BOOSTED] == 0):
+    if truth < 0 or (mixer.head[0].has_boosted and record[1 + BOOSTED] == 0):
         return
     if math.isnan(deviation):
         softmax(errors)

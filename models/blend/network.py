@@ -71,7 +71,7 @@ def _spread(gradient: Singles, first_row: int, factors: Singles, errors: Singles
 
 
 @inner
-def forward(network: Network, copy: int, inputs: Singles) -> None:
+def forward(network: Network, copy: np.int64, inputs: Singles) -> None:
     """Leave the result in `outputs`."""
     weights, units, scaled, n_inputs = network.weights[copy], network.units, network.scaled, len(inputs)
     for place in range(n_inputs):

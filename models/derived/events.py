@@ -109,10 +109,8 @@ def _add(
     if before == 0:
         entity.latest, entity.group, entity.route, entity.thin_at = time, number, numbers[ROUTE], _FEW_CELLS
     if entity.count >= entity.thin_at:
-        # Either may be wrong: an event can be stamped wildly, and the clock lags.
         clock = time if math.isnan(numbers[CLOCK]) else numbers[CLOCK]
-        span = min(time, clock), max(time, clock)
-        entity.count = thin(own[: entity.count], span[0], span[1], windows[group.first : group.end], series)
+        entity.count = thin(own[: entity.count], time, clock, windows[group.first : group.end], series)
         entity.thin_at = entity.count + max(_FEW_CELLS, entity.count // 8)
     head.entities += before == 0
     head.cells += entity.count - before

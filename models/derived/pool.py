@@ -1,5 +1,7 @@
 """The histories of all entities of a shard, in one array, with a hash table to find them."""
 
+from typing import Any
+
 import numpy as np
 
 from thalweg.models.core.compiled import Floats, Integers, Records
@@ -100,5 +102,5 @@ class Pool:
 
 def compile_kernels() -> None:
     pool, kinds = Pool(), (layout.GROUP, layout.WINDOW, layout.FEED, layout.FORMULA, layout.SERIES, np.uint64)
-    plan = (np.zeros(0, kind) for kind in kinds)
-    take_event(pool.cells, pool.entities, pool.table, pool.head, *plan, np.zeros(layout.FIRST_INPUT), True)  # type: ignore[call-arg]
+    rest: list[Any] = [*(np.zeros(0, kind) for kind in kinds), np.zeros(layout.FIRST_INPUT), True]
+    take_event(pool.cells, pool.entities, pool.table, pool.head, *rest)

@@ -10,8 +10,9 @@ _SLICES = 64
 
 
 @inner
-def thin(cells: Records, earliest: float, latest: float, windows: Records, series: Records) -> int:
-    """Return how many cells remain. The present lies between `earliest` and `latest`."""
+def thin(cells: Records, time: float, clock: float, windows: Records, series: Records) -> int:
+    """Return how many cells remain. Neither is surely the present: a time can be wild, and the clock lags."""
+    earliest, latest = min(time, clock), max(time, clock)
     for number in range(len(windows)):
         sums = series[windows[number].series]
         sums.count, sums.slice = 0.0, 0.0
@@ -19,9 +20,9 @@ def thin(cells: Records, earliest: float, latest: float, windows: Records, serie
             sums.by_level[level] = 0
     for place in range(len(cells)):
         cell = cells[place]
-        if _slice_for(cell, earliest, latest, windows) > 0:
+        if _slice_for(cell, time, time, windows) > 0:
             series[cell.series].count += 1
-        else:
+        elif _slice_for(cell, earliest, latest, windows) == 0:
             cell.count = 0
     for place in range(len(cells) - 1, -1, -1):
         cell = cells[place]

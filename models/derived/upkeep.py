@@ -5,7 +5,7 @@ from thalweg.models.core.compiled import Integers, Records, entry
 
 @entry
 def list_entities(entities: Records, top: int, into: Integers) -> int:
-    """Write the places of those that have a history, and return their number, or -1 if the walk goes astray."""
+    """Write the places of those that have a history, and return how many, or -1 if the walk goes astray."""
     place, found = 1, 0
     while place < top:
         entity = entities[place]
@@ -22,7 +22,7 @@ def list_entities(entities: Records, top: int, into: Integers) -> int:
 def pack_entities(
     cells: Records, entities: Records, places: Integers, into: Records, as_entities: Records, spares: bool
 ) -> int:
-    """Copy them one after another, and return where they end. With `spares`, `into` may be the pool itself."""
+    """Copy them end to end, and return where they stop. With `spares`, `into` may be the pool itself."""
     top = 1
     for place in places:
         count, room = entities[place].count, entities[place].room

@@ -78,6 +78,14 @@ def test_a_table_that_does_not_fit_is_refused(flights, tmp_path, text, flags, ca
     assert cause in result.stderr
 
 
+def test_a_table_with_the_newest_row_first_is_refused(flights):
+    header, *lines = flights.read_text().splitlines(keepends=True)
+    flights.write_text("".join([header, *lines[::-1]]))
+    for command in ("replay", "init"):
+        result = thalweg(command, flights, *ENTITIES)
+        assert (result.returncode, "not in time order" in result.stderr) == (2, True)
+
+
 def test_init_suggests_entities_and_prints_the_set_that_replay_derives(flights, tmp_path):
     assert '# entities = ["dest", "carrier", "origin"]' in thalweg("init", flights).stdout
     text = thalweg("init", flights, *TIMED, *ENTITIES).stdout

@@ -8,6 +8,7 @@ import pytest
 from tests.derived.stream import DAY, HOUR, MINUTE, START, DerivingFeed, definitions, raw_events, window
 from tests.support.acquisition_feed import AcquisitionFeed
 from tests.support.feed import Feed
+from thalweg.models.core.state import StateError
 from thalweg.schemas import TrainingConfig
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import shard_of
@@ -115,15 +116,39 @@ def test_a_pipeline_can_begin_to_derive_while_rows_wait():
 
 def test_idle_entities_expire_and_a_wild_time_takes_no_history_with_it():
     feed = DerivingFeed(COUNT)
-    for minute in range(640):
+    for minute in range(1940):
         feed.row(minute * MINUTE, card=f"once{minute}" if minute % 2 else "regular")
         if minute % 100 == 50:
             feed.row(9000 * DAY, card="regular" if minute > 100 else "wild")
-    assert feed.row(640 * MINUTE, card="regular") == {"n": 29}
-    assert entities_of(feed) < 140
+    assert feed.row(1940 * MINUTE, card="regular") == {"n": 29}
+    assert entities_of(feed) < 420
     assert feed.row(9000 * DAY, card="wild") == {"n": 0}
-    assert feed.counters.times_astray == 5  # The last has yet to be looked at.
+    assert feed.counters.times_astray == 19
     assert len(feed.warnings) == 1
+
+
+@pytest.mark.parametrize("days_off", [-400, 400])
+def test_a_burst_of_mistimed_rows_takes_no_history_with_it(days_off):
+    feed = DerivingFeed({"n": window("count", "1d"), "all": window("count", "1d", by=[])})
+    for second in range(3000):
+        is_off = 1500 <= second < 1900
+        feed.row(second + is_off * days_off * DAY, card="idle" if second < 5 else f"c{second % 9}")
+    assert feed.row(3000, card="idle") == {"n": 5, "all": 2600}
+
+
+def test_a_definition_cannot_close_a_cycle_with_the_standard_set():
+    feed = DerivingFeed({"card_price_mean_1d": {"ratio": ["card_price_ratio", "price"]}}, entities=["card"])
+    derived = [feed.row(n * MINUTE, card=n % 10, price=n) for n in range(120)]
+    assert "card_count_1d" in derived[-1]
+    assert "card_price_ratio" not in derived[-1]
+
+
+def test_a_class_that_never_comes_and_a_feature_that_goes_are_named():
+    feed = DerivingFeed({"rate": window("label_rate", of="Fraud")})
+    feed.row(0, "fraud", card="a")
+    assert "derived.rate has 'Fraud'" in feed.engine.program.take_doubts()[0]
+    feed.redefine(COUNT)
+    assert "no longer derived, and so missing: rate" in feed.warnings
 
 
 def test_the_cap_evicts_the_longest_idle_and_says_so():
@@ -157,8 +182,11 @@ def test_a_warm_start_brings_each_shard_the_windows_of_its_keys():
     for shard, frame in warm_start_frames(pack_parts(old.engine.save(True)), shards[0].engine.settings):
         shards[shard].process(frame)
     assert list(map(entities_of, shards)) == [8, 8]
+    with pytest.raises(StateError, match=r"the pipeline lacks \(n, all\)"):
+        warm_start_frames(pack_parts(old.engine.save(True)), EngineSettings(key_field="bank"))
     for bank in ("b0", "b4"):
         feed = shards[shard_of(bank, 2)]
+        feed.restore()
         feed.features("next", {"card": "a"}, time=START + 1, bank=bank)
         assert feed.predictions[0].derived == {"n": 5, "all": 5}
 

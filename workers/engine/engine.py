@@ -287,7 +287,8 @@ def inheriting_model(given: EngineSettings, stored: EngineSettings) -> EngineSet
 
 def _labels_of(settings: EngineSettings) -> list[str | None]:
     """To Python 0 equals False, but they are different labels."""
-    return [as_text(settings.default_label), as_text(settings.positive_label)]
+    classes = (item.of for item in settings.derived.values())
+    return [as_text(label) for label in (settings.default_label, settings.positive_label, *classes)]
 
 
 def _name_record(frame: Frame, place: int) -> str:

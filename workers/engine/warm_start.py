@@ -17,6 +17,12 @@ def warm_start_frames(state: bytes, given: EngineSettings) -> list[tuple[int, Fr
     identity, settings = Identity.of(given), inheriting_model(given, engine.settings)
     if differences := Identity.of(engine.settings).differences(identity, ignore="shards"):
         raise StateError(f"it was saved with {differences}; {SAVE_IT_AGAIN}")
+    saved, kept = engine.settings, {*settings.entities, *settings.derived}
+    if lacking := [name for name in (*saved.entities, *saved.derived) if name not in kept]:
+        raise StateError(
+            f"it was saved with entities or derived features that the pipeline lacks ({', '.join(lacking)}): "
+            f"add them, or {SAVE_IT_AGAIN}"
+        )
     by_shard = defaultdict(list)
     for model in engine.labelled_program.starting_points(settings):
         by_shard[shard_of(model.learned.key, settings.shards)].append(model)

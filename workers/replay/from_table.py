@@ -91,8 +91,14 @@ def replay_table(
         reporter.warn(f"Labels that came after label_wait, and corrected no earlier one: {late:,}.")
     for warning in plan.warnings(settings):
         reporter.warn(warning)
-    for doubt in engine.labelled_program.stage.take_doubts():
-        reporter.warn(doubt)
+    stage = engine.labelled_program.stage
+    for description in stage.describe_entities():
+        reporter.warn(description)
+    if stage.reads_labels and not (label_delay or table.is_timed):
+        reporter.warn(
+            "Each label reaches the derived features before the next row, which flatters the scores "
+            "if your labels come late. Pass --label-delay or --label-time."
+        )
     results.add_engine(engine)
     return results.summary(counters.rows - before.rows, len(table.feature_types))
 

@@ -22,7 +22,7 @@ class RowReader:
     def __init__(
         self, grid: Grid, roles: Roles, timing: Timing | None = None, is_regression: bool = False
     ) -> None:
-        self._timing = timing
+        self.timing = timing
         self.roles = roles
         self.notation = roles.features[0].notation
         self.last_line = 0
@@ -62,7 +62,7 @@ class RowReader:
                 time = self._time and self._time[1][cells[self._time[0]]]
                 row_id = self._id and _required(self._id[1][cells[self._id[0]]], "id")
                 key = self._key and _required(self._key[1][cells[self._key[0]]], "key")
-                moments = self._timing.read(cells, line) if self._timing else ()
+                moments = self.timing.read(cells, line) if self.timing else ()
                 return Row(number, line, features, label, time, row_id, key, *moments)
             except TableError:
                 raise

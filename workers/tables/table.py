@@ -76,11 +76,13 @@ class Table:
         self.warnings += advise(self.roles.features, target, self._options, is_regression=True)
         self._reader = RowReader(self._grid, self.roles, self._timing, is_regression=True)
 
-    def require_times(self, purpose: str) -> None:
+    def require_times(self, purpose: str, in_order: bool = True) -> None:
+        """Call it before the first row."""
         if self.roles.time is None:
             raise TableError(f"{purpose} need the rows' time. Name its column with --time.")
         if not self.is_timed:
-            Timing(self.roles, None, self.warnings)  # It refuses a column that holds no times.
+            timing = Timing(self.roles, None, self.warnings)  # It refuses a column that holds no times.
+            self._timing = self._reader.timing = timing if in_order else None
 
     @property
     def fraction_read(self) -> float:

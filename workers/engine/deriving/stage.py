@@ -33,7 +33,7 @@ from thalweg.workers.engine.deriving.standard import Survey
 
 _PART, _FORMAT = "windows", 1
 _ROWS_A_TIDYING, _ROWS_AHEAD, _ROWS_BEFORE_DOUBTS = 128, 8, 1000
-_ENTITIES_SWEPT_A_ROW = 4
+_ENTITIES_SWEPT_A_ROW, _MEDIANS = 4, 9
 _NEARLY_FULL, _FULL_AFTER_EVICTING = 15 / 16, 7 / 8
 _NUMBERS = (float, int)
 _TRUTHS = {"true": 1.0, "false": 0.0}
@@ -51,7 +51,8 @@ class RawRow(msgspec.Struct, gc=False):
 
 class _State(msgspec.Struct):
     latest: float | None = None  # the time of the row that came last
-    clock: float = math.nan  # the median time of some recent rows, which a wild one cannot move
+    clock: float = math.nan  # the median of `medians`, which a few hundred mistimed rows cannot move
+    medians: list[float] = []  # of the rows' times, from each of the last tidyings
     recent: list[float] = []
     rows_since_sweep: int = 0
     register: Register = msgspec.field(default_factory=Register)
@@ -68,6 +69,7 @@ class FeatureStage:
         self._state = _State()
         self.pool: Pool | None = None  # Most pipelines need neither it nor its kernels.
         self._saver = PoolSaver()
+        self.names: list[str] = []
         self.label_time: Any = None  # as the label event in hand gives it
         self.configure()
 
@@ -76,10 +78,18 @@ class FeatureStage:
         state.standard = {name: state.standard[name] for name in settings.entities if name in state.standard}
         surveyed = [name for name in settings.entities if name not in state.standard]
         state.surveys = {name: state.surveys.get(name) or Survey() for name in surveyed}
-        standard = {name: item for each in state.standard.values() for name, item in each.items()}
+        read = fields_read(settings)
+        standard = {
+            name: item
+            for each in state.standard.values()
+            for name, item in each.items()
+            if name not in read or settings.derived.keys().isdisjoint(item.fields)  # It might close a cycle.
+        }
         is_running = state.latest is not None or self._context.counters.rows > 0
         since = NEXT_ROW if is_running else -math.inf
         plan = self._plan = Plan(standard | settings.derived, settings, state.register, since)
+        if gone := [name for name in self.names if name not in plan.names]:
+            self._context.outputs.warnings.append(f"no longer derived, and so missing: {', '.join(gone)}")
         self.names, self._own_names = plan.names, frozenset(plan.names)
         self.has_new_definitions = False
         if not settings.derives:
@@ -92,12 +102,18 @@ class FeatureStage:
         self._entities = np.zeros(len(self._groups), np.uint64)
         self._entity_bytes = self._entities.view(np.uint8).data
         self._numbers = np.zeros(plan.first_output + len(plan.names) + len(plan.label_inputs))
+        self._inputs = self._numbers.data
         self._outputs = self._numbers[plan.first_output :][: len(plan.names)].data
         self._pack_entities = struct.Struct(f"<{len(self._groups)}Q").pack
         self._put_row = struct.Struct(f"{plan.first_output + len(plan.calendar)}d").pack_into
         self._put_label = struct.Struct(f"{layout.FIRST_INPUT + len(plan.label_inputs)}d").pack_into
         self._no_formulas = plan.formulas[:0]
-        self._unseen, self._rows, self._warned = fields_read(settings), 0, set[str]()
+        self._unseen = {name: setting for name, setting in read.items() if name not in standard}
+        self._rows, self._warned = 0, set[str]()
+
+    @property
+    def reads_labels(self) -> bool:
+        return bool(self._plan.label_inputs)
 
     def read(self, features: dict[str, Any], key: str | None, stamp: Any, now: int) -> RawRow:
         """`stamp` is the event's `time`. Without one, the row goes by `now`, the pipeline's clock."""
@@ -116,10 +132,10 @@ class FeatureStage:
         entities, numbers = [], []
         for number, by in self._groups:
             value = fields.get(by[0]) if len(by) == 1 else None
-            is_plain = type(value) is str and len(value) < 100
-            entities.append(
-                xxh3_64_intdigest(value.encode(), number) if is_plain else _hash(by, fields, number)
-            )
+            if type(value) is str and len(value) < 100:  # the usual case of `_hash`, which is slower
+                entities.append(xxh3_64_intdigest(value.encode(), number))
+            else:
+                entities.append(_hash(by, fields, number))
         for source, field in plan.inputs:
             value = fields.get(field)
             if source == "distinct":
@@ -138,9 +154,7 @@ class FeatureStage:
         if plan.has_new_series:
             plan.start_series(row.time)
         route = 0 if row.key is None else zlib.crc32(row.key.encode())
-        self._put_row(
-            self._numbers, 0, row.time, state.clock, route, state.rarer.first_is_rarer, *row.numbers
-        )
+        self._put_row(self._inputs, 0, row.time, state.clock, route, state.rarer.first_is_rarer, *row.numbers)
         self._take(row.entities, plan.of_rows, plan.formulas, True)
         state.latest = row.time
         state.recent.append(row.time)
@@ -172,13 +186,13 @@ class FeatureStage:
             else:
                 numbers.append(label != state.rarer.first if named is None else label == named)
         route = 0 if row.key is None else zlib.crc32(row.key.encode())
-        self._put_label(self._numbers, 0, time, state.clock, route, 0, *numbers)
+        self._put_label(self._inputs, 0, time, state.clock, route, 0, *numbers)
         entities = row.entities.ljust(len(self._entity_bytes), b"\0")  # The row may be older than a group.
         self._take(entities, plan.of_labels, self._no_formulas, False)
 
-    def take_doubts(self) -> list[str]:
-        """At the end of a stream, say what it was too short for."""
-        return [
+    def describe_entities(self) -> list[str]:
+        """At the end of a stream, say what each got."""
+        return [self._describe(name) for name in self._state.standard] + [
             f"the entity {name!r} got no features, as {survey.rows:,} rows are too few to choose its windows"
             for name, survey in self._state.surveys.items()
         ]
@@ -195,7 +209,9 @@ class FeatureStage:
             return
         (self._state, pool), _ = unpack_state(parts[_PART], _PART, _FORMAT, tuple[_State, SavedPool | None])
         register, saver = self._state.register, self._saver if is_own_snapshot else PoolSaver()
-        self.pool = pool and saver.restore(pool, parts, len(register.groups), len(register.series))
+        self.pool = (
+            None if pool is None else saver.restore(pool, parts, len(register.groups), len(register.series))
+        )
         self.configure()
 
     def _take(self, entities: bytes, fed: tuple[Records, Records], formulas: Records, is_row: bool) -> None:
@@ -203,9 +219,9 @@ class FeatureStage:
         assert pool is not None
         self._entity_bytes[:], lacking = entities, 0
         while wanted := take_event(
-            *(pool.cells, pool.entities, pool.table, pool.head),
-            *(groups, plan.windows, feeds, formulas, plan.sums, self._entities, self._numbers, is_row),
-        ):
+            pool.cells, pool.entities, pool.table, pool.head,
+            groups, plan.windows, feeds, formulas, plan.sums, self._entities, self._numbers, is_row,
+        ):  # fmt: skip
             lacking += wanted  # Each try may get as far as another group.
             pool.make_room(lacking)
 
@@ -229,8 +245,11 @@ class FeatureStage:
             entity = entities[state.register.group_of([name])]
             if survey.add(row.time, str(entity) if entity else None, row.features):
                 state.standard[name] = survey.standard_set(name, self._context.settings, row.features)
-                self._context.outputs.notes.append(f"derived for {name!r}: {', '.join(state.standard[name])}")
+                self._context.outputs.notes.append(self._describe(name))
                 self.has_new_definitions = True
+
+    def _describe(self, entity: str) -> str:
+        return f"derived for {entity!r}: {', '.join(self._state.standard[entity])}"
 
     def _look_for_fields(self, row: RawRow) -> None:
         unseen = [name for name in self._unseen if row.features.get(name) is None and name != self._key_field]
@@ -245,19 +264,21 @@ class FeatureStage:
         assert pool is not None
         times, state.recent = sorted(state.recent[:_ROWS_A_TIDYING]), state.recent[_ROWS_A_TIDYING:]
         slack = float(reaches.max(initial=0)) * (1 - 1 / layout.REACH)
-        first, last = state.clock - slack, median_high(state.recent) + slack
+        first = state.medians[-1] - slack if state.medians else -math.inf
+        last = median_high(state.recent) + slack
         if slack and (times[0] < first or times[-1] > last):
             counters.times_astray += sum(time < first or time > last for time in times)
             self._warn(
                 "some rows' times are far from those around them, so their windows may lack events: "
                 "check the producers' clocks, and the order of the events"
             )
-        state.clock = median_high(times)
+        state.medians = [*state.medians, median_high(times)][-_MEDIANS:]
+        state.clock = median_high(state.medians)
         state.rows_since_sweep += _ROWS_A_TIDYING
         limit = self._context.settings.max_entity_megabytes * 1_000_000
         if state.rows_since_sweep * _ENTITIES_SWEPT_A_ROW >= pool.n_entities or pool.nbytes > limit:
             state.rows_since_sweep = 0
-            pool.expire(state.clock, max(state.recent), reaches)
+            pool.expire(state.clock, max(state.recent + state.medians), reaches)
             if pool.nbytes > limit * _NEARLY_FULL:  # Or else the next sweep would follow at once.
                 counters.entities_evicted += pool.evict(int(limit * _FULL_AFTER_EVICTING))
                 self._warn(

@@ -24,6 +24,7 @@ _WINDOWS = {
 _SLOWEST = ("7d", "30d", "180d")
 _MOST_AMOUNTS, _MOST_CANDIDATES, _MANY_VALUES, _LONGEST_NAME = 2, 100, 20, 100
 _AMOUNT_NAME = re.compile(r"amount|amt|price|total|value|cost|bytes|quantity", re.IGNORECASE)
+ID_NAME = re.compile(r"(?i:(^|[\W_])id$)|[a-z]I[Dd]$")
 
 
 class _Numbers(msgspec.Struct, array_like=True):
@@ -105,7 +106,9 @@ class Survey(msgspec.Struct):
         numbers = {
             name: seen
             for name, seen in self.numbers.items()
-            if name not in others and settings.feature_types.get(name) != "categorical"
+            if not (
+                name in others or settings.feature_types.get(name) == "categorical" or ID_NAME.search(name)
+            )
         }
         named = [name for name, seen in numbers.items() if _AMOUNT_NAME.search(name) and len(seen.some) > 2]
         varied = [

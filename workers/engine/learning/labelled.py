@@ -121,10 +121,12 @@ class LabelledProgram(Program, Generic[Model]):
         positive, decision = self.shared.scoreboard.positive, settings.decision
         named = {positive: "positive_label"} if positive else {}
         named |= dict.fromkeys(decision.classes if decision else (), "decision.error_costs")
+        rates = {as_text(it.of): name for name, it in settings.derived.items() if not it.of_field}
+        classes = named | {label: f"derived.{name}" for label, name in rates.items() if label is not None}
         commonest = [label for label, _ in labels.most_common(20)]
         doubts = [
             f"{setting} has {label!r}, which no label has been so far: {suggest(label, commonest)}"
-            for label, setting in named.items()
+            for label, setting in classes.items()
             if label not in labels
         ]
         is_mostly_silent = _FEW_LABELS <= labels.total() < self.context.counters.rows / 2

@@ -41,6 +41,7 @@ def row_events(
     key_field = settings.key_field
     _check_key(table, key_field)
     _check_derived(table, settings)
+    sends_times = settings.derives and table.is_timed
     for name in settings.costs:
         if name not in table.feature_types:
             raise UsageError(
@@ -70,7 +71,7 @@ def row_events(
                 event: dict[str, Any] = head | {
                     "label": float(text) if settings.task == "regression" else text
                 }
-                if settings.derives and row.label_at == row.at + delay and row.label is not None:
+                if sends_times and row.label_at == row.at + delay and row.label is not None:
                     event["time"] = iso_time(row.label_at)
                 label = RowEvent(number, text, kafka_key, _encode(event), at=row.at + delay)
             rest = {"features": row.features} | ({} if row.time is None else {"time": row.time})
@@ -89,11 +90,13 @@ def _check_derived(table: Table, settings: EngineSettings) -> None:
     for field, setting in fields_read(settings).items():
         if field not in table.feature_types and field != settings.key_field:
             known = [*table.feature_types, *settings.derived]
-            raise UsageError(
-                f"{setting} reads {field!r}, which is no feature column: {suggest(field, known)}"
-            )
-    if settings.entities or any(not definition.operands for definition in settings.derived.values()):
-        table.require_times("windows and calendar parts")
+            advice = suggest(field, known)
+            if any(field.startswith(f"{entity}_") for entity in settings.entities):
+                advice += " (to read a standard feature, define it: `thalweg init --entity` prints them)"
+            raise UsageError(f"{setting} reads {field!r}, which is no feature column: {advice}")
+    has_windows = bool(settings.entities) or any(item.aggregate for item in settings.derived.values())
+    if has_windows or any(item.calendar for item in settings.derived.values()):
+        table.require_times("windows and calendar parts", in_order=has_windows)
 
 
 def _check_key(table: Table, key_field: str | None) -> None:
