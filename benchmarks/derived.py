@@ -170,7 +170,7 @@ def show_cost(rows: int = 200_000) -> None:
 
 
 def measure_scale(entities: int) -> str:
-    engine, rows, spent = start(TWELVE), 3 * entities, 0.0
+    engine, rows, spent = start(TWELVE), 2 * entities, 0.0
     empty = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     for number, frame in enumerate(frames(engine, rows, entities * 9 // 10, entities // 10, 20)):
         before = time.process_time()
@@ -195,7 +195,7 @@ def main() -> None:
     parts = {"scale": show_scale, "cost": show_cost, "scores": show_scores}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
-    names = parser.parse_args().only
+    names = [name for name in parts if name in parser.parse_args().only]  # A child inherits the peak memory.
     require_data()
     for name in names:
         parts[name]()

@@ -1,6 +1,8 @@
 """The histories of all entities of a shard, in one array, with a hash table to find them."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import cache
+from typing import Any, cast
 
 import numpy as np
 
@@ -100,7 +102,11 @@ class Pool:
         self.cells, self.entities = self._bytes.view(CELL), self._bytes.view(ENTITY)
 
 
-def compile_kernels() -> None:
+@cache
+def event_kernel() -> Callable[..., int]:
+    """`take_event` without numba's check of each argument's type, which takes longer than most events do."""
     pool, kinds = Pool(), (layout.GROUP, layout.WINDOW, layout.FEED, layout.FORMULA, layout.SERIES, np.uint64)
     rest: list[Any] = [*(np.zeros(0, kind) for kind in kinds), np.zeros(layout.FIRST_INPUT), True]
-    take_event(pool.cells, pool.entities, pool.table, pool.head, *rest)
+    kernel: Any = take_event
+    kernel(pool.cells, pool.entities, pool.table, pool.head, *rest)
+    return cast(Callable[..., int], kernel.get_overload(kernel.signatures[0]))

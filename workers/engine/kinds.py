@@ -33,5 +33,5 @@ def prepare_kernels(*pipelines: EngineSettings) -> None:
         for learner in REGRESSORS.values():
             learner.compile_kernels()
     if not pipelines or any(settings.derives for settings in pipelines):
-        pool.compile_kernels()
+        pool.event_kernel()
     threadpool_limits(1)

@@ -16,8 +16,7 @@ from thalweg.models.core.compiled import Records
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import as_feature
 from thalweg.models.derived import layout
-from thalweg.models.derived.events import take_event
-from thalweg.models.derived.pool import Pool
+from thalweg.models.derived.pool import Pool, event_kernel
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.derived_rules import fields_read
 from thalweg.schemas.events import MAX_LABEL_SIZE, label_number
@@ -218,7 +217,7 @@ class FeatureStage:
         pool, plan, (groups, feeds) = self.pool, self._plan, fed
         assert pool is not None
         self._entity_bytes[:], lacking = entities, 0
-        while wanted := take_event(
+        while wanted := event_kernel()(
             pool.cells, pool.entities, pool.table, pool.head,
             groups, plan.windows, feeds, formulas, plan.sums, self._entities, self._numbers, is_row,
         ):  # fmt: skip
