@@ -146,7 +146,6 @@ def test_a_wrong_time_makes_a_bad_row_with_its_line(table):
         (("--label-delay", "-3"), "give a number of rows, or a duration"),
         (("--label-time", "knwon"), "--label-time"),
         (("--segment", "sight"), "--segment"),
-        (("--segment", "site") * 5, "the limit is 4"),
     ],
 )
 def test_refusals(table, flags, cause):
@@ -168,7 +167,7 @@ def test_with_a_rare_class_the_summary_and_the_report_lead_with_the_ranking(tabl
     flags = ("--label-time", "known", "--segment", "site", "--report", tmp_path / "report.html")
     lines = thalweg("replay", table, *flags).stdout.splitlines()
     first_words = [line.split()[0] for line in lines if line[:1].isalpha()]
-    assert first_words[1:6] == ["AUC", "Flagged", "Log", "Brier", "Accuracy"]
+    assert first_words[:5] == ["AUC", "Flagged", "Log", "Brier", "Accuracy"]
     page = (tmp_path / "report.html").read_text()
     for part in ("Precision and recall", "Reliability", "Segments by", "&lt;b&gt;north", "Log loss along"):
         assert part in page

@@ -101,6 +101,7 @@ def test_only_a_challenger_that_publishes_needs_a_topic(load):
         ("challengers.main = {}", "'main' cannot name a challenger"),
         ("challengers.'a b' = {}", "'a b' cannot name a challenger"),
         ("".join(f"challengers.c{n} = {{}}\n" for n in range(5)), "5 challengers, and the limit is 4"),
+        ('segments = ["a", "b", "c", "d", "e"]', "5 segments, and the limit is 4"),
     ],
 )
 def test_a_mistake_is_named(load, text, message):
