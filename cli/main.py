@@ -11,6 +11,7 @@ import typer
 from typer import Option
 
 from thalweg.cli.commands import (
+    backup,
     budget,
     check,
     dead_letters,
@@ -81,6 +82,8 @@ subcommand(app, "thalweg init flights.csv --target late > thalweg.toml")(init.in
 subcommand(app, "thalweg produce flights.csv -c thalweg.toml --label-delay 500")(produce.produce)
 app.command(epilog=replay.EPILOG)(replay.replay)
 subcommand(app, "thalweg record -c thalweg.toml --out flights.recording")(record.record)
+subcommand(app, "thalweg backup -c thalweg.toml --out monday.backup")(backup.backup)
+subcommand(app, "thalweg restore monday.backup -c thalweg.toml")(backup.restore)
 subcommand(app, "thalweg simulate arms.csv --budget 1000 --policy bts")(simulate.simulate)
 app.add_typer(training.app)
 subcommand(app, "thalweg check -c thalweg.toml")(check.check)

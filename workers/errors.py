@@ -13,6 +13,19 @@ class WorkerError(Exception):
     """Going on would lose or corrupt something. The message gives the cause and a remedy."""
 
 
+class LostStateError(WorkerError):
+    """A shard cannot be rebuilt from what Kafka holds."""
+
+    REMEDY = (
+        "Stop the workers and run `thalweg restore`, or give the pipeline a new name to start afresh. "
+        "`thalweg backup` can still save a snapshot that is whole"
+    )
+
+    def __init__(self, problem: str) -> None:
+        super().__init__(f"{problem}. {self.REMEDY}")
+        self.problem = problem
+
+
 class RemediableError(SetupError):
     """Keeps the cause and the remedy apart, for `thalweg check`."""
 

@@ -9,9 +9,9 @@ from thalweg.workers.errors import UsageError
 
 
 def check(config_file: options.ConfigFile, as_json: options.Json = False) -> None:
-    """Check connection, rights, topics, compaction, retention and message sizes. It changes nothing."""
+    """Check connection, rights, topics, compaction, retention, sizes and snapshots. It changes nothing."""
     config = load_config(config_file)
-    from thalweg.workers.kafka.admin.check import check_cluster
+    from thalweg.workers.kafka.remote.check import check_cluster
 
     findings = check_cluster(config)
     counts = Counter(finding.level for finding in findings)

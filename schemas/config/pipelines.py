@@ -7,6 +7,7 @@ from typing import Annotated
 
 import msgspec
 from msgspec import Meta
+from msgspec.structs import replace
 
 from thalweg.schemas.config.expert import check_expert
 from thalweg.schemas.config.kafka import KafkaConfig
@@ -78,10 +79,14 @@ class Config(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.pipelines:
             raise ValueError("there is no pipeline: add a section such as [pipelines.flights]")
+        # Pipelines can read one topic in the same role, so that counts as one use.
         topics = [
-            getattr(self.topics(name), use)
-            for name, pipeline in self.pipelines.items()
-            for use in _all_uses(pipeline)
+            topic
+            for topic, _, _ in dict.fromkeys(
+                (getattr(self.topics(name), use), use, None if use in pipeline.kind.inputs else name)
+                for name, pipeline in self.pipelines.items()
+                for use in _all_uses(pipeline)
+            )
         ]
         for name in [*self.pipelines, *topics]:
             if not _TOPIC_NAME.fullmatch(name):
@@ -98,6 +103,25 @@ class Config(Section, frozen=True, kw_only=True):
         return TopicNames(
             **{use: name or f"{pipeline}.{use.replace('_', '-')}" for use, name in given.items()}
         )
+
+
+def by_group(config: Config) -> list[Config]:
+    """A group has one offset for a topic. So a pipeline that shares one with an earlier gets its own."""
+    groups: dict[str, dict[str, PipelineConfig]] = {}
+    taken: set[str] = set()
+    for name, pipeline in config.pipelines.items():
+        inputs = {getattr(config.topics(name), use) for use in pipeline.kind.inputs}
+        group = config.kafka.group if taken.isdisjoint(inputs) else f"{config.kafka.group}.{name}"
+        groups.setdefault(group, {})[name] = pipeline
+        taken |= inputs
+    return [
+        replace(config, kafka=replace(config.kafka, group=group), pipelines=pipelines)
+        for group, pipelines in groups.items()
+    ]
+
+
+def in_its_group(config: Config, pipeline: str) -> Config:
+    return next(part for part in by_group(config) if pipeline in part.pipelines)
 
 
 def engine_settings(pipeline: PipelineConfig) -> EngineSettings:

@@ -25,6 +25,7 @@ from tests.support.processes import wait_until
 from thalweg.schemas import load_config
 from thalweg.workers.kafka import driver
 from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.app import build_app
 from thalweg.workers.kafka.driver import prefetch, records
 from thalweg.workers.kafka.driver.consumer import _FETCH_WAIT_MS
@@ -67,13 +68,16 @@ def test_no_other_module_imports_faust_or_aiokafka():
 def test_the_consumer_that_faust_builds_is_the_adapted_one(deployment):
     async def check():
         config = load_config(deployment.config_file)
-        app = build_app(config, Cluster(config), Health(60), None)
+        app = build_app(config, TopicWatch(config, Cluster(config)), Health(60), None)
         app.finalize()
         assert (app.consumer._read_offset, app.consumer._thread._consumer) == ({}, None)
         assert app.consumer._is_changelog_tp(faust.types.TP(deployment.topic("snapshots"), 0))
         assert isinstance(app.assignor, PartitionAssignor)
         app.assignor._assignment.actives = {"t": [1]}
         assert app.assignor.assigned_actives() == {("t", 1)}
+        app.tables.recovery.active_offsets[changelog := faust.types.TP("t", 0)] = 5
+        app.reread_changelog("t")
+        assert app.tables.recovery.active_offsets == {changelog: None}
         assert list(app.boot_strategy.kafka_producer()) == list(app.boot_strategy.web_server()) == []
         consumer = app.consumer._thread._create_worker_consumer(app.transport)
         await consumer.start()

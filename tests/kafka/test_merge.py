@@ -18,7 +18,7 @@ def run(times, start=0, numbers=None, lagging=False, runs=None):
 
 
 def merge(*runs, merger=None, wall=WALL):
-    merger = merger or Merger([0] * len(runs))
+    merger = merger or Merger([0] * len(runs), {1: 0})
     for source, item in enumerate(runs):
         merger.add(source, item, WALL)
     return merger, merger.release(wall)
@@ -111,7 +111,7 @@ FETCH = st.tuples(
 
 @given(st.lists(st.tuples(FETCH, FETCH, FETCH), max_size=5))
 def test_whatever_comes_each_partition_keeps_its_order_and_the_clock_never_goes_back(fetches):
-    merger, ends, released, clocks = Merger([0] * 3), [0] * 3, [], []
+    merger, ends, released, clocks = Merger([0] * 3, {1: 0}), [0] * 3, [], []
     for fetch in [*fetches, [([], None, False)] * 3]:
         runs = [
             run(times, end, numbers, lagging)

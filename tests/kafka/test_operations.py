@@ -2,12 +2,11 @@
 
 import json
 import time
-import urllib.error
-import urllib.request
+from functools import partial
 
 from tests.support.apache_kafka import free_port
 from tests.support.feed import threshold_rows
-from tests.support.processes import thalweg, thalweg_json, wait_until
+from tests.support.processes import probe, thalweg, thalweg_json, wait_until
 
 
 def send_rows(deployment, prefix, count=600, flip=False):
@@ -99,7 +98,7 @@ def test_a_warm_start_then_wrong_labels_a_rollback_and_a_freeze(deployment, tmp_
     deployment.configure(key_field="site", shards=2, warm_start="history.state")
     worker = deployment.start_worker()
 
-    def probe(name):
+    def answers_to(name):
         before = deployment.count("predictions")
         deployment.send(
             "features", *({"id": name, "site": f"s{n}", "features": {"a": 0.9}} for n in range(5))
@@ -108,12 +107,12 @@ def test_a_warm_start_then_wrong_labels_a_rollback_and_a_freeze(deployment, tmp_
         answers = [event for event in deployment.events("predictions") if event["id"] == name]
         return {event["key"]: (event["label"], event["probabilities"]) for event in answers}
 
-    warm = probe("warm")
+    warm = answers_to("warm")
     assert [label for label, _ in warm.values()] == ["true"] * 5
     deployment.run("model", "checkpoint", "good")
     send_rows(deployment, "wrong", 5000, flip=True)
     wait_until(lambda: deployment.count("predictions") == 5005, "the wrong labels")
-    assert probe("spoiled") != warm
+    assert answers_to("spoiled") != warm
     worker.kill()
     (tmp_path / "history.state").unlink()
     deployment.start_worker()
@@ -121,7 +120,7 @@ def test_a_warm_start_then_wrong_labels_a_rollback_and_a_freeze(deployment, tmp_
     deployment.run("model", "freeze")
     send_rows(deployment, "frozen", flip=True)
     deployment.wait_until_done()
-    assert probe("restored") == warm
+    assert answers_to("restored") == warm
 
     deployment.run("model", "resume")
     refused = thalweg("model", "rollback", "god", "-c", deployment.config_file)
@@ -146,15 +145,7 @@ def test_a_warm_start_then_wrong_labels_a_rollback_and_a_freeze(deployment, tmp_
 def test_an_idle_worker_is_healthy_and_a_stalled_partition_is_named(deployment):
     port = free_port()
 
-    def ask(path):
-        try:
-            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
-                f"http://127.0.0.1:{port}{path}"
-            ) as response:
-                return response.status, response.read().decode()
-        except urllib.error.HTTPError as error:
-            return error.code, error.read().decode()
-
+    ask = partial(probe, port)
     deployment.configure(kafka='stall_timeout = "3s"', partitions=2)
     deployment.start_worker(flags=["--metrics-port", port])
     time.sleep(5)

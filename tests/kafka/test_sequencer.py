@@ -10,6 +10,7 @@ import pytest
 from thalweg.schemas import load_config
 from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.group.stage import NOTHING_FETCHED, Fetched, Run
 from thalweg.workers.kafka.sequencer import agent as module
 from thalweg.workers.kafka.sequencer.input_offsets import _read_note
@@ -40,7 +41,7 @@ class Running:
         cluster.prepare_pipeline(deployment.name)
         self._deployment = deployment
         self._sent = 0
-        self.sequencer = module.Sequencer(deployment.name, config, cluster)
+        self.sequencer = module.Sequencer(deployment.name, config, TopicWatch(config, cluster))
         self.group = SlowGroup(self.journaled)
 
     async def start(self):

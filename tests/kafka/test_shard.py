@@ -87,7 +87,7 @@ def work(brokers, journal, first_held=0):
     async def run():
         brokers.queued = []
         pipeline = Pipeline(
-            "p", CONFIG.pipelines["p"], CONFIG.topics("p"), dict(brokers.table), brokers, read_journal
+            "p", CONFIG.pipelines["p"], CONFIG.topics("p"), dict(brokers.table), brokers, read_journal, "g"
         )
         shard = Shard(pipeline, 0, brokers, "journal id", range(first_held, len(journal)))
         assert shard.next_offset >= brokers.offset

@@ -3,8 +3,9 @@
 import socket
 import socketserver
 import struct
+import sys
 import threading
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 PRODUCE, FETCH, METADATA, OFFSET_FETCH, SYNC_GROUP = 0, 1, 3, 9, 14
@@ -20,6 +21,7 @@ class BrokerProxy(socketserver.ThreadingTCPServer):
     """It advertises itself in the broker's place. A test replaces `edit_request` or `edit_response`."""
 
     daemon_threads = True
+    request_queue_size = 128
 
     def __init__(self, broker_address):
         super().__init__(("127.0.0.1", 0), _Connection)
@@ -27,7 +29,22 @@ class BrokerProxy(socketserver.ThreadingTCPServer):
         self.broker = host, int(port)
         self.address = f"{host}:{self.server_address[1]}"
         self.endpoints = [host.encode() + struct.pack(">i", n) for n in (int(port), self.server_address[1])]
+        self.is_passable = threading.Event()
+        self.is_passable.set()
         threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    @contextmanager
+    def cut(self):
+        """Like a network that drops packets: connections stay open, and what was sent comes afterwards."""
+        self.is_passable.clear()
+        try:
+            yield
+        finally:
+            self.is_passable.set()
+
+    def handle_error(self, request, client_address):
+        if not isinstance(sys.exception(), ConnectionError):  # the broker is down
+            super().handle_error(request, client_address)
 
     def __exit__(self, *_):
         self.shutdown()
@@ -48,10 +65,12 @@ class _Connection(socketserver.BaseRequestHandler):
             _relay(self.request, broker, self._ask)
 
     def _ask(self, data):
+        self.server.is_passable.wait()
         request = self._asked[data[4:8]] = Request(*struct.unpack_from(">hh", data), data)
         return self.server.edit_request(request)
 
     def _answer(self, data):
+        self.server.is_passable.wait()
         body = self.server.edit_response(self._asked.pop(data[:4]), data[4:])
         return data[:4] + body.replace(*self.server.endpoints)
 

@@ -44,8 +44,8 @@ def as_toml(value):
 
 
 class Deployment:
-    def __init__(self, brokers, folder):
-        self.name = f"p{uuid.uuid4().hex[:8]}"
+    def __init__(self, brokers, folder, name=None):
+        self.name = name or f"p{uuid.uuid4().hex[:8]}"
         self.brokers = brokers
         self.config_file = folder / "thalweg.toml"
         self._client = {"bootstrap.servers": brokers, "logger": logging.getLogger("test clients")}
@@ -55,10 +55,11 @@ class Deployment:
         self._watcher = Consumer(self._client | {"group.id": self.name, "enable.auto.commit": False})
         self.configure()
 
-    def configure(self, kafka="", session="4s", **settings):
+    def configure(self, kafka="", session="4s", brokers=None, group=None, **settings):
         lines = "".join(f"{name} = {as_toml(value)}\n" for name, value in settings.items())
         self.config_file.write_text(
-            f'[kafka]\nbrokers = "{self.brokers}"\ngroup = "{self.name}"\nsession_timeout = "{session}"\n'
+            f'[kafka]\nbrokers = "{brokers or self.brokers}"\ngroup = "{group or self.name}"\n'
+            f'session_timeout = "{session}"\n'
             f"{kafka}\n[pipelines.{self.name}]\n{lines}"
         )
 
@@ -75,8 +76,8 @@ class Deployment:
         self.admin.delete_topics([topic])[topic].result()
         wait_until(lambda: topic not in self.admin.list_topics(timeout=30).topics, f"the end of {topic}")
 
-    def truncate(self, use, offset):
-        (request,) = self.admin.delete_records([TopicPartition(self.topic(use), 0, offset)]).values()
+    def truncate(self, use, offset, partition=0):
+        (request,) = self.admin.delete_records([TopicPartition(self.topic(use), partition, offset)]).values()
         request.result()
 
     def start_worker(self, wait=True, **options):

@@ -6,6 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
+import urllib.error
+import urllib.request
 from pathlib import Path
 
 from tests.support.forking import Forked
@@ -49,6 +51,16 @@ def wait_until(condition, what, seconds=120, pause=0.1):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(pause)
     return found
+
+
+def probe(port, path):
+    """Return the status and the text with which a worker answers."""
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        with opener.open(f"http://127.0.0.1:{port}{path}") as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
 
 
 class Worker:

@@ -68,6 +68,7 @@ class Engine:
         records = {(t, int(p), int(o)) for t, p, o in (name.split(":") for name in quarantine)}
         self.context = Context(settings, counters, self.partitions, records)
         self.schemas = KnownSchemas()
+        self._slack: dict[str, int] = {}  # Every frame says it anew, so it is not saved.
         self._reader = InputReader(settings, self.schemas)
         self.program = PROGRAMS[settings.family](self.context)
 
@@ -120,6 +121,10 @@ class Engine:
     def process(self, frame: Frame, events: Sequence[Any] | None = None) -> Outputs:
         """A caller that has the records' events already gives them as `events`, in place of the values."""
         self.context.shard, self.context.sequenced_at = frame.shard, frame.sequenced_at
+        self.context.heard_at = frame.heard_at
+        if (slack := {role: item.length for role, item in frame.slack.items()}) != self._slack:
+            self._slack = slack
+            self.program.extend_waits(slack)
         if frame.settings is not None:
             self._configure(frame.settings)
         if frame.without_registry:
@@ -135,6 +140,7 @@ class Engine:
                 self._apply_records(frame, events)
             if frame.now > self.now:
                 self._advance(frame.now)
+            self.partitions.note_reached(frame.reached)
             self.program.flush()
         except EngineCrashError:
             raise

@@ -5,10 +5,11 @@ from typing import Any
 
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
 from thalweg.workers.kafka.driver.app import App, PassThrough, faust_credentials
 from thalweg.workers.kafka.group.assignment import Job
+from thalweg.workers.kafka.group.claims import claim_of
 from thalweg.workers.kafka.group.health import Health
 from thalweg.workers.kafka.group.stage import Stage
 from thalweg.workers.kafka.group.stages import Stages
@@ -16,8 +17,9 @@ from thalweg.workers.kafka.learner.agent import Learner
 from thalweg.workers.kafka.sequencer.agent import Sequencer
 
 
-def build_app(config: Config, cluster: Cluster, health: Health, data_dir: Path | None) -> App:
-    app = App(config.kafka.group, Stages(health), **_settings(config, data_dir))
+def build_app(config: Config, watch: TopicWatch, health: Health, data_dir: Path | None) -> App:
+    """`config` has the pipelines of one group."""
+    app = App(config.kafka.group, Stages(health, watch), **_settings(config, data_dir))
     for name, pipeline in config.pipelines.items():
         topics = config.topics(name)
         table = app.Table(
@@ -29,9 +31,10 @@ def build_app(config: Config, cluster: Cluster, health: Health, data_dir: Path |
             recovery_buffer_size=8,
         )
         # The learner goes first: it checks the stored state, and its snapshot lets the sequencer commit.
-        _add_agent(app, Learner(name, config, cluster, table.data))
-        sequencer = Sequencer(name, config, cluster)
+        _add_agent(app, Learner(name, config, watch, table.data, app.reread_changelog))
+        sequencer = Sequencer(name, config, watch)
         _add_agent(app, sequencer)
+        app.claims.append(claim_of(config, name, sequencer.topics))
         app.jobs.append(Job(tuple(sequencer.topics), None))
         app.jobs += [Job((topics.journal, topics.snapshots), shard) for shard in range(pipeline.shards)]
     return app
@@ -40,7 +43,7 @@ def build_app(config: Config, cluster: Cluster, health: Health, data_dir: Path |
 def _add_agent(app: App, stage: Stage) -> None:
     async def agent(stream: Any) -> None:
         async for fetch in stream:
-            await app.stages.handle(stage, fetch.generation, fetch.runs)
+            await app.stages.handle(stage, fetch.term, fetch.runs)
             fetch.handled.set_result(None)
 
     app.stages.add(stage)

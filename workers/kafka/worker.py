@@ -6,19 +6,20 @@ import os
 import signal
 from contextlib import suppress
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from prometheus_client import CollectorRegistry, ProcessCollector
 
-from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.pipelines import Config, by_group
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.app import build_app
 from thalweg.workers.kafka.driver import record_batches
 from thalweg.workers.kafka.driver.app import App
-from thalweg.workers.kafka.group.health import Health
+from thalweg.workers.kafka.group.health import WorkerHealth
 from thalweg.workers.kafka.group.stages import abort
 from thalweg.workers.monitoring.board import BOARD
 from thalweg.workers.monitoring.logs import configure_logging, log
@@ -32,7 +33,7 @@ _LEAVE_SECONDS = 10
 def run_worker(config: Config, data_dir: Path | None, address: tuple[str, int] | None) -> NoReturn:
     """Serve until SIGTERM or SIGINT, then end the process. `address` is for metrics and health checks."""
     configure_logging()
-    health = Health(milliseconds(config.kafka.stall_timeout) / 1000)
+    health = WorkerHealth(len(by_group(config)), milliseconds(config.kafka.stall_timeout) / 1000)
     if address is not None:
         _serve_monitoring(health, address)
     cluster = Cluster(config)
@@ -45,10 +46,12 @@ def run_worker(config: Config, data_dir: Path | None, address: tuple[str, int] |
     # Batches allocate many short-lived objects and few cycles.
     gc.freeze()
     gc.set_threshold(100_000)
-    asyncio.run(_serve(config, cluster, health, data_dir))
+    health.watch = TopicWatch(config, cluster)
+    health.watch.start()
+    asyncio.run(_serve(config, health.watch, health, data_dir))
 
 
-def _serve_monitoring(health: Health, address: tuple[str, int]) -> None:
+def _serve_monitoring(health: WorkerHealth, address: tuple[str, int]) -> None:
     registry = CollectorRegistry(auto_describe=False)
     ProcessCollector(registry=registry)
     registry.register(BOARD)
@@ -56,21 +59,22 @@ def _serve_monitoring(health: Health, address: tuple[str, int]) -> None:
     serve_monitoring(registry, {"/healthz": health.problems, "/readyz": health.obstacles}, *address)
 
 
-async def _serve(config: Config, cluster: Cluster, health: Health, data_dir: Path | None) -> NoReturn:
+async def _serve(config: Config, watch: TopicWatch, health: WorkerHealth, data_dir: Path | None) -> NoReturn:
     stopping = asyncio.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     try:
-        app = build_app(config, cluster, health, data_dir)
-        starting = asyncio.create_task(app.start())
-        watchdog = asyncio.create_task(_watch(app, starting))
+        groups = zip(by_group(config), health.groups, strict=True)
+        apps = [build_app(part, watch, group, data_dir) for part, group in groups]
+        watchdogs: asyncio.Future[Any] = asyncio.gather(_report(health), *map(_run, apps))
         await asyncio.wait(
-            [watchdog, asyncio.create_task(stopping.wait())], return_when=asyncio.FIRST_COMPLETED
+            [watchdogs, asyncio.create_task(stopping.wait())], return_when=asyncio.FIRST_COMPLETED
         )
-        if watchdog.done():
-            watchdog.result()
-        watchdog.cancel()
-        await _stop(app)
+        if watchdogs.done():
+            watchdogs.result()
+        watchdogs.cancel()
+        log.info("stopping")
+        await asyncio.gather(*map(_stop, apps))
     except Exception as error:
         abort(error)
     log.info("stopped")
@@ -78,12 +82,21 @@ async def _serve(config: Config, cluster: Cluster, health: Health, data_dir: Pat
     os._exit(0)
 
 
-async def _watch(app: App, starting: asyncio.Task[None]) -> NoReturn:
+async def _report(health: WorkerHealth) -> NoReturn:
+    reported: list[str] = []
+    while True:
+        await asyncio.sleep(1)
+        if (problems := health.problems()) != reported:
+            log.warning("%s", "; ".join(problems) or "healthy again")
+            reported = problems
+
+
+async def _run(app: App) -> NoReturn:
     """Raise if Faust has failed, or if the worker is alive but does nothing."""
+    starting = asyncio.create_task(app.start())
     health = app.stages.health
     health.note_progress()
     seen, stalled = -1, 0
-    reported: list[str] = []
     while stalled < _STALL_SECONDS:
         # Seconds are counted, not measured, so that a suspended machine does not look like a stall.
         await asyncio.sleep(1)
@@ -95,14 +108,10 @@ async def _watch(app: App, starting: asyncio.Task[None]) -> NoReturn:
             await asyncio.wait_for(app.consumer.check_group(), 1)
         stalled = stalled + 1 if health.progress == seen else 0
         seen = health.progress
-        if (problems := health.problems()) != reported:
-            log.warning("%s", "; ".join(problems) or "healthy again")
-            reported = problems
     raise WorkerError(f"no progress for {_STALL_SECONDS} s. Check the brokers, then start the worker again")
 
 
 async def _stop(app: App) -> None:
-    log.info("stopping")
     try:
         await asyncio.wait_for(app.consumer.close_stages(), _SAVE_SECONDS)
     except TimeoutError:

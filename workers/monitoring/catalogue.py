@@ -23,6 +23,8 @@ METRICS = {
     # The worker, as of now
     "ready": Metric("1 while the worker serves, and 0 while it starts, recovers or rebalances."),
     "healthy": Metric("1 if /healthz finds no problem."),
+    "configuration_conflict": Metric("1 while another worker has other settings for a pipeline of this one."),
+    "topics_recreated_total": Metric("Topics that were deleted and created again under this process."),
     "partition_lag_records": Metric("Records that the worker has yet to fetch.", ("topic", "partition")),
     "partition_stalled": Metric("1 if a partition has more but does not move.", ("topic", "partition")),
     "sequenced_records_total": Metric(
@@ -32,6 +34,9 @@ METRICS = {
         "Waits, gaps and losses that this process has met.", ("pipeline", "event")
     ),
     "schema_registry_awaited": Metric("1 while the pipeline stands still for a schema.", ("pipeline",)),
+    "wait_extension_seconds": Metric(
+        "By how much a wait is longer for now, because its records could not come.", ("pipeline", "wait")
+    ),
     # A shard in this process, as of now
     "latency_seconds": _of_shard(
         "From an input record's timestamp until its outputs are queued; sampled.", buckets=_LATENCIES

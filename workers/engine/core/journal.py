@@ -13,6 +13,7 @@ _MAGIC = b"THWJ"
 _PREFIX = _MAGIC + bytes([FORMAT])
 _READABLE = (_MAGIC + bytes([1]), _PREFIX)  # Format 1 differs only in its record of the settings.
 _CHUNK_BYTES = 512_000
+NO_GROUP = ""  # that of the frames which a restore writes
 
 
 class Source(msgspec.Struct, frozen=True, array_like=True):
@@ -26,6 +27,21 @@ class Source(msgspec.Struct, frozen=True, array_like=True):
     topic_id: str
     partition: int
     journal_id: str = ""
+    tag: str = ""  # A restore sets it where a copy of a topic keeps the original's event ids.
+
+
+class Writer(msgspec.Struct, frozen=True, array_like=True):
+    """The group that appended a frame, and the journal that it was meant for."""
+
+    group: str
+    journal_id: str
+
+
+class Slack(msgspec.Struct, frozen=True, array_like=True):
+    """By how many milliseconds a wait is longer for now, and until when by the wall clock it will be."""
+
+    length: int
+    until: int
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -102,6 +118,15 @@ class Frame(msgspec.Struct, omit_defaults=True):
     without_registry: bool = False  # set beside the settings
     without_expert: bool = False  # likewise
     expert: Chunk | None = None
+    writer: Writer | None = None
+    heard_at: int = 0  # when the brokers had last answered for all the inputs, by the wall clock
+    slack: dict[str, Slack] = {}  # by the role of the topic that is waited for
+    reached: list[tuple[Source, int]] = []  # The shard has had all its records before these offsets.
+    continues: bool = False  # The pipeline has a state from before this frame, so no engine starts with it.
+
+    def belongs_to(self, journal_id: str) -> bool:
+        """A frame that was on its way when the journal was recreated may follow others that are lost."""
+        return self.writer is None or self.writer.journal_id == journal_id
 
     def slice(self, start: int, stop: int) -> "Frame":
         oversized = {index - start: size for index, size in self.oversized.items() if start <= index < stop}
@@ -109,7 +134,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
 
     @property
     def is_idle(self) -> bool:
-        """Whether it only moves the clock."""
+        """Whether it only says how far the clock and the inputs have come."""
         return not (self.records or self.settings or self.warm_start or self.schema or self.expert)
 
 

@@ -1,6 +1,7 @@
 """The input partitions that a shard has seen, each with its high-water offset."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -31,11 +32,21 @@ class InputPartitions:
         name = (source.topic, source.topic_id, source.partition)
         if name not in self._known:
             unique = "/".join(map(str, (*name, source.journal_id)))
-            tag = hashlib.blake2b(unique.encode(), digest_size=8).hexdigest()
+            tag = source.tag or hashlib.blake2b(unique.encode(), digest_size=8).hexdigest()
             self._known[name] = InputPartition(len(self.all), *name, tag)
             self.all.append(self._known[name])
             self.tags.append(tag)
         return self._known[name]
+
+    def next_offset(self, source: Source) -> int | None:
+        """None if this partition is unknown."""
+        known = self._known.get((source.topic, source.topic_id, source.partition))
+        return None if known is None else known.next_offset
+
+    def note_reached(self, reached: Iterable[tuple[Source, int]]) -> None:
+        for source, offset in reached:
+            partition = self.find(source)
+            partition.next_offset = max(partition.next_offset, offset)
 
     def event_id(self, kind: str, origin: Origin) -> str:
         return f"{kind}-{self.tags[origin.source]}-{origin.offset}"

@@ -33,9 +33,10 @@ class Context:
     outputs: Outputs = field(default_factory=Outputs)
     wants_predictions: bool = True  # A replay that only scores has no use for the events.
     wants_labels: bool = False  # Only a replay that writes its predictions asks how they turned out.
-    # These two are those of the frame in hand.
+    # These three are those of the frame in hand.
     shard: int = 0
     sequenced_at: int = 0
+    heard_at: int = 0
 
     def is_quarantined(self, origin: Origin) -> bool:
         source = self.partitions.all[origin.source]
@@ -68,6 +69,10 @@ class Program(ABC):
     @abstractmethod
     def advance(self, now: int) -> None:
         """Move the clock forward, and end the waits that are over."""
+
+    @abstractmethod
+    def extend_waits(self, slack: Mapping[str, int]) -> None:
+        """Until the next call, wait so many milliseconds longer for the records of these roles."""
 
     def shortcut(self, role: str) -> Shortcut | None:
         """Offer a quicker way to decode this role's plain JSON, for the frame about to be applied."""

@@ -61,6 +61,9 @@ class LabelledProgram(Program, Generic[Model]):
     def advance(self, now: int) -> None:
         self.join.advance(now)
 
+    def extend_waits(self, slack: Mapping[str, int]) -> None:
+        self.join.extend_wait(slack.get("labels", 0))
+
     def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         if role != "labels":
             return self.row_handler(role, inputs)

@@ -51,6 +51,7 @@ class Join:
         self._delays: list[int] = []
         self._closed = ClosedIds(context.counters)
         self._in_turn = False
+        self._slack = 0
         self.configure()
 
     @property
@@ -77,17 +78,20 @@ class Join:
             self._in_turn = not self._in_turn
             self._line_up()
 
+    def extend_wait(self, slack: int) -> None:
+        self._slack, self._nothing_due_before = slack, 0
+
     def advance(self, now: int) -> None:
         """Move the clock forward, and end the waits that are over, in the order of their ends."""
         if now >= self._nothing_due_before:
-            settling = self._settling
-            while (first := settling.first.oldest()) and (due := first[1].arrived + self._settle) <= now:
+            settling, settle = self._settling, self._settle + self._slack
+            while (first := settling.first.oldest()) and (due := first[1].arrived + settle) <= now:
                 self._expire(max(due, self.now))
                 self._join_settled(first[0])
             self._expire(now)
             oldest = (self._waiting.oldest(), self._early.oldest())
-            due = min((item[1].arrived for item in oldest if item), default=now) + self.wait
-            self._nothing_due_before = min(due, first[1].arrived + self._settle) if first else due
+            due = min([now, *(item[1].arrived for item in oldest if item)]) + self.wait + self._slack
+            self._nothing_due_before = min(due, first[1].arrived + settle) if first else due
         self.now = now
 
     def possible_repeats(self, names: list[str]) -> set[str]:
@@ -147,7 +151,7 @@ class Join:
         elif not self._settle:
             self._join(name, label, self.now)
         else:
-            settling.add(name, WaitingLabel(self.now, label))
+            settling.add(name, WaitingLabel(self.now, label, self._slack))
             self._nothing_due_before = min(self._nothing_due_before, self.now + self._settle)
             while len(settling.index) > self._max_pending and (oldest := settling.oldest()):
                 self._counters.labels_overflowed += 1
@@ -208,7 +212,8 @@ class Join:
             self._counters.labels_repeated += 1
         else:
             self._counters.labels_early += 1
-            self._early.add(name, WaitingLabel(arrived, label))
+            # Its timestamp may be wrong, and then its row can be anywhere in the rest of a backlog.
+            self._early.add(name, WaitingLabel(max(arrived, self._context.heard_at), label))
             while len(self._early.index) > self._max_pending:
                 self._early.pop_oldest()
                 self._counters.labels_overflowed += 1
@@ -240,19 +245,22 @@ class Join:
         self.now = now
         for name, row in self._expired(self._waiting):
             settling = self._settling.first.get(name)
-            if settling and settling.arrived < row.arrived + self.wait - self._settle:
-                self._join_settled(name)  # label_settle has been shortened
-                continue
-            self._counters.rows_expired += self._default_label is None
-            self._counters.rows_defaulted += self._default_label is not None
-            self._give_up(self._default_label)
+            if settling and settling.arrived - settling.slack < row.arrived + self.wait - self._settle:
+                self._join_settled(name)  # The time to settle was longer than the row can stay.
+            else:
+                self._end_oldest_wait()
         for name, early in self._expired(self._early):
             self._early.pop(name)
             self._counters.labels_unmatched += not self.claim_unmatched(name, early.label)
 
+    def _end_oldest_wait(self) -> None:
+        self._counters.rows_expired += self._default_label is None
+        self._counters.rows_defaulted += self._default_label is not None
+        self._give_up(self._default_label)
+
     def _expired(self, entries: AgingMap[Any]) -> Iterator[tuple[str, Any]]:
         """The caller must remove each."""
-        while (oldest := entries.oldest()) and oldest[1].arrived + self.wait <= self.now:
+        while (oldest := entries.oldest()) and oldest[1].arrived + self.wait + self._slack <= self.now:
             yield oldest
 
     def _make_room(self) -> None:
@@ -260,6 +268,9 @@ class Join:
         if (oldest := self._waiting.oldest()) and oldest[0] in self._settling.first.index:
             self._counters.labels_overflowed += 1
             self._join_settled(oldest[0])
+            return
+        if self._slack and oldest and oldest[1].arrived + self.wait <= self.now:
+            self._end_oldest_wait()  # It has had the wait that the limits were chosen for.
             return
         self._counters.rows_overflowed += 1
         self._give_up(self._default_label if self._in_turn else None)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 import msgspec
+from msgspec.structs import replace
 
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
@@ -11,6 +12,7 @@ from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
 class WaitingLabel(msgspec.Struct, array_like=True, gc=False):
     arrived: int
     label: str
+    slack: int = 0  # by how much its row's wait was longer when it came
 
 
 class SavedSettling(msgspec.Struct):
@@ -33,7 +35,7 @@ class Settling:
 
     def pop(self, name: str) -> WaitingLabel | None:
         first, corrected = self.first.pop(name), self._corrections.pop(name)
-        return first if first is None or corrected is None else WaitingLabel(first.arrived, corrected)
+        return first if first is None or corrected is None else replace(first, label=corrected)
 
     def save(self, parts: Parts, everything: bool) -> SavedSettling:
         return SavedSettling(self.first.save(parts, everything), self._corrections.save(parts, everything))

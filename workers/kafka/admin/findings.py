@@ -5,7 +5,9 @@ from typing import Literal, NamedTuple
 
 from thalweg.workers.errors import RemediableError
 
-Check = Literal["connection", "rights", "topics", "compaction", "retention", "message_size", "replication"]
+Check = Literal[
+    "connection", "rights", "topics", "compaction", "retention", "message_size", "replication", "state"
+]
 
 
 class Finding(NamedTuple):

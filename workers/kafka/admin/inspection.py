@@ -5,12 +5,13 @@ import time
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import ConfigResource, NewTopic  # type: ignore[attr-defined]
 
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.topics import Wanted, choose_replication
 from thalweg.workers.kafka.clients.connection import Connection
+from thalweg.workers.kafka.clients.reading import insist
 
 _REQUEST_SECONDS = 20
 
@@ -78,6 +79,18 @@ class Inspector:
                     return frozenset()
             time.sleep(0.25)
         return None
+
+    def may_be_reading(self, group: str, topic: str) -> bool:
+        """Whether a member of the group has a partition of this topic, or may be about to get one."""
+
+        def ask() -> Any:
+            return self._admin.describe_consumer_groups([group], request_timeout=_REQUEST_SECONDS)[
+                group
+            ].result()
+
+        described = insist(f"describe group {group}", ask)
+        held = {place.topic for member in described.members for place in member.assignment.topic_partitions}
+        return topic in held or bool(described.members and described.state != ConsumerGroupState.STABLE)
 
     @cached_property
     def broker_settings(self) -> dict[str, str]:

@@ -26,6 +26,7 @@ def client_settings(kafka: KafkaConfig) -> dict[str, Any]:
         "bootstrap.servers": ",".join(kafka.addresses),
         "client.id": "thalweg",
         "enable.metrics.push": False,
+        "reconnect.backoff.max.ms": 1000,
         "logger": logging.getLogger("librdkafka"),
     }
 

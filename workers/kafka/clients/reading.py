@@ -41,6 +41,13 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         place, task = TopicPartition(topic, partition), f"read topic {topic}"
         return range(*insist(task, lambda: self._consumer.get_watermark_offsets(place, _PATIENCE_SECONDS)))
 
+    def first_at(self, topic: str, partition: int, timestamp: int) -> int:
+        """Return the offset of the first record that is stamped then or later, or else the end."""
+        place, task = TopicPartition(topic, partition, max(timestamp, 0)), f"read topic {topic}"
+        end = self.held(topic, partition).stop
+        (found,) = insist(task, lambda: self._consumer.offsets_for_times([place], _PATIENCE_SECONDS))
+        return end if found.offset < 0 else found.offset
+
     def committed(self, topic: str, partition: int) -> int:
         """Return the group's offset, or 0 if it has none."""
         place, task = TopicPartition(topic, partition), f"read topic {topic}"

@@ -11,6 +11,7 @@ from thalweg.workers.kafka.clients.security import sasl_password, tls_context
 from thalweg.workers.kafka.driver.assignor import Assignor
 from thalweg.workers.kafka.driver.consumer import Consumer, Transport
 from thalweg.workers.kafka.group.assignment import Job
+from thalweg.workers.kafka.group.claims import Claim
 from thalweg.workers.kafka.group.stage import Partition
 from thalweg.workers.kafka.group.stages import Stages
 
@@ -37,6 +38,7 @@ class App(faust.App):
         super().__init__(group, PartitionAssignor=Assignor, **settings)
         self.stages = stages
         self.jobs: list[Job] = []
+        self.claims: list[Claim] = []
         self._needs_folder = "datadir" in settings
 
     def _new_transport(self) -> Transport:
@@ -49,6 +51,12 @@ class App(faust.App):
     def on_rebalance_end(self) -> None:
         super().on_rebalance_end()
         self.consumer.on_recovered()
+
+    def reread_changelog(self, topic: str) -> None:
+        """The next recovery would otherwise go on at offsets that belong to a topic that is gone."""
+        offsets = self.tables.recovery.active_offsets  # type: ignore[attr-defined]
+        for tp in [tp for tp in offsets if tp.topic == topic]:
+            offsets[tp] = None
 
     def forget_unowned(self, owned: set[Partition]) -> None:
         """Faust drops only the entries that it recovered itself, not those that this worker wrote."""

@@ -24,7 +24,7 @@ _FETCH_WAIT_MS = 100
 class Fetch(NamedTuple):
     """The value of a message to an agent."""
 
-    generation: Generation
+    term: int  # of the stages
     runs: dict[Partition, Run]
     handled: asyncio.Future[None]
 
@@ -90,7 +90,7 @@ class Consumer(stock.Consumer):
                 return
             with self.app.stages.fatal_errors():
                 fetched = await self._fetch_for_stages(generation)
-        fetches = [Fetch(generation, runs, self.loop.create_future()) for runs in fetched]
+        fetches = [Fetch(self.app.stages.term, runs, self.loop.create_future()) for runs in fetched]
         for fetch in fetches:
             # A message needs one partition; it serves only to find the agent.
             tp = TP(*next(iter(fetch.runs)))
@@ -110,10 +110,22 @@ class Consumer(stock.Consumer):
             runs = await generation.fetch(stages.partitions, paused)
         except OffsetOutOfRangeError as error:
             for tp, offset in error.args[0].items():
-                await generation.seek({tp: stages.offset_is_gone(tp, offset, await generation.log_range(tp))})
+                held = await generation.log_range(tp)
+                if not await self._confirm_topics(generation):
+                    break
+                await generation.seek({tp: stages.offset_is_gone(tp, offset, held)})
+            return []
+        if stages.may_be_of_other_topics(runs) and not await self._confirm_topics(generation):
             return []
         stages.health.note_fetch(runs, paused)
         return stages.divide(runs)
+
+    async def _confirm_topics(self, generation: Generation) -> bool:
+        """Otherwise the stages stop, and the next fetch starts them on the topics as they are now."""
+        if await self.app.stages.topics_are_unchanged(lambda: generation is self._generation):
+            return True
+        await self.app.stages.stop()
+        return False
 
     async def _getmany(self, active_partitions: set[TP] | None, timeout: float) -> Any:
         async with self._fetching:

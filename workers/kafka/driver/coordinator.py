@@ -1,10 +1,10 @@
-"""Makes aiokafka notice that a coordinator has refused to say what is committed."""
+"""Makes aiokafka notice that a coordinator has refused to say what is committed, or to take a commit."""
 
 from typing import Any
 
 from aiokafka import errors
 from aiokafka.consumer import consumer, group_coordinator
-from aiokafka.protocol.commit import OffsetFetchRequest
+from aiokafka.protocol.commit import OffsetCommitRequest, OffsetFetchRequest
 
 
 class Coordinator(group_coordinator.GroupCoordinator):  # type: ignore[misc]
@@ -16,6 +16,10 @@ class Coordinator(group_coordinator.GroupCoordinator):  # type: ignore[misc]
             if error in (errors.NotCoordinatorForGroupError, errors.GroupCoordinatorNotAvailableError):
                 self.coordinator_dead()
             raise error()
+        if isinstance(request, OffsetCommitRequest):
+            codes = {code for _, partitions in response.topics for _, code in partitions}
+            if errors.UnknownTopicOrPartitionError.errno in codes:  # aiokafka would try for ever.
+                raise errors.CommitFailedError("a topic was deleted")
         return response
 
 

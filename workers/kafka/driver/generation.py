@@ -88,7 +88,8 @@ class Generation:
                 # Behind an open transaction nothing can be read now, but records of any age may follow.
                 caught_up_at = state.timestamp if state.position >= state.highwater else 0
             end = state.highwater if fresh else None
-            runs[partition] = Run(records.get(partition, NOTHING_FETCHED), state.position, caught_up_at, end)
+            fetched = records.get(partition, NOTHING_FETCHED)
+            runs[partition] = Run(fetched, state.position, caught_up_at, end, state.timestamp or 0)
         if all_caught_up(runs):
             consumer._fetcher.hold()
         return runs

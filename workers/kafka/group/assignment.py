@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
+from thalweg.workers.kafka.group.claims import Claim
 from thalweg.workers.kafka.group.stage import Partition
 
 
@@ -19,6 +20,7 @@ class Offer(msgspec.Struct):
 
     jobs: list[Job]
     held: list[Partition]
+    claims: list[Claim] = []
 
 
 def assign(

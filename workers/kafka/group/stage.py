@@ -40,6 +40,7 @@ class Run(NamedTuple):
     position: int  # the next offset to read, past any aborted records and transaction markers
     caught_up_at: int | None  # in ms since 1970; None if it lags, and 0 if an open transaction blocks it
     end: int | None = None  # past open transactions too; None if the brokers have not said lately
+    heard_at: int = 0  # when a broker last answered for it, in ms since 1970
 
 
 def all_caught_up(runs: Mapping[Partition, Run]) -> bool:
@@ -68,10 +69,12 @@ class Stage(ABC):
 
     name: str
     topics: list[str]
+    # By name, the ids of the topics that it reads, as they were at its start. None for one that was missing.
+    topic_ids: Mapping[str, str | None]
 
     @abstractmethod
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
-        """Take over the partitions, and return the offsets to read from."""
+        """Take over the partitions, and return the offsets to read from. It may leave some out."""
 
     @abstractmethod
     async def handle(self, runs: Mapping[Partition, Run]) -> None:

@@ -2,14 +2,20 @@
 
 import asyncio
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NoReturn
 
 from thalweg.workers.errors import SetupError, WorkerError
+from thalweg.workers.kafka.admin.cluster import TopicFacts
+from thalweg.workers.kafka.admin.watch import TopicWatch
+from thalweg.workers.kafka.group.claims import Verdict
 from thalweg.workers.kafka.group.health import Health
 from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
 from thalweg.workers.monitoring.logs import log
+
+# A fetch names a topic, but not which one of that name. Within this time none is recreated and filled.
+_UNBROKEN_MS = 200
 
 
 def abort(error: BaseException) -> NoReturn:
@@ -20,10 +26,13 @@ def abort(error: BaseException) -> NoReturn:
 
 
 class Stages:
-    def __init__(self, health: Health) -> None:
+    def __init__(self, health: Health, watch: TopicWatch) -> None:
         self.health = health
+        self.term = 0  # rises at each stop
         self.membership: Membership | None = None
         self.partitions: list[Partition] = []
+        self._watch = watch
+        self._heard_at: dict[Partition, int] = {}
         self._locks: dict[Stage, asyncio.Lock] = {}
         self._running: dict[Stage, list[Partition]] = {}
 
@@ -44,8 +53,9 @@ class Stages:
         offsets = {}
         for stage in self._locks:
             if own := sorted(partition for partition in assigned if partition[0] in stage.topics):
-                offsets.update(await stage.start(own, membership))
-                self._running[stage] = own
+                taken = await stage.start(own, membership)
+                offsets.update(taken)
+                self._running[stage] = list(taken)
         self.membership, self.partitions = membership, list(offsets)
         self.health.note_start(offsets)
         log.info("ready: %s", ", ".join(stage.name for stage in self._running) or "standing by")
@@ -53,18 +63,43 @@ class Stages:
 
     def divide(self, runs: Mapping[Partition, Run]) -> list[dict[Partition, Run]]:
         """Give each stage its partitions of one fetch together, so that it can merge them."""
-        return [{partition: runs[partition] for partition in own} for own in self._running.values()]
+        return [{partition: runs[partition] for partition in own} for own in self._running.values() if own]
 
-    async def handle(self, stage: Stage, membership: Membership, runs: Mapping[Partition, Run]) -> None:
+    def may_be_of_other_topics(self, runs: Mapping[Partition, Run]) -> bool:
+        """Whether a topic may have been recreated under this fetch, which would then skip its start."""
+        before, self._heard_at = self._heard_at, {partition: run.heard_at for partition, run in runs.items()}
+        has_gap = any(at > before.get(place, 0) + _UNBROKEN_MS for place, at in self._heard_at.items())
+        return has_gap or self._differ(self._watch.facts or {})
+
+    async def topics_are_unchanged(self, is_wanted: Callable[[], bool]) -> bool:
+        """Ask the brokers until they answer. If the answer is no longer wanted, it is no."""
+        topics = {topic for stage in self._running for topic in stage.topic_ids}
+        while is_wanted():
+            if (facts := await self._watch.ask(topics)) is not None:
+                return not self._differ(facts)
+        return False
+
+    def _differ(self, facts: Mapping[str, TopicFacts]) -> bool:
+        ids = (item for stage in self._running for item in stage.topic_ids.items())
+        return any(topic in facts and facts[topic].id != known for topic, known in ids)
+
+    def note_verdict(self, verdict: Verdict) -> None:
+        """The group's leader has compared the workers' configurations."""
+        if verdict.refusal is not None:
+            abort(SetupError(verdict.refusal))
+        self.health.note_disagreement(verdict.disagreement)
+
+    async def handle(self, stage: Stage, term: int, runs: Mapping[Partition, Run]) -> None:
         async with self._locks[stage]:
             # What was fetched before a rebalance is fetched again by whoever owns it now.
-            if membership is self.membership:
+            if term == self.term:
                 with self.fatal_errors():
                     await stage.handle(runs)
 
     async def stop(self) -> None:
         running, self._running = self._running, {}
         self.membership, self.partitions = None, []
+        self.term += 1
         self.health.note_stop()
         for stage in running:
             async with self._locks[stage]:

@@ -1,22 +1,35 @@
 """The learner agent: feeds the journal partitions that this worker owns to their engines."""
 
 import asyncio
-from collections.abc import Collection, Iterator, Mapping
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping
 
 from thalweg.schemas.config.pipelines import Config
-from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.admin.cluster import TopicFacts
+from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.reading import TopicReader
-from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
+from thalweg.workers.kafka.group.stage import Commit, Membership, Partition, Run, Stage
 from thalweg.workers.kafka.learner.recovery import missing_frames
 from thalweg.workers.kafka.learner.shard import Pipeline, Shard
 from thalweg.workers.kafka.learner.snapshots import Table
 from thalweg.workers.monitoring.board import BOARD
 from thalweg.workers.monitoring.logs import Report, log
 
+_PROGRESS_SECONDS = 1.0
+
 
 class Learner(Stage):
-    def __init__(self, pipeline: str, config: Config, cluster: Cluster, table: Table) -> None:
+    """`reread_changelog` is told of a snapshots topic whose offsets no longer mean what they did."""
+
+    def __init__(
+        self,
+        pipeline: str,
+        config: Config,
+        watch: TopicWatch,
+        table: Table,
+        reread_changelog: Callable[[str], None],
+    ) -> None:
         topics = config.topics(pipeline)
         self.name = f"{pipeline}.learner"
         self.topics = [topics.journal]
@@ -27,15 +40,24 @@ class Learner(Stage):
 
         publisher = Publisher(config.kafka)
         self._pipeline = Pipeline(
-            pipeline, config.pipelines[pipeline], topics, table, publisher, read_journal
+            pipeline, config.pipelines[pipeline], topics, table, publisher, read_journal, config.kafka.group
         )
-        self._cluster = cluster
+        self._watch = watch
+        self._reread_changelog = reread_changelog
+        self._state_topics = [topics.journal, topics.snapshots]
+        self._snapshots_id: str | None = None  # of the topic that holds the table
+        self._snapshots_start: dict[int, int] = {}
+        self._telling: asyncio.Task[None] | None = None
+        self._told_at = 0.0
         self._shards: dict[Partition, Shard] = {}
         self._report = Report()
 
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
         journal = self._pipeline.topics.journal
-        journal_id = (await asyncio.to_thread(self._cluster.describe, [journal]))[journal].id
+        facts = await self._watch.wait_for(self._state_topics)
+        journal_id = facts[journal].id
+        self.topic_ids, self._membership = {journal: journal_id}, membership
+        self._snapshots_id = self._snapshots_id or facts[self._pipeline.topics.snapshots].id
         self._shards = {}
         for partition in sorted(partitions):
             held = await membership.log_range(partition)
@@ -47,24 +69,78 @@ class Learner(Stage):
         return {partition: shard.next_offset for partition, shard in self._shards.items()}
 
     async def handle(self, runs: Mapping[Partition, Run]) -> None:
+        facts = self._watch.facts or {}
+        can_save = not self._watch.lacks_state(self._state_topics, facts)
+        if can_save:
+            await self._mend_snapshots(facts)
         for partition, shard in self._shards.items():
             for record in runs[partition].records.each():
                 await shard.apply(record)
             self._pipeline.publisher.check()
-            if shard.snapshot_is_due():
+            # Someone may have deleted the frames that a recovery from the last snapshot would need.
+            is_cut_off = shard.durable_offset < self._watch.starts.get(partition, 0) <= shard.next_offset
+            if is_cut_off:
+                log.warning(
+                    "%s: the journal was truncated past the last snapshot; taking another", shard.name
+                )
+            if can_save and (is_cut_off or shard.snapshot_is_due()):
+                await self._finish_telling()
                 await shard.snapshot()
+        if time.monotonic() >= self._told_at + _PROGRESS_SECONDS and (
+            not self._telling or self._telling.done()
+        ):
+            await self._finish_telling()
+            self._telling, self._told_at = asyncio.create_task(self._tell_progress()), time.monotonic()
         if self._report.is_due():
             self._write_report()
 
     async def stop(self) -> None:
-        for (_, number), shard in self._shards.items():
-            await shard.snapshot()
+        await self._finish_telling()
+        facts = await self._watch.wait_for(self._state_topics)
+        await self._mend_snapshots(facts)
+        for (journal, number), shard in self._shards.items():
+            if facts[journal].id == self.topic_ids[journal]:
+                await shard.snapshot()
+            else:
+                await shard.move_to_journal(facts[journal].id)
             BOARD.withdraw((self._pipeline.name, str(number)))
         self._write_report()
         self._shards = {}
 
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         raise missing_frames(self._shards[partition].name, offset, held)
+
+    async def _mend_snapshots(self, facts: Mapping[str, TopicFacts]) -> None:
+        topic, starts = self._pipeline.topics.snapshots, self._watch.starts
+        is_recreated = facts[topic].id != self._snapshots_id
+        self._snapshots_id = facts[topic].id
+        if is_recreated:
+            self._reread_changelog(topic)
+        for (_, number), shard in self._shards.items():
+            # Compaction leaves a partition's first offset alone, so a rise means that records were deleted.
+            start = 0 if is_recreated else starts.get((topic, number))
+            is_truncated = start is not None and start > self._snapshots_start.setdefault(number, start)
+            if is_recreated or is_truncated:
+                self._snapshots_start[number] = start or 0
+                await shard.write_table_again()
+                log.warning(
+                    "%s: topic %s lost its records; the whole state was written again", shard.name, topic
+                )
+
+    async def _tell_progress(self) -> None:
+        """The note says when the last frame whose outputs are delivered was sequenced. Waits depend on it."""
+        notes = {
+            partition: Commit(shard.durable_offset, str(shard.sequenced_at))
+            for partition, shard in self._shards.items()
+        }
+        await self._pipeline.publisher.flush()
+        await self._membership.commit(notes)
+
+    async def _finish_telling(self) -> None:
+        """A snapshot's commit must not be overtaken by an older offset."""
+        telling, self._telling = self._telling, None
+        if telling is not None:
+            await telling
 
     def _write_report(self) -> None:
         for shard in self._shards.values():

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -18,11 +18,11 @@ from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.crashes import pinpoint
 from thalweg.workers.engine.engine import Engine, EngineCrashError, inheriting_model
 from thalweg.workers.errors import SetupError, WorkerError
-from thalweg.workers.kafka.admin.cluster import require_identity
+from thalweg.workers.kafka.admin.cluster import require_identity, second_group
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.group.stage import Commit, Membership, Record
-from thalweg.workers.kafka.learner.recovery import recover
-from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot, Table
+from thalweg.workers.kafka.learner.recovery import is_beginning, missing_beginning, recover
+from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot, Table, is_manifest
 from thalweg.workers.monitoring.logs import log
 from thalweg.workers.monitoring.shard_metrics import ShardMetrics
 
@@ -50,6 +50,7 @@ class Pipeline:
     table: Table
     publisher: Publisher
     read_journal: Callable[[int, range], Iterable[bytes | None]]  # by shard and offsets
+    group: str
 
 
 class Shard:
@@ -63,7 +64,8 @@ class Shard:
         self._journal_id = journal_id
         self._snapshots = ShardSnapshots(pipeline.table, number)
         started = time.monotonic()
-        recovered = recover(self.name, self._snapshots, journal_id, held, pipeline.config.quarantine)
+        quarantine = pipeline.config.quarantine
+        recovered = recover(self.name, self._snapshots, journal_id, held, quarantine, log.warning)
         self._latest: Snapshot | None = recovered[0] if recovered else None
         self.engine: Engine | None = recovered[1] if recovered else None
         if self.engine is not None:
@@ -74,7 +76,10 @@ class Shard:
                 check_expert(settings, pipeline.config.expert is not None)
             except ValueError as error:
                 raise SetupError(f"pipelines.{pipeline.name}.{error}") from None
-        self.next_offset = self._durable_offset
+        self.next_offset = self.durable_offset
+        self.sequenced_at = 0  # of the latest frame whose outputs are queued
+        self._live_from = held.stop
+        self._rival_group: str | None = None
         self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
         self._snapshot_at = self._busy_at = time.monotonic()
         self._snapshot_seconds = 0.0
@@ -90,6 +95,11 @@ class Shard:
         try:
             frame = decode_frame(record.value)
             engine = self.engine or self._first_engine(frame)
+            if not frame.belongs_to(self._journal_id):
+                self.next_offset = record.offset + 1
+                return
+            if frame.writer and frame.writer.group and record.offset >= self._live_from:
+                self._check_writer(frame.writer.group)
             outputs = engine.process(frame)
         except StateError as damage:
             raise WorkerError(f"{self.name}, journal offset {record.offset}: {damage}") from None
@@ -105,6 +115,7 @@ class Shard:
             self._busy_at = time.monotonic()
             self._commanded |= any(source.role == "control" for source in frame.sources)
         await self._publish(outputs)
+        self.sequenced_at = frame.sequenced_at or self.sequenced_at
         self.metrics.note_frame(frame, outputs, engine.now)
 
     def snapshot_is_due(self) -> bool:
@@ -120,7 +131,7 @@ class Shard:
     async def snapshot(self) -> None:
         started = time.monotonic()
         self._unsaved_records, self._commanded = 0, False
-        if self.engine is not None and self.next_offset > self._durable_offset:
+        if self.engine is not None and self.next_offset > self.durable_offset:
             await self._take_snapshot(self.engine)
         self._snapshot_at = time.monotonic()
         self._snapshot_seconds = min(self._snapshot_at - started, self._interval)
@@ -131,7 +142,7 @@ class Shard:
         # 1. Outputs first: nothing before a snapshot's offset is ever computed again.
         await self._pipeline.publisher.flush()
         # 2. A worker that the group has evicted writes no snapshot. A refused commit tells.
-        if not await self._commit(self._durable_offset):
+        if not await self._commit(self.durable_offset):
             return
         # 3. Chunks, and only then the manifest that makes them a snapshot.
         base_at = engine.now if self._base_is_due(engine.now) else None
@@ -151,25 +162,50 @@ class Shard:
                 dict.fromkeys(self._snapshots.superseded(older, [draft.snapshot, *self._bases]))
             )
 
+    async def write_table_again(self) -> None:
+        """The changelog has lost what the table still has."""
+        entries = self._snapshots.entries()
+        await self._write({key: value for key, value in entries.items() if not is_manifest(key)})
+        await self._write({key: value for key, value in entries.items() if is_manifest(key)})
+
+    async def move_to_journal(self, journal_id: str) -> None:
+        """Have the state go on at the start of a new journal. The sequencer reads the rest again."""
+        if self.engine is None or not await self._commit(0):
+            return
+        await self._pipeline.publisher.flush()
+        parts = cast(Mapping[str, bytes], self.engine.save(everything=True))
+        for entries in self._snapshots.replacement(0, journal_id, self.engine.now, parts):
+            await self._write(entries)
+        log.warning("%s: the journal was recreated, and now goes on from the state in memory", self.name)
+
+    def _check_writer(self, group: str) -> None:
+        """Two groups would delete each other's snapshots. Both see the same frames, and one gives way."""
+        pipeline = self._pipeline
+        if group < pipeline.group:
+            raise second_group(pipeline.name, group, pipeline.group)
+        if group not in (pipeline.group, self._rival_group):
+            self._rival_group = group
+            log.error("%s: group %s runs this pipeline too; its workers will stop", self.name, group)
+
     def _base_is_due(self, now: int) -> bool:
         interval = min(_BASE_INTERVAL_MS, milliseconds(self._pipeline.config.journal_retention) // 3)
         return not self._bases or now >= (self._bases[-1].base_at or 0) + interval
 
     @property
-    def _durable_offset(self) -> int:
+    def durable_offset(self) -> int:
         return 0 if self._latest is None else self._latest.offset
 
     def _pinpoint(self, failed: Frame, offset: int) -> EngineCrashError | None:
-        values = self._pipeline.read_journal(self._number, range(self._durable_offset, offset))
-        earlier = map(decode_frame, values)
+        values = self._pipeline.read_journal(self._number, range(self.durable_offset, offset))
+        earlier = (frame for frame in map(decode_frame, values) if frame.belongs_to(self._journal_id))
         if self._latest is None:
             return pinpoint(self._first_engine(next(earlier, failed)), earlier, failed)
         parts = self._snapshots.read(self._latest.offset)[1]
         return pinpoint(Engine.restore(parts, self._pipeline.config.quarantine), earlier, failed)
 
     def _first_engine(self, frame: Frame) -> Engine:
-        if frame.settings is None:
-            raise StateError("the journal does not begin with the pipeline's settings")
+        if frame.settings is None or not is_beginning(frame, self._journal_id):
+            raise missing_beginning(self.name)
         require_identity(self._pipeline.name, frame.identity, self._pipeline.config)
         self.engine = Engine(frame.settings, self._pipeline.config.quarantine)
         return self.engine

@@ -128,6 +128,18 @@ class ShardSnapshots:
             _snapshot(key, manifest, index), chunks, {key: pack_state("snapshot manifest", _FORMAT, manifest)}
         )
 
+    def replacement(
+        self, offset: int, journal_id: str, now: int, parts: Mapping[str, bytes]
+    ) -> list[dict[bytes, bytes | None]]:
+        """Make these parts the only snapshot, as a journal with another history needs. Write in order."""
+        draft = self.draft(offset, journal_id, now, lambda fresh: fresh.update(parts), None)
+        old = [key for key in self.entries() if key not in draft.snapshot.keys]
+        switch = {**draft.manifest, **dict.fromkeys(key for key in old if is_manifest(key))}
+        return [{**draft.chunks}, switch, {key: None for key in old if not is_manifest(key)}]
+
+    def entries(self) -> dict[bytes, bytes]:
+        return {key: value for key, value in self._table.items() if key.startswith(self._prefix)}
+
     def superseded(self, older: Snapshot, others: list[Snapshot]) -> list[bytes]:
         """Return what none of them needs, manifests first. What follows `older` may be another worker's."""
         needed = older.keys.union(*(snapshot.keys for snapshot in others))
@@ -151,6 +163,10 @@ class ShardSnapshots:
             if not key.endswith(_digest(self._table[key])):
                 raise StateError(f"its chunk {key.decode()} does not match its checksum")
         return bytes(zstd.decompress(b"".join(self._table[key] for key in keys)))
+
+
+def is_manifest(key: bytes) -> bool:
+    return b"/manifest/" in key
 
 
 def _snapshot(key: bytes, manifest: _Manifest, index: Index) -> Snapshot:

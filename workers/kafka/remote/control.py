@@ -8,7 +8,7 @@ import msgspec
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.budget import BudgetCommand
-from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.pipelines import Config, in_its_group
 from thalweg.schemas.events import ArtifactChunk, ControlEvent
 from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.core.rows import Command
@@ -34,7 +34,7 @@ def send_command(
     publisher.send_now(topic, msgspec.json.encode(event), None, partition=0, on_delivery=on_delivery)
     publisher.flush_now()
     deadline = time.monotonic() + seconds
-    with TopicReader(config.kafka) as reader:
+    with TopicReader(in_its_group(config, pipeline).kafka) as reader:
         while reader.committed(topic, 0) <= offsets[0]:
             if time.monotonic() > deadline:
                 raise WorkerError(

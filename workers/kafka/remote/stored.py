@@ -4,13 +4,15 @@ from collections.abc import Iterator
 from importlib.metadata import version
 
 from thalweg.models.core.state import StateError, UnknownModelError
-from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.pipelines import Config, in_its_group
+from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.errors import SetupError, WorkerError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.topics import input_roles, output_topics
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.learner.snapshots import ShardSnapshots
+from thalweg.workers.kafka.learner.stored_shard import StoredShard
 from thalweg.workers.replay import recording
 from thalweg.workers.replay.verification import Digests
 
@@ -19,7 +21,7 @@ _DIGESTS_PER_ENTRY = 50_000
 
 class StoredPipeline:
     def __init__(self, config: Config, pipeline: str) -> None:
-        self._config = config
+        self._config = in_its_group(config, pipeline)
         self._name = pipeline
         self._settings = config.pipelines[pipeline]
         self._topics = config.topics(pipeline)
@@ -29,7 +31,7 @@ class StoredPipeline:
     def engine(self, shard: int) -> Engine:
         """Return a shard as of its newest valid snapshot."""
         with TopicReader(self._config.kafka) as reader:
-            snapshots = self._snapshots(reader, shard)
+            snapshots = ShardSnapshots(reader.table(self._topics.snapshots, shard), shard)
         problem = "it has no snapshot yet; a worker takes the first within seconds of its start"
         for offset in snapshots.offsets():
             try:
@@ -51,17 +53,19 @@ class StoredPipeline:
                 for partition in range(facts.partitions)
             }
             yield recording.Header(self._name, version("thalweg"), shards, self._settings.quarantine, done)
+            facts = self._cluster.existing([journal, self._topics.snapshots])
             for shard in range(shards):
+                stored = StoredShard(reader, self._topics, shard, facts)
                 # Kafka forgets the offsets of a group that has been idle, but a snapshot says as much.
                 published_before = reader.committed(journal, shard) or max(
-                    self._snapshots(reader, shard).offsets(), default=0
+                    stored.snapshots.offsets(), default=0
                 )
-                held = reader.held(journal, shard)
-                start, parts = (0, {}) if held.start == 0 else self._oldest_start(reader, shard, held)
+                start, parts = (0, {}) if stored.begins_with_pipeline() else self._oldest_start(stored, shard)
                 yield recording.ShardStart(shard, start, published_before)
                 yield from (recording.Part(name, data) for name, data in parts.items())
-                for message in reader.read(journal, shard, range(start, held.stop)):
-                    yield recording.JournalFrame(message.offset() or 0, message.value() or b"")
+                for message in reader.read(journal, shard, range(start, reader.held(journal, shard).stop)):
+                    if _was_applied(data := message.value() or b"", facts[journal].id):
+                        yield recording.JournalFrame(message.offset() or 0, data)
         yield from map(recording.Published, self.published_digests())
 
     def published_digests(self) -> Iterator[bytes]:
@@ -81,11 +85,8 @@ class StoredPipeline:
                             digests = Digests()
         yield digests.to_bytes()
 
-    def _snapshots(self, reader: TopicReader, shard: int) -> ShardSnapshots:
-        return ShardSnapshots(reader.table(self._topics.snapshots, shard), shard)
-
-    def _oldest_start(self, reader: TopicReader, shard: int, held: range) -> tuple[int, dict[str, bytes]]:
-        snapshots = self._snapshots(reader, shard)
+    def _oldest_start(self, stored: StoredShard, shard: int) -> tuple[int, dict[str, bytes]]:
+        snapshots, held = stored.snapshots, stored.held
         for offset in reversed(snapshots.offsets()):
             if offset >= held.start:
                 try:
@@ -96,3 +97,10 @@ class StoredPipeline:
             f"{self._name} shard {shard}: the journal starts at offset {held.start}, and there is no usable "
             "snapshot from then on to start a recording from"
         )
+
+
+def _was_applied(data: bytes, journal_id: str) -> bool:
+    try:
+        return decode_frame(data).belongs_to(journal_id)
+    except StateError:
+        return True  # The replay says what is wrong with it.

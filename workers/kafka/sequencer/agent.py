@@ -4,70 +4,98 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 from itertools import product
 from pathlib import Path
 
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, engine_settings
+from thalweg.schemas.section import milliseconds
 from thalweg.schemas.wire.registered import schema_ids
 from thalweg.workers.engine.core.framing import Framer
-from thalweg.workers.engine.core.journal import Frame, Source, encode_frame
+from thalweg.workers.engine.core.journal import Frame, Source, Writer, encode_frame
 from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import SetupError, WorkerError
-from thalweg.workers.kafka.admin.cluster import Cluster
-from thalweg.workers.kafka.admin.topics import input_roles
+from thalweg.workers.kafka.admin.topics import input_roles, wait_for
+from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.registry import Registry, SchemaLookups
 from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
 from thalweg.workers.kafka.sequencer.input_offsets import InputOffsets
 from thalweg.workers.kafka.sequencer.merge import Merger
+from thalweg.workers.kafka.sequencer.resuming import OwnState
+from thalweg.workers.kafka.sequencer.slack import SlackKeeper
+from thalweg.workers.kafka.sequencer.timestamps import lead_of
 from thalweg.workers.monitoring.board import BOARD, Sample
 from thalweg.workers.monitoring.logs import Report, log
 from thalweg.workers.own_model import expert_frames, read_own_model
 
 _IDLE_FRAME_SECONDS = 1.0
 _COMMIT_SECONDS = 1.0
+_REACH_SECONDS = 5.0
 # A worker that cannot reach the group may have lost its place, and must stall where the watchdog sees it.
 _OVERDUE_COMMIT_SECONDS = 10.0
+_EVENTS = ("offsets_lost", "offsets_skipped", "inputs_recreated", "fetches_held_back", "gaps_skipped")
 
 
 class Sequencer(Stage):
-    def __init__(self, pipeline: str, config: Config, cluster: Cluster) -> None:
+    def __init__(self, pipeline: str, config: Config, watch: TopicWatch) -> None:
         self._roles = input_roles(config, pipeline)
         self.name = f"{pipeline}.sequencer"
         self.topics = list(self._roles)
         self._pipeline = pipeline
         self._settings = engine_settings(config.pipelines[pipeline])
         self._journal = config.topics(pipeline).journal
-        self._cluster = cluster
+        self._snapshots = config.topics(pipeline).snapshots
+        self._group = config.kafka.group
+        self._watch = watch
+        self._read_state = partial(OwnState.read, config, pipeline)
         # A frame is a batch already, so lingering for another would only delay it.
         self._publisher = Publisher(config.kafka, gapless=True, reports_offsets=True, linger_ms=0)
         self._committing: asyncio.Task[None] | None = None
         self._config = config.pipelines[pipeline]
+        self._waits = {
+            role: (wait[0], milliseconds(wait[1]))
+            for role in list(self._config.kind.inputs)[1:]  # All but the first are feedback.
+            if (wait := wait_for(self._config, role))
+        }
         registry = config.schema_registry
         self._lookups = None if registry is None else SchemaLookups(pipeline, Registry(registry))
         self._report = Report()
-        self._counts = Counter(offsets_lost=0, fetches_held_back=0, gaps_skipped=0)
+        self._counts = Counter(dict.fromkeys(_EVENTS, 0))
         self._sequenced = 0
+        self._doubted: set[str] = set()
         # Read once, so that a file that is replaced does not take effect at some rebalance.
         self._expert, self._expert_problem = _read_expert(self._config)
 
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
-        await asyncio.to_thread(self._cluster.check_identity, self._pipeline)
-        facts = await asyncio.to_thread(self._cluster.describe, [*self.topics, self._journal])
-        self._partitions = sorted(partitions, key=lambda item: (self.topics.index(item[0]), item[1]))
+        facts = await self._watch.wait_for([*self.topics, self._journal, self._snapshots])
+        last = await asyncio.to_thread(self._watch.cluster.check_identity, self._pipeline)
+        self.topic_ids = {
+            name: facts[name].id if name in facts else None for name in (*self.topics, self._journal)
+        }
+        present = [(name, n) for name in self.topics if name in facts for n in range(facts[name].partitions)]
+        self._partitions = [partition for partition in present if partition in partitions]
         # A broker's stale metadata can leave inputs out, and their labels must not expire meanwhile.
-        self._has_all_inputs = len(partitions) >= sum(facts[topic].partitions for topic in self.topics)
-        if not self._has_all_inputs:
+        self._has_all_inputs = self._partitions == present and None not in self.topic_ids.values()
+        if self._partitions != present:
             log.warning("%s: some input partitions are not assigned; waiting for a rebalance", self._pipeline)
         journal_id = facts[self._journal].id
-        sources = [
+        self._writer = Writer(self._group, journal_id)
+        self._sources = sources = [
             Source(self._roles[topic], topic, facts[topic].id, number, journal_id)
             for topic, number in self._partitions
         ]
-        self._offsets = InputOffsets(self._journal, journal_id, sources, membership)
-        positions = await self._offsets.load()
-        self._merger = Merger(positions)
+        self._offsets = InputOffsets(self._journal, journal_id, self._settings.shards, sources, membership)
+        is_same_group = last is None or last.writer is None or last.writer.group == self._group
+        positions = await self._offsets.load(partial(self._read_state, facts), is_same_group, self._counts)
+        if not (is_same_group or self._offsets.is_new):
+            await self._offsets.commit(positions)  # before a frame of this group vouches for its old notes
+        self._merger = Merger(positions, await self._leads())
+        self._slack = SlackKeeper(self._pipeline, self._waits, [source.role for source in sources], last)
+        self._paused: list[int] = []
+        self._reach_told: set[tuple[Source, int]] = set()
+        self._reach_told_at, self._started_at = 0.0, _wall()
         self._framer = Framer(self._settings, sources)
         self._on_delivery = self._publisher.reporting_offset(self._offsets.note_frame)
         self._last_frame_at = [0.0] * self._settings.shards
@@ -77,6 +105,7 @@ class Sequencer(Stage):
         if self._expert_problem:
             log.error("%s: %s. Any earlier expert stays", self._pipeline, self._expert_problem)
         settings = self._framer.settings_frame(self._lookups is None, self._config.expert is None)
+        settings.continues = not self._offsets.is_new
         for shard in range(self._settings.shards):
             await self._append(shard, settings)
         # Only once a partition has a frame of this producer does the broker refuse a gap before the next.
@@ -86,13 +115,16 @@ class Sequencer(Stage):
         if self._offsets.is_new:
             for shard, frame in read_warm_start(self._config):
                 await self._append(shard, frame)
+            await self._publisher.flush()  # Whatever follows shows that the start is whole.
         BOARD.post((self._pipeline,), self._samples)
         return dict(zip(self._partitions, positions, strict=True))
 
     async def handle(self, runs: Mapping[Partition, Run]) -> None:
-        wall = time.time_ns() // 1_000_000
-        for source, partition in enumerate(self._partitions):
-            self._merger.add(source, runs[partition], wall)
+        wall, fetched = _wall(), [runs[partition] for partition in self._partitions]
+        if self._has_all_inputs:
+            self._slack.note_fetch(fetched, self._paused, wall)
+        for source, run in enumerate(fetched):
+            self._merger.add(source, run, wall)
         may_release = await self._journal_schemas(runs) and self._has_all_inputs
         if may_release and (records := self._merger.release(wall)):
             self._sequenced += len(records)
@@ -104,15 +136,16 @@ class Sequencer(Stage):
         self._publisher.check()
         await self._keep_committing()
         if self._report.is_due():
-            self._report.write(self.name, self._events())
+            self._write_report()
 
     async def stop(self) -> None:
         if self._lookups is not None:
             self._lookups.reset()
         await self._finish_commit()
+        self._reach_told_at = 0.0
         await self._start_commit()
         await self._finish_commit()
-        self._report.write(self.name, self._events())
+        self._write_report()
         BOARD.withdraw((self._pipeline,))
         self._counts["gaps_skipped"] += self._merger.gaps_skipped
 
@@ -120,8 +153,8 @@ class Sequencer(Stage):
         place = f"partition {partition[1]} of {partition[0]}"
         if offset > held.stop:
             raise WorkerError(
-                f"{place} ends at offset {held.stop}, but was read up to {offset}. If the topic was "
-                "recreated, start the worker again; if it was truncated, give the pipeline a new name"
+                f"{place} ends at offset {held.stop}, but was read up to {offset}: Kafka has lost records "
+                "that it had confirmed. Delete the topic and create it again, and it is read anew"
             )
         self._counts["offsets_lost"] += held.start - offset
         log.error(
@@ -131,9 +164,17 @@ class Sequencer(Stage):
         return held.start
 
     def full_partitions(self) -> list[Partition]:
-        full = [self._partitions[source] for source in self._merger.full_sources()]
-        self._counts["fetches_held_back"] += len(full)
-        return full
+        self._paused = self._merger.full_sources()
+        self._counts["fetches_held_back"] += len(self._paused)
+        return [self._partitions[source] for source in self._paused]
+
+    async def _leads(self) -> dict[int, int]:
+        """Return, by source of feedback, how fast its producer's clock is."""
+        places = {
+            n: place for n, place in enumerate(self._partitions) if self._roles[place[0]] in self._waits
+        }
+        newest = await asyncio.to_thread(self._watch.cluster.highest_timestamps, list(places.values()))
+        return {source: lead_of(newest.get(place, 0), _wall()) for source, place in places.items()}
 
     async def _journal_schemas(self, runs: Mapping[Partition, Run]) -> bool:
         """Return False while a schema is awaited. Records and the clock then stand still."""
@@ -147,6 +188,7 @@ class Sequencer(Stage):
         return not self._lookups.is_waiting
 
     async def _append(self, shard: int, frame: Frame) -> None:
+        frame.writer, frame.slack, frame.heard_at = self._writer, self._slack.current, self._slack.heard_at
         # No commit waits for an idle frame, since the learner takes no snapshot for one.
         options = {} if frame.is_idle else {"on_delivery": self._on_delivery}
         await self._publisher.send(self._journal, encode_frame(frame), None, partition=shard, **options)
@@ -162,14 +204,39 @@ class Sequencer(Stage):
 
     async def _start_commit(self) -> None:
         """Only the flush holds up the records, and not the trips to the group's coordinator."""
+        released = self._merger.released_up_to()
+        if time.monotonic() >= self._reach_told_at + _REACH_SECONDS:
+            await self._tell_reach(released)
         await self._publisher.flush()
-        self._committing = asyncio.create_task(self._offsets.commit(self._merger.released_up_to()))
+        self._committing = asyncio.create_task(self._offsets.commit(released))
+
+    async def _tell_reach(self, released: list[int]) -> None:
+        """So each shard's state says where to go on, also in partitions that have had nothing for it."""
+        frame, reach = self._framer.idle_frame(0), list(zip(self._sources, released, strict=True))
+        frame.reached = [item for item in reach if item not in self._reach_told]
+        self._reach_told, self._reach_told_at = set(reach), time.monotonic()
+        for shard in range(self._settings.shards if frame.reached else 0):
+            await self._append(shard, frame)
 
     async def _finish_commit(self) -> None:
         committing, self._committing = self._committing, None
         if committing is not None:
             await committing
+            published = list(self._offsets.published.values())
+            is_whole = len(published) == self._settings.shards
+            self._slack.note_learners(min(published if is_whole else [self._started_at, *published]), _wall())
         self._last_commit_at = time.monotonic()
+
+    def _write_report(self) -> None:
+        self._report.write(self.name, self._events())
+        for source, count in enumerate(self._merger.doubted()):
+            if count and (topic := self._partitions[source][0]) not in self._doubted:
+                self._doubted.add(topic)
+                log.warning(
+                    "%s: topic %s has timestamps that cannot be right, so a backlog may be read in another "
+                    "order than it came. Have its producers give the time of sending, in milliseconds",
+                    *(self._pipeline, topic),
+                )
 
     def _events(self) -> dict[str, int]:
         return dict(self._counts) | {
@@ -181,7 +248,14 @@ class Sequencer(Stage):
     def _samples(self) -> Iterator[Sample]:
         yield Sample("sequenced_records_total", self._sequenced)
         yield Sample("schema_registry_awaited", self._lookups is not None and self._lookups.is_waiting)
+        slack = self._slack.current
+        for role, (name, _) in self._waits.items():
+            yield Sample("wait_extension_seconds", slack[role].length / 1000 if role in slack else 0, (name,))
         yield from (Sample("sequencer_events_total", n, (event,)) for event, n in self._events().items())
+
+
+def _wall() -> int:
+    return time.time_ns() // 1_000_000
 
 
 def _read_expert(pipeline: PipelineConfig) -> tuple[list[Frame], str | None]:

@@ -1,26 +1,27 @@
 """The records of one input partition that are fetched but not yet in the journal, with plausible times."""
 
-from bisect import bisect_right
-
 import numpy as np
-from numpy.typing import NDArray
 
 from thalweg.workers.kafka.group.stage import Run
-
-Integers = NDArray[np.int64]
+from thalweg.workers.kafka.sequencer.timestamps import (
+    TOLERANCE_MS,
+    Integers,
+    in_milliseconds,
+    plausible_times,
+)
 
 # The rows of a buffer's table. TIME is the timestamp once it has been made plausible.
 OFFSET, TIMESTAMP, TIME, FETCHED, SIZE, RUN, NUMBER = range(7)
 
 _FULL_RECORDS = 20_000
 _FULL_BYTES = 4_000_000
-_CLOCK_TOLERANCE_MS = 60_000
-_JITTER_MS = 5_000  # Producers that share a partition are always a little out of order.
 _UNCHECKED_RECORDS = 256
 
 
 class InputBuffer:
-    def __init__(self, position: int) -> None:
+    """Of feedback, `lead` is how fast its producer's clock is known to be. It is None for other inputs."""
+
+    def __init__(self, position: int, lead: int | None) -> None:
         self.position = position
         self.caught_up_at: int | None = None
         self.table: Integers = np.empty((7, 0), np.int64)
@@ -28,6 +29,8 @@ class InputBuffer:
         self.values: list[bytes | None] = []
         # How many records have enough after them for their times to be trusted.
         self.checked = 0
+        self.doubted = 0  # how many were released at a time far from their timestamp
+        self._lead = lead
         self._released_time = 0
 
     def add(self, run: Run, wall: int) -> None:
@@ -40,7 +43,10 @@ class InputBuffer:
         table[FETCHED] = wall
         table[SIZE] = sum(map(len, filter(None, records.values))) // len(records.values)
         self.table = np.concatenate((self.table, table), axis=1) if self.values else table
-        self.table[TIME] = _plausible_times(self.table[TIMESTAMP], self._released_time, wall)
+        stamps = in_milliseconds(self.table[TIMESTAMP]) - (self._lead or 0)
+        times = plausible_times(stamps, self._released_time, wall)
+        # Feedback of unknown age goes first, since it can wait for its row, and the row might not.
+        self.table[TIME] = times if times[0] or self._lead is not None else wall
         self.keys += records.keys
         self.values += records.values
         self.checked = len(self.values) - min(_UNCHECKED_RECORDS, len(self.values) // 4)
@@ -48,6 +54,10 @@ class InputBuffer:
     def drop(self, count: int) -> None:
         if count:
             self._released_time = int(self.table[TIME, count - 1])
+            errors = self.table[TIME, :count] - self.table[TIMESTAMP, :count]
+            self.doubted += int(np.count_nonzero(abs(errors) > TOLERANCE_MS))
+            if self._lead and not self.lags and count == len(self.values):
+                self._lead = 0  # Past the backlog, a time in the future is plain to see.
             self.table = self.table[:, count:]
             self.checked -= count
             del self.keys[:count], self.values[:count]
@@ -72,29 +82,3 @@ class InputBuffer:
         if self.values and not self.is_awaited:
             return int(self.table[TIME, 0])
         return self.caught_up_at or self._released_time
-
-
-def _plausible_times(timestamps: Integers, previous: int, wall: int) -> Integers:
-    """Return times that never decrease, in which a wrong timestamp gives way to the one before it."""
-    times = np.where(timestamps > wall + _CLOCK_TOLERANCE_MS, 0, np.maximum(timestamps, 0))
-    if (np.maximum.accumulate(times) - times).max() > _JITTER_MS:
-        times = _keep_longest_rise(times)
-    if previous == 0:
-        previous = int(times[times > 0][0]) if times.any() else wall
-    return np.maximum.accumulate(np.maximum(times, previous))
-
-
-def _keep_longest_rise(times: Integers) -> Integers:
-    """Zero all but a longest subsequence that never falls: the reading that blames the fewest timestamps."""
-    lowest_ends: list[int] = []
-    lengths = []
-    for time in times.tolist():
-        length = bisect_right(lowest_ends, time) if time else -1
-        if time:
-            lowest_ends[length : length + 1] = [time]
-        lengths.append(length)
-    kept, wanted = np.zeros_like(times), len(lowest_ends) - 1
-    for index in reversed(range(len(times))):
-        if lengths[index] == wanted >= 0:
-            kept[index], wanted = times[index], wanted - 1
-    return kept

@@ -2,17 +2,20 @@
 
 An offset is committed once the learners have delivered the outputs of the records before it, so the
 group's lag is the pipeline's lag. The commit's note says how far the journal is ahead of that, which
-is where a sequencer resumes.
+is where a sequencer resumes. Without such a note it resumes from the pipeline's own state.
 """
 
-from collections import deque
+import asyncio
+from collections import Counter, deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 import msgspec
 
 from thalweg.workers.engine.core.journal import Source
-from thalweg.workers.errors import WorkerError
+from thalweg.workers.errors import LostStateError
 from thalweg.workers.kafka.group.stage import Commit, Membership, Partition
+from thalweg.workers.kafka.sequencer.resuming import OwnState
 
 _MAX_MARKS = 3600
 
@@ -33,8 +36,13 @@ class _Mark(NamedTuple):
 
 
 class InputOffsets:
-    def __init__(self, journal: str, journal_id: str, sources: list[Source], membership: Membership) -> None:
-        self.is_new = True  # no sequencer has ever committed for this journal
+    def __init__(
+        self, journal: str, journal_id: str, shards: int, sources: list[Source], membership: Membership
+    ) -> None:
+        self.is_new = True  # no sequencer has ever finished its start
+        # By shard, when the last frame whose outputs have been delivered was sequenced.
+        self.published: dict[Partition, int] = {}
+        self._shards = [(journal, shard) for shard in range(shards)]
         self._journal = journal
         self._journal_id = journal_id
         self._sources = sources
@@ -46,25 +54,37 @@ class InputOffsets:
         self._journaled: list[int] = []
         self._committed: dict[Partition, Commit] = {}
 
-    async def load(self) -> list[int]:
-        """Return where to read each source. One that is new to the group is read from its beginning."""
+    async def load(
+        self, read_state: Callable[[], OwnState], notes_are_current: bool, counts: Counter[str]
+    ) -> list[int]:
+        """Return where to read each source. The notes are not current if another group has run since."""
         committed = await self._membership.committed(self._partitions)
         positions = []
+        state: OwnState | None = None
         for source, partition in zip(self._sources, self._partitions, strict=True):
             commit = committed.get(partition)
             note = None if commit is None else _read_note(commit.note)
-            if commit is None or (
-                note and (note.topic_id != source.topic_id or note.journal != self._journal)
-            ):
-                commit, note = Commit((await self._membership.log_range(partition)).start), None
-            if note is not None and note.journal_id != self._journal_id:
-                raise WorkerError(
-                    f"topic {self._journal} was deleted and created again, so what the pipeline learned is "
-                    "lost. To start afresh, give the pipeline a new name or use a new group"
+            if commit and note and notes_are_current and note == self._note(source, note.journaled):
+                self.is_new = False
+                self._done.append(commit.offset)
+                positions.append(note.journaled)
+                continue
+            if state is None:
+                state = await asyncio.to_thread(read_state)
+            is_of_lost_journal = (
+                note and note.journal == self._journal and note.journal_id != self._journal_id
+            )
+            if is_of_lost_journal and not state.has_snapshots:
+                raise LostStateError(
+                    f"topic {self._journal} was deleted and created again, and there is no snapshot, so what "
+                    "the pipeline learned is lost"
                 )
-            self.is_new &= note is None
-            self._done.append(commit.offset)
-            positions.append(commit.offset if note is None else note.journaled)
+            self.is_new &= not state.has_read
+            held = await self._membership.log_range(partition)
+            positions.append(
+                state.resume(source, held, commit.offset if commit and not note else None, counts)
+            )
+            self._done.append(min(positions[-1], commit.offset if commit and not note else held.start))
         return positions
 
     def note_frame(self, shard: int, offset: int) -> None:
@@ -72,20 +92,21 @@ class InputOffsets:
 
     async def commit(self, journaled: list[int]) -> None:
         """Everything before the offsets `journaled` must have been delivered to the journal."""
-        if journaled != self._journaled:
+        if journaled != self._journaled and self._frames:
             self._journaled = journaled
             if len(self._marks) == _MAX_MARKS:
                 self._marks.pop()
             self._marks.append(_Mark(dict(self._frames), journaled))
-        if self._marks:
-            learned = await self._membership.committed(list(self._frames))
-            while self._marks and all(
-                shard in learned and learned[shard].offset >= end
-                for shard, end in self._marks[0].frames.items()
-            ):
-                self._done = self._marks.popleft().offsets
+        learned = await self._membership.committed(self._shards)
+        for shard, (_, note) in learned.items():
+            if note.isdecimal() and int(note):
+                self.published[shard] = max(int(note), self.published.get(shard, 0))
+        while self._marks and all(
+            shard in learned and learned[shard].offset >= end for shard, end in self._marks[0].frames.items()
+        ):
+            self._done = self._marks.popleft().offsets
         offsets = {
-            partition: Commit(done, self._write_note(source, position))
+            partition: Commit(done, msgspec.json.encode(self._note(source, position)).decode())
             for source, partition, done, position in zip(
                 self._sources, self._partitions, self._done, journaled, strict=True
             )
@@ -93,10 +114,8 @@ class InputOffsets:
         if offsets != self._committed and await self._membership.commit(offsets):
             self._committed = offsets
 
-    def _write_note(self, source: Source, journaled: int) -> str:
-        return msgspec.json.encode(
-            _Note(1, self._journal, self._journal_id, source.topic_id, journaled)
-        ).decode()
+    def _note(self, source: Source, journaled: int) -> _Note:
+        return _Note(1, self._journal, self._journal_id, source.topic_id, journaled)
 
 
 def _read_note(text: str) -> _Note | None:

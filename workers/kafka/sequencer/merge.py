@@ -1,6 +1,6 @@
 """Merges a pipeline's input partitions into one order, and derives the clock from it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,8 +16,8 @@ from thalweg.workers.kafka.sequencer.input_buffer import (
     TIME,
     TIMESTAMP,
     InputBuffer,
-    Integers,
 )
+from thalweg.workers.kafka.sequencer.timestamps import Integers
 
 GAP_WAIT_MS = 5_000
 # A producer has given up or delivered by then, so a gap before an older record will not fill.
@@ -32,10 +32,13 @@ class Merger:
     have an earlier one, or for a short while if an earlier send number is missing.
     """
 
-    def __init__(self, positions: Sequence[int]) -> None:
+    def __init__(self, positions: Sequence[int], leads: Mapping[int, int]) -> None:
+        """`leads` has the sources of feedback, each with how fast its producer's clock is."""
         self.now = 0
         self.gaps_skipped = 0
-        self._buffers = [InputBuffer(position) for position in positions]
+        self._buffers = [
+            InputBuffer(position, leads.get(source)) for source, position in enumerate(positions)
+        ]
         self._next_numbers: dict[int, int] = {}
 
     def add(self, source: int, run: Run, wall: int) -> None:
@@ -46,6 +49,10 @@ class Merger:
         return [
             int(buffer.table[OFFSET, 0]) if buffer.values else buffer.position for buffer in self._buffers
         ]
+
+    def doubted(self) -> list[int]:
+        """Return, for each source, how many of its timestamps were not believed."""
+        return [buffer.doubted for buffer in self._buffers]
 
     def full_sources(self) -> list[int]:
         return [source for source, buffer in enumerate(self._buffers) if buffer.is_full]

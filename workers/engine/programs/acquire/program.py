@@ -55,6 +55,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self._open = AgingMap("open", Case)  # in the order of their latest queries
         self._open_bytes = 0
         self._asked_at = 0  # of the latest query; it never falls, although a wall clock may
+        self._slack = 0
         self._kept_labels: dict[str, str] = {}  # of open cases, once the join has waited for them in vain
         self.join.claim_unmatched = self._keep_label
         self._tags = context.partitions.tags
@@ -102,11 +103,15 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         """Each timeout happens at its own deadline, so the steps of the clock make no difference."""
         while now >= self._nothing_due_before:
             oldest = self._open.oldest()
-            self._nothing_due_before = (oldest[1].asked_at if oldest else now) + self._wait
+            self._nothing_due_before = (oldest[1].asked_at if oldest else now) + self._wait + self._slack
             if oldest and now >= self._nothing_due_before:
                 self.join.advance(max(self._nothing_due_before, self.now))
                 self._time_out(*self._open.pop_oldest())
         self.join.advance(now)
+
+    def extend_waits(self, slack: Mapping[str, int]) -> None:
+        super().extend_waits(slack)
+        self._slack, self._nothing_due_before = slack.get("answers", 0), 0
 
     def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         if role == "answers":

@@ -78,19 +78,24 @@ class Decisions:
         self._halves = AgingMap("halves", _Half)
         self._closed = ClosedIds(counters)
         self._accounts = accounts
+        self._slack = 0
 
     def configure(self, settings: EngineSettings) -> None:
         self._wait = milliseconds(settings.spending.outcome_wait)
         self._closed.configure(settings.max_remembered_ids, self._wait)
         self._nothing_due_before = 0
 
+    def extend_wait(self, slack: int) -> None:
+        self._slack, self._nothing_due_before = slack, 0
+
     def advance(self, now: int) -> None:
         self.now = now
         if now < self._nothing_due_before:
             return
-        while (oldest := self.open.oldest()) and oldest[1].at + self._wait <= now:
+        wait = self._wait + self._slack
+        while (oldest := self.open.oldest()) and oldest[1].at + wait <= now:
             self._expire(*oldest)
-        self._nothing_due_before = (oldest[1].at if oldest else now) + self._wait
+        self._nothing_due_before = (oldest[1].at if oldest else now) + wait
 
     def possible_repeats(self, names: list[str]) -> set[str]:
         """Return the few names of a frame for which `is_known` can come true."""

@@ -98,6 +98,9 @@ class BudgetProgram(Program):
             self._renews_at = start + self._period
         self._decisions.advance(now)
 
+    def extend_waits(self, slack: Mapping[str, int]) -> None:
+        self._decisions.extend_wait(slack.get("outcomes", 0))
+
     def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         if role == "outcomes":
             return self._on_outcome

@@ -3,16 +3,24 @@
 import difflib
 from collections.abc import Iterator
 
-from thalweg.schemas.config.pipelines import Config
+from thalweg.schemas.config.pipelines import Config, in_its_group
 from thalweg.schemas.config.settings import input_uses
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.errors import RemediableError, WorkerError
+from thalweg.workers.errors import LostStateError, RemediableError, WorkerError
 from thalweg.workers.kafka.admin import access, topic_rules
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.findings import Finding
-from thalweg.workers.kafka.admin.inspection import Found
-from thalweg.workers.kafka.admin.topics import Wanted, trainer_group, trainer_topics, worker_topics
+from thalweg.workers.kafka.admin.inspection import Found, Survey
+from thalweg.workers.kafka.admin.topics import (
+    STATE_USES,
+    Wanted,
+    trainer_group,
+    trainer_topics,
+    worker_topics,
+)
+from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.clients.registry import check_registry
+from thalweg.workers.kafka.learner.stored_shard import StoredShard
 
 _LEVELS = ("error", "warning", "note")
 
@@ -43,16 +51,16 @@ class _Preflight:
 
     def findings(self) -> Iterator[Finding]:
         yield from self._connection()
-        group_findings = list(access.group_rights(self._inspector, self._config.kafka.group))
-        yield from group_findings
         for name, pipeline in self._config.pipelines.items():
+            config = in_its_group(self._config, name)
+            group_findings = list(access.group_rights(self._inspector, config.kafka.group))
+            yield from group_findings
             survey = self._inspector.survey(worker_topics(self._config, name))
             yield from access.topic_rights(survey)
             yield from self._missing(name, survey.missing)
             yield from self._existing(name, survey.found)
-            for topic, found in survey.found:
-                if topic.use == "journal" and not group_findings:
-                    yield from self._identity(name, topic, found)
+            if not group_findings and not self._cluster.connection.unreachable_brokers:
+                yield from self._state(name, survey)
             if pipeline.training is not None:
                 yield from self._trainer(name)
 
@@ -119,11 +127,37 @@ class _Preflight:
             yield from topic_rules.message_size(topic, found, settings)
             yield from topic_rules.replication(topic, found, self._inspector.broker_count)
 
-    def _identity(self, pipeline: str, journal: Wanted, found: Found) -> Iterator[Finding]:
-        is_readable = found.partitions[0].has_leader and (found.rights is None or "READ" in found.rights)
-        if self._cluster.connection.unreachable_brokers or not is_readable:
-            return
-        try:
-            self._cluster.check_identity(pipeline)
-        except RemediableError as error:
-            yield journal.error("topics", error.problem, error.remedy)
+    def _state(self, pipeline: str, survey: Survey) -> Iterator[Finding]:
+        """Read what a worker would, unless another finding says why that cannot be done."""
+        readable = {
+            topic.use: topic
+            for topic, found in survey.found
+            if all(copies.has_leader for copies in found.partitions)
+            and len(found.partitions) >= topic.partitions
+            and (found.rights is None or "READ" in found.rights)
+        }
+        if "journal" in readable:
+            try:
+                self._cluster.refuse_second_group(pipeline, self._cluster.check_identity(pipeline))
+            except RemediableError as error:
+                yield readable["journal"].error("topics", error.problem, error.remedy)
+                return
+        if {*readable, *(topic.use for topic in survey.missing)} >= set(STATE_USES):
+            yield from self._snapshots(pipeline)
+
+    def _snapshots(self, pipeline: str) -> Iterator[Finding]:
+        topics = self._config.topics(pipeline)
+        facts = self._cluster.existing([topics.journal, topics.snapshots])
+        with TopicReader(self._config.kafka) as reader:
+            for number in range(self._config.pipelines[pipeline].shards):
+                problems: list[str] = []
+                remedy = (
+                    "A worker would start from an older one, or from the journal, and then write a new one"
+                )
+                try:
+                    StoredShard(reader, topics, number, facts).load(pipeline, problems.append)
+                except LostStateError as error:
+                    problems, remedy = [error.problem], error.REMEDY
+                yield from (
+                    Finding("error", "state", topics.snapshots, text, remedy) for text in problems[:1]
+                )

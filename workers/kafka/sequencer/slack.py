@@ -1,0 +1,142 @@
+"""Lengthens the waits while the labels, answers or outcomes that they are for could not have arrived.
+
+The clock itself goes on, so that rows are still answered and windows keep their meaning.
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from itertools import pairwise
+
+from thalweg.workers.engine.core.journal import Frame, Slack
+from thalweg.workers.kafka.group.stage import Run
+from thalweg.workers.kafka.sequencer.timestamps import in_milliseconds
+from thalweg.workers.monitoring.logs import log
+
+_SECOND = 1000
+_SHORTEST_ABSENCE = 2 * _SECOND
+# Producers find a broker again later than this worker may: they back off, or wait for TCP to retry.
+_RECONNECTION = 30 * _SECOND
+# The learners' progress takes up to three steps of a second to get here.
+_USUAL_LEARNER_LAG = 4 * _SECOND
+# Producers give up on a record within minutes. A longer silence is a quiet topic, and an older stamp wrong.
+_LONGEST_STALL = 600 * _SECOND
+_STEADY_ARRIVALS = 10
+_WORTH_A_WARNING = 10 * _SECOND
+
+
+class _Wait:
+    """Its slack is the longest delay of late, and then falls gradually, lest all rows expire at once."""
+
+    def __init__(self, name: str, hold: int, inherited: Slack | None) -> None:
+        self.name = name
+        self.length = 0 if inherited is None else inherited.length
+        self.arrivals: deque[int] = deque(maxlen=_STEADY_ARRIVALS)  # at least a second apart
+        self.latest_arrival = 0
+        self._hold = hold
+        self._delays = deque([] if inherited is None else [inherited])  # each shorter than the one before
+
+    def note_delay(self, length: int, wall: int) -> bool:
+        """Return whether this makes the slack worth a warning."""
+        length -= length % _SECOND
+        if length <= 0:
+            return False
+        while self._delays and self._delays[-1].length <= length:
+            self._delays.pop()
+        self._delays.append(Slack(length, wall + self._hold))
+        before, self.length = self.length, max(self.length, length)
+        return before < _WORTH_A_WARNING <= length
+
+    def slack(self, wall: int, elapsed: int) -> Slack:
+        while self._delays and self._delays[0].until <= wall:
+            self._delays.popleft()
+        longest = self._delays[0] if self._delays else Slack(0, 0)
+        self.length = max(longest.length, self.length - elapsed * max(1, self.length // _LONGEST_STALL))
+        return longest if self.length == longest.length else Slack(self.length, 0)
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether records came so regularly that a silence suggests a producer in trouble."""
+        gaps = [later - earlier for earlier, later in pairwise(self.arrivals)]
+        return len(self.arrivals) == _STEADY_ARRIVALS and sum(gaps) < _LONGEST_STALL
+
+
+class SlackKeeper:
+    """`waits` has each wait's name and length, by role. `last` is the journal's last frame, if any."""
+
+    def __init__(
+        self, pipeline: str, waits: Mapping[str, tuple[str, int]], roles: list[str], last: Frame | None
+    ) -> None:
+        self._pipeline = pipeline
+        self._roles = roles
+        inherited = {} if last is None else last.slack
+        self._waits = {
+            # A reply needs its whole wait once its question is out. A label does not depend on us.
+            role: _Wait(
+                name,
+                _RECONNECTION + (min(length, _LONGEST_STALL) if role == "labels" else length),
+                inherited.get(role),
+            )
+            for role, (name, length) in waits.items()
+        }
+        self.heard_at = 0 if last is None else last.heard_at  # for all the inputs
+        self.current = dict(inherited)
+        self._missed = self._returned_at = self._updated_at = self._row_at = 0
+        self._complete_at = [0] * len(roles)  # when each source last had nothing unread
+        self._moving_at = [0] * len(roles)
+
+    def note_fetch(self, runs: list[Run], paused: list[int], wall: int) -> None:
+        heard = (run.heard_at for source, run in enumerate(runs) if source not in paused)
+        self._note_contact(min(heard, default=wall), wall)
+        for source, (role, run) in enumerate(zip(self._roles, runs, strict=True)):
+            if role in self._waits:
+                self._note_feedback(source, self._waits[role], run, wall)
+            elif role != "control" and run.records.values:
+                self._row_at = wall
+        for role, wait in self._waits.items():
+            # A provider's silence is what answer_wait is for.
+            if role != "answers" and (silence := self._row_at - wait.latest_arrival) >= _SECOND:
+                self._note_silence(wait, silence, wall)
+        elapsed, self._updated_at = min(max(wall - self._updated_at, 0), _SECOND), wall
+        slacks = {role: wait.slack(wall, elapsed) for role, wait in self._waits.items()}
+        self.current = {role: slack for role, slack in slacks.items() if slack.length}
+
+    def note_learners(self, published_up_to: int, wall: int) -> None:
+        """Nobody can react to an output that has not been published."""
+        if (lag := wall - published_up_to) > _USUAL_LEARNER_LAG:
+            for wait in self._waits.values():
+                self._delay(wait, lag, wall, "the outputs are published late")
+
+    def _note_contact(self, heard_at: int, wall: int) -> None:
+        gap = heard_at - self.heard_at if self.heard_at else 0
+        self.heard_at = max(self.heard_at, heard_at)
+        if gap > _SHORTEST_ABSENCE:
+            # Absences add up until producers have had the time to deliver between them.
+            is_repeated = heard_at - gap < self._returned_at + _RECONNECTION
+            self._missed, self._returned_at = self._missed * is_repeated + gap - _SECOND, heard_at
+            length = self._missed + min(2 * self._missed, _RECONNECTION)
+            for wait in self._waits.values():
+                self._delay(wait, length, wall, f"its inputs were not read for {gap // _SECOND} s")
+
+    def _note_feedback(self, source: int, wait: _Wait, run: Run, wall: int) -> None:
+        if run.records.values:
+            wait.latest_arrival = wall
+            if not wait.arrivals or wall >= wait.arrivals[-1] + _SECOND:
+                wait.arrivals.append(wall)
+            # These were not in the topic then, whatever their timestamps say.
+            lags = self._complete_at[source] - in_milliseconds(run.records.timestamps)
+            lag = int(lags[lags < wait.length + _LONGEST_STALL].max(initial=0))
+            self._delay(wait, lag, wall, "a producer delivers long after its timestamps")
+        if run.caught_up_at:
+            self._complete_at[source] = run.caught_up_at
+        if run.caught_up_at != 0 or run.records.values or not self._moving_at[source]:
+            self._moving_at[source] = wall
+        else:
+            self._delay(wait, wall - self._moving_at[source], wall, "a transaction is open")
+
+    def _note_silence(self, wait: _Wait, silence: int, wall: int) -> None:
+        if wait.is_steady and silence < _LONGEST_STALL and self._row_at == wall:
+            self._delay(wait, silence, wall, "a steady producer has fallen silent")
+
+    def _delay(self, wait: _Wait, length: int, wall: int, cause: str) -> None:
+        if wait.note_delay(length, wall):
+            log.warning("%s: %s is longer for a while, because %s", self._pipeline, wait.name, cause)
