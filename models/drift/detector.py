@@ -99,7 +99,7 @@ class InputDetector:
             "losses": self._history.losses(*span),
         }
         if monitor := self._monitor:
-            arrays |= monitor.scaling._asdict() | monitor.encoder._asdict() | monitor.save()
+            arrays |= monitor.scaling._asdict() | monitor.encoder.save() | monitor.save()
         saved = _Saved(self.settings, self.rows_seen, self._regime_start, monitor is not None)
         return pack_state(_KIND, _FORMAT, saved, arrays)
 
@@ -208,9 +208,8 @@ def compile_kernels() -> None:
     rows[530:] *= 9
     for settings in (
         DetectorSettings(),
-        DetectorSettings(method="published"),
+        DetectorSettings(encoder="autoencoder", method="published"),
         DetectorSettings(encoder="kpca"),
-        DetectorSettings(encoder="autoencoder"),
     ):
         detector = InputDetector(settings)
         detector.reshape([False] * 3)

@@ -1,18 +1,23 @@
 """The three models that compress a row and rebuild it.
 
-Training uses NumPy, on rows that the stream alone decides. Reconstruction goes row by row through
-kernels, because a BLAS product would round differently for different batch sizes.
+Their products and decompositions are Thalweg's own, because BLAS would round differently for another batch
+size or CPU. So would NumPy's `exp` and `tanh`.
 """
 
 import math
-from typing import Any, NamedTuple, Self
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import Floats, Singles, kernel, kernel_with
+from thalweg.models.core.compiled import Floats, Singles, kernel
 from thalweg.models.core.state import SavedArrays
+from thalweg.models.drift.matrices import eigenpairs, product, solve
 from thalweg.models.drift.settings import DetectorSettings
+from thalweg.models.embeddings.elementwise import gaussians, squared_lengths
+from thalweg.models.embeddings.products import Multiplier, for_kernel
 
 _EPOCHS = 50
 # Kernel PCA by method: the kernel's divisor per input, the decoder's ridge, and a factor on the code
@@ -20,18 +25,30 @@ _EPOCHS = 50
 _KERNEL = {"published": (1, 1.0, 1), "improved": (4, 0.001, 2)}
 
 
-class Pca(NamedTuple):
+@dataclass(frozen=True)
+class _Encoder:
     mean: Singles
+
+    def save(self) -> dict[str, Singles]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def _filled(self, inputs: Singles) -> Singles:
+        missing = np.isnan(inputs)
+        return np.where(missing, self.mean, inputs) if missing.any() else inputs
+
+
+@dataclass(frozen=True)
+class Pca(_Encoder):
     directions: Singles  # code x inputs
 
     @classmethod
     def fit(cls, X: Floats, mean: Floats, size: int, settings: DetectorSettings) -> Self:
         centred = X - mean
         if len(X) >= X.shape[1]:
-            _, directions = _leading_eigenpairs(centred.T @ centred, size)
+            _, directions = _leading_eigenpairs(product(centred.T, centred), size)
         else:
-            values, vectors = _leading_eigenpairs(centred @ centred.T, size)
-            directions = (vectors / np.sqrt(values)[:, None]) @ centred
+            values, vectors = _leading_eigenpairs(product(centred, centred.T), size)
+            directions = product(vectors / np.sqrt(values)[:, None], centred)
         return cls(_single(mean), _single(directions))
 
     @classmethod
@@ -39,13 +56,16 @@ class Pca(NamedTuple):
         return cls(arrays.take("mean", "f4", (width,)), arrays.take("directions", "f4", (None, width)))
 
     def rebuild(self, inputs: Singles, settings: DetectorSettings) -> Singles:
-        rebuilt = np.empty_like(inputs)
-        _project(inputs, *self, np.empty((1, inputs.shape[1]), np.float32), rebuilt)
-        return rebuilt
+        encode, decode = self._layers
+        return decode(encode(self._filled(inputs) - self.mean))
+
+    @cached_property
+    def _layers(self) -> tuple[Multiplier, Multiplier]:
+        return _layer(self.directions.T), _layer(self.directions, self.mean)
 
 
-class KernelPca(NamedTuple):
-    mean: Singles
+@dataclass(frozen=True)
+class KernelPca(_Encoder):
     anchors: Singles  # rows x inputs: the training rows
     projection: Singles  # code x rows: turns a kernel row into a code, centring it on the way
     offset: Singles  # code
@@ -55,14 +75,15 @@ class KernelPca(NamedTuple):
     @classmethod
     def fit(cls, X: Floats, mean: Floats, size: int, settings: DetectorSettings) -> Self:
         reach, ridge, factor = _KERNEL[settings.method]
-        gram = _gaussian_gram(X, reach * X.shape[1])
+        gram = _Similarity(X)(X, reach * X.shape[1])
         means = gram.mean(axis=0)
         values, vectors = _leading_eigenpairs(gram - means - means[:, None] + means.mean(), factor * size)
         projection = vectors / np.sqrt(values)[:, None]
         projection -= projection.mean(axis=1, keepdims=True)
-        codes = (gram - means) @ projection.T
-        decoder = np.linalg.solve(_gaussian_gram(codes, X.shape[1]) + ridge * np.eye(len(X)), X)
-        return cls(*map(_single, (mean, X, projection, -projection @ means, codes, decoder)))
+        codes = product(gram - means, projection.T)
+        decoder = solve(_Similarity(codes)(codes, X.shape[1]) + ridge * np.eye(len(X)), X)
+        offset = -(projection * means).sum(axis=1)
+        return cls(*map(_single, (mean, X, projection, offset, codes, decoder)))
 
     @classmethod
     def load(cls, arrays: SavedArrays, width: int) -> Self:
@@ -79,15 +100,17 @@ class KernelPca(NamedTuple):
 
     def rebuild(self, inputs: Singles, settings: DetectorSettings) -> Singles:
         width, (reach, _, _) = inputs.shape[1], _KERNEL[settings.method]
-        similarity = _similarities(_filled(inputs, self.mean), self.anchors, reach * width)
-        code = _layer(similarity, self.projection, self.offset)
-        rebuilt = np.zeros_like(inputs)
-        _combine(_similarities(code, self.codes, width), self.decoder, rebuilt)
-        return rebuilt
+        to_anchors, encode, to_codes, decode = self._layers
+        return decode(to_codes(encode(to_anchors(self._filled(inputs), reach * width)), width))
+
+    @cached_property
+    def _layers(self) -> tuple["_Similarity", Multiplier, "_Similarity", Multiplier]:
+        encode, decode = _layer(self.projection.T, self.offset), _layer(self.decoder)
+        return _Similarity(self.anchors), encode, _Similarity(self.codes), decode
 
 
-class Autoencoder(NamedTuple):
-    mean: Singles
+@dataclass(frozen=True)
+class Autoencoder(_Encoder):
     hidden_weights: Singles  # code x inputs
     hidden_bias: Singles
     output_weights: Singles  # code x inputs
@@ -118,11 +141,13 @@ class Autoencoder(NamedTuple):
         )
 
     def rebuild(self, inputs: Singles, settings: DetectorSettings) -> Singles:
-        hidden = _layer(_filled(inputs, self.mean), self.hidden_weights, self.hidden_bias)
-        rebuilt = np.empty_like(inputs)
-        rebuilt[:] = self.output_bias
-        _combine(np.maximum(hidden, 0), self.output_weights, rebuilt)
+        encode, decode = self._layers
+        rebuilt = decode(np.maximum(encode(self._filled(inputs)), 0))
         return _sigmoid(rebuilt) if settings.method == "published" else rebuilt
+
+    @cached_property
+    def _layers(self) -> tuple[Multiplier, Multiplier]:
+        return _layer(self.hidden_weights.T, self.hidden_bias), _layer(self.output_weights, self.output_bias)
 
 
 Encoder = Pca | KernelPca | Autoencoder
@@ -136,7 +161,7 @@ def fit_encoder(inputs: Singles, mean: Floats, varying: int, settings: DetectorS
     return ENCODERS[settings.encoder].fit(X, X.sum(axis=0) / len(X), size, settings)
 
 
-@kernel_with(fastmath={"reassoc"})
+@kernel
 def mean_squared_errors(inputs: Singles, rebuilt: Singles, losses: Singles) -> None:
     """Write each row's loss: the mean over the cells that it has, or NaN if it has none."""
     for row in range(inputs.shape[0]):
@@ -152,24 +177,36 @@ def _single(array: NDArray[np.floating[Any]]) -> Singles:
     return np.ascontiguousarray(array, np.float32)
 
 
-def _filled(inputs: Singles, mean: Singles) -> Singles:
-    return np.where(np.isnan(inputs), mean, inputs)
+def _layer(weights: NDArray[Any], bias: Singles | None = None) -> Multiplier:
+    return Multiplier(weights, bias, fused=False)
 
 
+class _Similarity:
+    """exp(−distance² / width) to each anchor. In single precision, short distances would be lost."""
+
+    def __init__(self, anchors: NDArray[Any]) -> None:
+        anchors = for_kernel(anchors)
+        self._dots, self._lengths = _layer(anchors.T), squared_lengths(anchors)
+
+    def __call__(self, points: NDArray[Any], width: int) -> Floats:
+        points, one = for_kernel(points), np.ones(1)
+        return gaussians(self._dots(points), squared_lengths(points), self._lengths, one / width, one)
+
+
+@kernel
 def _sigmoid(values: Singles) -> Singles:
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * values))
+    """It overwrites the values."""
+    for row in range(values.shape[0]):
+        for i in range(values.shape[1]):
+            values[row, i] = 1 / (1 + math.exp(-values[row, i]))
+    return values
 
 
 def _leading_eigenpairs(matrix: Floats, count: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues with their vectors as rows. Those at zero are arbitrary, and dropped."""
-    values, vectors = np.linalg.eigh(matrix)
-    count = min(count, int(np.count_nonzero(values > max(values[-1] * 1e-10, 1e-12))))
-    return values[::-1][:count], vectors.T[::-1][:count]
-
-
-def _gaussian_gram(X: Floats, width: int) -> Floats:
-    norms = (X * X).sum(axis=1)
-    return np.asarray(np.exp(np.minimum(2 * X @ X.T - norms - norms[:, None], 0) / width))
+    values, vectors = eigenpairs(matrix)
+    count = min(count, int(np.count_nonzero(values > max(values[0] * 1e-10, 1e-12))))
+    return values[:count], vectors[:count]
 
 
 def _adam(X: Singles, weights: list[Singles], published: bool) -> None:
@@ -179,81 +216,15 @@ def _adam(X: Singles, weights: list[Singles], published: bool) -> None:
     rate = 0.001 if published else min(0.05, 0.2 / math.sqrt(X.shape[1]))
     moments = [(np.zeros_like(weight), np.zeros_like(weight)) for weight in weights]
     for step in range(1, _EPOCHS + 1):
-        hidden = np.maximum(X @ hidden_weights.T + hidden_bias, 0)
-        output = hidden @ output_weights + output_bias
+        hidden = np.maximum(_layer(hidden_weights.T, hidden_bias)(X), 0)
+        output = _layer(output_weights, output_bias)(hidden)
         if published:
             output = _sigmoid(output)
         at_output = (output - X) * (2 / X.size) * (output * (1 - output) if published else 1)
-        at_hidden = (at_output @ output_weights.T) * (hidden > 0)
-        gradients = (at_hidden.T @ X, at_hidden.sum(axis=0), hidden.T @ at_output, at_output.sum(axis=0))
+        at_hidden = product(at_output, output_weights.T) * (hidden > 0)
+        gradients = [product(at_hidden.T, X), at_hidden.sum(axis=0)]
+        gradients += [product(hidden.T, at_output), at_output.sum(axis=0)]
         for weight, gradient, (first, second) in zip(weights, gradients, moments, strict=True):
             first += 0.1 * (gradient - first)
             second += 0.001 * (gradient * gradient - second)
             weight -= rate / (1 - 0.9**step) * first / (np.sqrt(second / (1 - 0.999**step)) + 1e-8)
-
-
-def _layer(inputs: Singles, weights: Singles, bias: Singles) -> Singles:
-    outputs = np.empty((len(inputs), len(weights)), np.float32)
-    _affine(inputs, weights, bias, outputs)
-    return outputs
-
-
-def _similarities(points: Singles, anchors: Singles, width: int) -> Singles:
-    outputs = np.empty((len(points), len(anchors)), np.float32)
-    _gaussian(points, anchors, width, outputs)
-    return outputs
-
-
-# "reassoc" lets sums vectorise. Their order is still the same for every row, and NaN keeps its meaning.
-@kernel_with(fastmath={"reassoc", "contract"})
-def _project(inputs: Singles, mean: Singles, directions: Singles, centred: Singles, rebuilt: Singles) -> None:
-    last = directions.shape[0] - 1
-    for row in range(inputs.shape[0]):
-        for i in range(len(mean)):
-            value = inputs[row, i] - mean[i]
-            centred[0, i] = value if value == value else np.float32(0)
-            rebuilt[row, i] = mean[i]
-        # Four directions a pass quarter the loads and stores of the row. The last pass repeats one.
-        for a in range(0, last + 1, 4):
-            b, c, d = min(a + 1, last), min(a + 2, last), min(a + 3, last)
-            at_a = at_b = at_c = at_d = np.float32(0)
-            for i in range(len(mean)):
-                at_a += centred[0, i] * directions[a, i]
-                at_b += centred[0, i] * directions[b, i]
-                at_c += centred[0, i] * directions[c, i]
-                at_d += centred[0, i] * directions[d, i]
-            at_b, at_c, at_d = at_b * np.float32(b > a), at_c * np.float32(c > b), at_d * np.float32(d > c)
-            for i in range(len(mean)):
-                rebuilt[row, i] += (at_a * directions[a, i] + at_b * directions[b, i]) + (
-                    at_c * directions[c, i] + at_d * directions[d, i]
-                )
-
-
-@kernel_with(fastmath={"reassoc", "contract"})
-def _affine(inputs: Singles, weights: Singles, bias: Singles, outputs: Singles) -> None:
-    for row in range(inputs.shape[0]):
-        for unit in range(weights.shape[0]):
-            total = np.float32(0)
-            for i in range(inputs.shape[1]):
-                total += inputs[row, i] * weights[unit, i]
-            outputs[row, unit] = total + bias[unit]
-
-
-@kernel_with(fastmath={"reassoc", "contract"})
-def _gaussian(points: Singles, anchors: Singles, width: int, outputs: Singles) -> None:
-    for row in range(points.shape[0]):
-        for anchor in range(anchors.shape[0]):
-            distance = np.float32(0)
-            for i in range(points.shape[1]):
-                step = points[row, i] - anchors[anchor, i]
-                distance += step * step
-            outputs[row, anchor] = math.exp(-distance / np.float32(width))
-
-
-@kernel
-def _combine(amounts: Singles, patterns: Singles, totals: Singles) -> None:
-    for row in range(amounts.shape[0]):
-        for pattern in range(patterns.shape[0]):
-            amount = amounts[row, pattern]
-            for i in range(patterns.shape[1]):
-                totals[row, i] += amount * patterns[pattern, i]

@@ -81,7 +81,7 @@ class PublishedMonitor:
         by_row[counts == 0] = np.nan
         (_, mean, variance), (_, mean_after, _) = moments(by_row[:split]), moments(by_row[split:])
         severity = float(abs(mean_after - mean) / max(math.sqrt(variance), 1e-12))
-        evidence = np.log(4 / np.maximum(np.nan_to_num(bounds, nan=4), 1e-300))
+        evidence = np.array([math.log(4 / max(bound, 1e-300)) for bound in np.nan_to_num(bounds, nan=4)])
         columns = rank_columns(subspace.tolist(), evidence, self.scaling.column)
         return Finding(int(scored[split]), columns, localised, severity)
 

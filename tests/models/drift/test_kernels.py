@@ -7,7 +7,7 @@ from sklearn.decomposition import PCA, KernelPCA
 
 from tests.models.drift import references
 from tests.models.drift.streams import noise
-from thalweg.models.drift import channels, evidence, published, sums
+from thalweg.models.drift import channels, evidence, matrices, published, sums
 from thalweg.models.drift.abcd import Abcd
 from thalweg.models.drift.encoders import fit_encoder, mean_squared_errors
 from thalweg.models.drift.scaling import fit_scaling, standardise
@@ -151,3 +151,19 @@ def test_the_published_method_equals_its_plain_statement():
     for drift, (*found, severity) in zip(drifts, expected, strict=True):
         assert [drift.detected_at, drift.change_point, sorted(map(int, drift.features))] == found
         assert drift.severity == pytest.approx(severity, rel=1e-4)
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [noise(80, 60), noise(3, 60), noise(9, 1), noise(9, 2), np.eye(20), np.zeros((4, 4)), np.ones((5, 90))],
+    ids=["full", "low rank", "one", "two", "equal values", "zero", "constant"],
+)
+@pytest.mark.parametrize("scale", [1e-30, 1, 1e30])
+def test_eigenpairs_and_solutions(rows, scale):
+    matrix, identity = scale * rows.T @ rows, np.eye(rows.shape[1])
+    values, vectors = matrices.eigenpairs(matrix)
+    assert_allclose(values, np.linalg.eigvalsh(matrix)[::-1], atol=1e-11 * scale)
+    assert_allclose(vectors @ vectors.T, identity, atol=1e-13)
+    assert_allclose(vectors.T * values @ vectors, matrix, atol=1e-11 * scale)
+    matrix += 0.001 * scale * identity
+    assert_allclose(matrices.solve(matrix, matrix @ rows.T), rows.T, atol=1e-8)

@@ -1,5 +1,6 @@
 """The scores of a set of labelled predictions, as whole-number sums that merge in any order."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import compress
@@ -59,8 +60,10 @@ class Sheet:
         probabilities, true, decided, constant = rows
         numbers, likeliest = np.arange(len(true)), probabilities.argmax(axis=1)
         given = probabilities[numbers, true]
-        squared = np.einsum("ij,ij->i", probabilities, probabilities) - 2 * given + 1
-        losses = np.array([-np.log(np.maximum(given, _LEAST_PROBABILITY)), -np.log(constant), squared])
+        squared = (probabilities * probabilities).sum(axis=1) - 2 * given + 1
+        losses = np.array(
+            [_log_losses(np.maximum(given, _LEAST_PROBABILITY)), _log_losses(constant), squared]
+        )
         self.sums += [len(true), *np.rint(losses * LOSS_UNIT).astype(np.int64).sum(axis=1)]
         counts = np.array(
             [np.bincount(x, minlength=len(names)) for x in (true, decided, true[true == decided])]
@@ -124,6 +127,11 @@ class Sheet:
 
 def natural_order(name: str) -> tuple[int, str]:
     return len(name) if name.isdecimal() else 0, name
+
+
+def _log_losses(probabilities: Floats) -> Floats:
+    """NumPy's logarithm has other last digits with AVX-512."""
+    return -np.fromiter(map(math.log, probabilities.tolist()), np.float64, len(probabilities))
 
 
 def _add(totals: dict[Name, Integers], more: Iterable[tuple[Name, Integers]]) -> None:
