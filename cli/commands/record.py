@@ -17,8 +17,16 @@ def record(
     as_json: options.Json = False,
 ) -> None:
     """Save a pipeline's journal, with the snapshot that it starts from, for `thalweg replay`."""
+    from thalweg.workers.engine.core.machine import this_machine
     from thalweg.workers.kafka.remote.stored import StoredPipeline
-    from thalweg.workers.replay.recording import MAGIC, Entry, JournalFrame, ShardStart, write_recording
+    from thalweg.workers.replay.recording import (
+        MAGIC,
+        Entry,
+        Header,
+        JournalFrame,
+        ShardStart,
+        write_recording,
+    )
 
     config, name = target.load()
     check_destination(out, "--out", MAGIC)
@@ -29,7 +37,9 @@ def record(
     def counted() -> Iterator[Entry]:
         nonlocal frames
         for entry in stored.recording_entries():
-            if isinstance(entry, ShardStart):
+            if isinstance(entry, Header):
+                entry.cpu, entry.c_library = this_machine().cpu, this_machine().c_library
+            elif isinstance(entry, ShardStart):
                 starts.append(entry.offset)
             frames += isinstance(entry, JournalFrame)
             show((len(starts) - 0.5) / config.pipelines[name].shards, f"{frames:,} frames")

@@ -1,7 +1,6 @@
 """Replays a recording, one shard after another: as it happened, or as other settings would have had it."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from thalweg.schemas.config.kinds import SPEND, kind_of
 from thalweg.schemas.config.settings import MAIN, EngineSettings, input_uses
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Frame, Identity, decode_frame
+from thalweg.workers.engine.core.machine import Machine, this_machine
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.kinds import prepare_kernels
@@ -117,6 +117,7 @@ class RecordingReplay:
         self._due, self._not_yet_due = Digests(), Digests()
         self._done: dict[str, int] = {}
         self._published: list[bytes] = []
+        self._machines: list[Machine] = []
         self._spans: list[tuple[dict[str, int], dict[str, int]]] = []
 
     def run(self, out: Path | None, story: Story | None = None) -> dict[str, Any]:
@@ -132,10 +133,6 @@ class RecordingReplay:
 
     def verdict(self, published: Iterable[bytes] | None) -> dict[str, Any]:
         """Compare with the digests given, or else with those in the recording."""
-        if self.header.version != version("thalweg"):
-            self._reporter.warn(
-                f"this was recorded with version {self.header.version}, whose outputs may differ"
-            )
         covered = {
             tag: range(
                 max(before.get(tag, 0) for before, _ in self._spans),
@@ -145,7 +142,20 @@ class RecordingReplay:
             for tag in seen
         }
         digests = b"".join(self._published if published is None else published)
-        return compare(self._due, self._not_yet_due, digests, covered)
+        verdict = compare(self._due, self._not_yet_due, digests, covered)
+        self._mention_other_machines(may_explain=bool(verdict["different"]))
+        return verdict
+
+    def _mention_other_machines(self, may_explain: bool) -> None:
+        """If no worker started within the recording, only the recorder's machine is known."""
+        recorder = Machine(self.header.version, self.header.cpu, self.header.c_library)
+        found = [text for item in self._machines or [recorder] for text in item.differences(this_machine())]
+        if found:
+            self._reporter.warn(
+                ("the workers ran with " if self._machines else "this was recorded with ")
+                + ", and with ".join(dict.fromkeys(found))
+                + (". That may be why outputs differ, if only in their last digits" if may_explain else "")
+            )
 
     def _take(self, entry: recording.Entry, results: Results) -> None:
         if isinstance(entry, recording.ShardStart):
@@ -155,6 +165,8 @@ class RecordingReplay:
             self._parts[entry.name] = entry.data
         elif isinstance(entry, recording.JournalFrame):
             whole = decode_frame(entry.data)
+            if whole.settings is not None:
+                self._machines.append(whole.machine or Machine())
             self._shard = self._shard or self._begin(whole.settings, results)
             digests = self._due if entry.offset < self._start.published_before else self._not_yet_due
             for frame in _in_steps(whole, results):

@@ -26,6 +26,9 @@ class Header(msgspec.Struct, tag=True):
     shards: int
     quarantine: list[str]
     done: dict[str, int]  # by "topic:partition", an input offset before which every shard has its records
+    # Like the version, these are the recorder's. The journal has the workers', beside their settings.
+    cpu: str = ""
+    c_library: str = ""
 
 
 class ShardStart(msgspec.Struct, tag=True):

@@ -12,6 +12,7 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.registered import RegisteredSchema, SchemaBook
 from thalweg.workers.engine.core.inputs import InputReader
 from thalweg.workers.engine.core.journal import Frame, Identity, Records, Source
+from thalweg.workers.engine.core.machine import this_machine
 
 _FRAME_BYTES = 700_000
 _RECORD_OVERHEAD = 48
@@ -38,6 +39,7 @@ class Framer:
             self._settings,
             without_registry=without_registry,
             without_expert=without_expert,
+            machine=this_machine(),
         )
 
     def schema_frame(self, schema: RegisteredSchema) -> Frame:

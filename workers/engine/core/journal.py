@@ -6,6 +6,7 @@ from thalweg.models.core.state import StateError
 from thalweg.schemas.config.kinds import kind_of
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.registered import RegisteredSchema
+from thalweg.workers.engine.core.machine import Machine
 from thalweg.workers.engine.core.stored_settings import StoredSettings, load_settings, store_settings
 
 FORMAT = 2
@@ -102,6 +103,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     without_registry: bool = False  # set beside the settings
     without_expert: bool = False  # likewise
     expert: Chunk | None = None
+    machine: Machine | None = None  # the sequencer's, set beside the settings
 
     def slice(self, start: int, stop: int) -> "Frame":
         oversized = {index - start: size for index, size in self.oversized.items() if start <= index < stop}
