@@ -6,6 +6,7 @@ from thalweg.models.core.state import StateError
 from thalweg.schemas.config.kinds import kind_of
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.registered import RegisteredSchema
+from thalweg.workers.engine.core.machine import Machine
 from thalweg.workers.engine.core.stored_settings import StoredSettings, load_settings, store_settings
 
 FORMAT = 2
@@ -118,6 +119,7 @@ class Frame(msgspec.Struct, omit_defaults=True):
     without_registry: bool = False  # set beside the settings
     without_expert: bool = False  # likewise
     expert: Chunk | None = None
+    machine: Machine | None = None  # the sequencer's, set beside the settings
     writer: Writer | None = None
     heard_at: int = 0  # when the brokers had last answered for all the inputs, by the wall clock
     slack: dict[str, Slack] = {}  # by the role of the topic that is waited for
