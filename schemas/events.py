@@ -59,6 +59,17 @@ class ArtifactChunk(msgspec.Struct, kw_only=True):
     data: bytes
 
 
+class Forgetting(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What `forget` removes: whatever any field selects. The patterns are a shell's, such as `debug_*`."""
+
+    features: list[str] = []
+    features_like: list[str] = []
+    unused_features: bool = False
+    labels: list[Label] = []
+    labels_like: list[str] = []
+    rare_labels: bool = False
+
+
 class ControlEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
     """A command to a pipeline's models. `name` is that of a checkpoint, a challenger or an artifact."""
 
@@ -72,9 +83,11 @@ class ControlEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
         "shadow",
         "promote",
         "drop-shadow",
+        "forget",
     ]
     name: PlainName | None = None
     chunk: ArtifactChunk | None = None
+    what: Forgetting | None = None
 
 
 class PathStep(msgspec.Struct, kw_only=True):

@@ -8,8 +8,9 @@ from typer import Argument, Option
 
 from thalweg.cli.options import ClassNames, FeatureNames, Json, Reply, Target, read_names, subcommand
 from thalweg.cli.output_file import check_destination, replacing
-from thalweg.cli.terminal import print_json, print_outcome, print_utf8
+from thalweg.cli.terminal import print_json, print_outcome, print_utf8, say, say_some
 from thalweg.schemas.config.kinds import SPEND
+from thalweg.schemas.events import Forgetting
 from thalweg.workers.errors import UsageError
 
 app = typer.Typer(
@@ -20,6 +21,8 @@ app = typer.Typer(
 
 Key = Annotated[str | None, Option(metavar="K", help="The model's key, with key_field.")]
 Name = Annotated[str, Argument(metavar="NAME", help="The checkpoint.", show_default=False)]
+
+_NAMES_LISTED = 20
 
 
 @subcommand(app, "thalweg model show -c thalweg.toml --key JFK")
@@ -133,6 +136,52 @@ def rollback(
 ) -> None:
     """Return every model to a checkpoint. Offsets, waiting rows and scores stay as they are."""
     _steer(target, reply, "rollback", name)
+
+
+@subcommand(app, "thalweg model forget --features-like 'debug_*' --rare-labels -c thalweg.toml")
+def forget(
+    target: Target,
+    feature: Annotated[list[str] | None, Option(metavar="NAME", help="A feature. Repeatable.")] = None,
+    features_like: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Features such as 'debug_*'. Repeatable.")
+    ] = None,
+    unused_features: Annotated[
+        bool, Option("--unused-features", help="Those held back, or in none of the latest 1,000 rows.")
+    ] = False,
+    label: Annotated[list[str] | None, Option(metavar="NAME", help="A class. Repeatable.")] = None,
+    labels_like: Annotated[
+        list[str] | None, Option(metavar="PATTERN", help="Classes such as 'order-*'. Repeatable.")
+    ] = None,
+    rare_labels: Annotated[
+        bool, Option("--rare-labels", help="The classes that have come only once or twice.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only list them, as of the latest snapshot.")] = False,
+    *,
+    reply: Reply,
+) -> None:
+    """Remove features and classes from every model and checkpoint. No rollback undoes it."""
+    from thalweg.workers.kafka.remote import models
+
+    what = Forgetting(
+        features=feature or [],
+        features_like=features_like or [],
+        unused_features=unused_features,
+        labels=[*(label or ())],
+        labels_like=labels_like or [],
+        rare_labels=rare_labels,
+    )
+    if what == Forgetting():
+        raise UsageError("say what to forget, such as --feature NAME, --label NAME or --rare-labels")
+    if not dry_run:
+        print_outcome(models.forget(*target.load(), what, reply.timeout), reply.as_json)
+        return
+    found = models.preview_forgetting(*target.load(), what)
+    if reply.as_json:
+        print_json(found)
+        return
+    for kind in ("features", "labels"):
+        say(f"{kind.capitalize()} that would be forgotten: {len(found[kind]):,}")
+        say_some([f"  {name}" for name in found[kind]], _NAMES_LISTED)
 
 
 def _steer(target: Target, reply: Reply, command: str, name: str | None = None) -> None:

@@ -18,6 +18,7 @@ def print_description(found: dict[str, Any]) -> None:
     for name in dict.fromkeys(name for item in found.get("serving", ()) for name in item["figures"]):
         if name not in _PUT_IN_WORDS:
             say(f"  {name}: {found[name]:,}")
+    _print_vocabulary(found["vocabulary"])
     if "spent" in found:
         say(f"Spent on features: {found['spent']}. Cases waiting for an answer: {found['open_cases']:,}")
     say(f"Rows waiting for a label: {found['pending']:,}")
@@ -29,3 +30,14 @@ def print_description(found: dict[str, Any]) -> None:
         say(f"Checkpoint {item['name']}: {item['time']}, after {item['labels_learned']:,} labels")
     print_slots(found)
     print_commands(found["commands"])
+
+
+def _print_vocabulary(found: dict[str, Any]) -> None:
+    for kind, odd, word in (("features", "unused_features", "unused"), ("classes", "rare_labels", "rare")):
+        if found[kind]:
+            say(
+                f"{kind.capitalize()}: {found[kind]:,}"
+                + f", of which {word}: {len(found[odd]):,}" * bool(found[odd])
+            )
+    for warning in found["warnings"]:
+        say(f"Warning: {warning}")

@@ -2,16 +2,18 @@
 
 import math
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from thalweg.models.acquisition.forgetting import without
 from thalweg.models.acquisition.kernels.entries import NOVEL
 from thalweg.models.acquisition.learner import AcquisitionLearner
 from thalweg.models.acquisition.settings import MAX_CATEGORIES, AcquisitionSettings, Price, Terms
 from thalweg.models.acquisition.storage import Shape
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import FeatureType, as_feature, check_name, is_nominal, require_room
 
@@ -38,6 +40,7 @@ class Catalogue:
 
     Only values that a case was given or has bought get codes. After an `InputError` nothing has changed.
     `warn` is given a message when a feature first passes the limit of categories.
+    `admit`, if set, chooses which of a row's unknown features get a column. The others are ignored.
     """
 
     def __init__(
@@ -48,6 +51,7 @@ class Catalogue:
         saved: SavedCatalogue | None = None,
     ) -> None:
         self.max_features = 10_000
+        self.admit: Callable[[list[str]], list[str]] | None = None
         self.names: list[str] = []
         self.labels: list[str] = []
         self._codes: list[_Codes | None] = []
@@ -84,7 +88,12 @@ class Catalogue:
         """Pack a row. A missing value becomes `null`, and so does one without a code unless it may `grow`."""
         codes = {name: self.look_up(name, value) for name, value in features.items()}
         if grow and NOVEL in codes.values():
-            codes |= self._grow({name: features[name] for name, code in codes.items() if code == NOVEL})
+            novel = {name: features[name] for name, code in codes.items() if code == NOVEL}
+            if self.admit and (unknown := [name for name in novel if name not in self.columns]):
+                self._require_room(unknown)
+                for name in set(unknown).difference(self.admit(unknown)):
+                    del novel[name]
+            codes |= self._grow(novel)
         row, columns = [math.nan] * len(self.names), self.columns
         for name, code in codes.items():
             if name in columns:
@@ -133,15 +142,25 @@ class Catalogue:
         self.labels.append(label)
         return self.classes[label]
 
-    def replace_learner(self, earlier: bytes | None) -> None:
-        """Go back to an earlier learner of this catalogue, or to none. Columns and classes stay."""
+    def replace_learner(self, earlier: bytes | None, cuts: Iterable[Cut] = ()) -> None:
+        """Go back to an earlier learner, or to none. Columns and classes stay as `cuts` have left them."""
         settings, shapes = self.learner.settings, self.learner.shapes
         self.learner = (
             AcquisitionLearner(settings) if earlier is None else AcquisitionLearner.from_bytes(earlier)
         )
+        for cut in cuts:
+            self.learner = without(self.learner, cut)
         self.learner.configure(settings)
         self.learner.reshape(shapes, len(self.labels))
         self._apply_terms()
+
+    def forget(self, cut: Cut) -> None:
+        """Call `configure` next. It starts afresh whatever the terms name."""
+        self.learner = without(self.learner, cut)
+        self.names, self._codes = cut.of_columns(self.names), cut.of_columns(self._codes)
+        self.labels = cut.of_classes(self.labels)
+        self.classes = {label: number for number, label in enumerate(self.labels)}
+        self._index_names()
 
     def save(self) -> SavedCatalogue:
         categories = [None if codes is None else list(codes) for codes in self._codes]
@@ -199,16 +218,19 @@ class Catalogue:
 
     def _add_columns(self, new: Mapping[str, Shape], shapes: list[Shape]) -> None:
         """Also take `shapes` for the columns that there are."""
-        for name in new:
-            check_name(name)
-        unknown = [name for name in new if name not in self.columns and name not in (self.terms.prices or ())]
-        require_room(unknown, len(self.columns), self.max_features)
+        self._require_room(new)
         self.learner.reshape([*shapes, *new.values()], len(self.labels))
         if new:
             self.names += new
             self._codes += [{} if isinstance(shape, int) else None for shape in new.values()]
             self._index_names()
             self._apply_prices()
+
+    def _require_room(self, new: Collection[str]) -> None:
+        for name in new:
+            check_name(name)
+        unknown = [name for name in new if name not in self.columns and name not in (self.terms.prices or ())]
+        require_room(unknown, len(self.columns), self.max_features)
 
     def _index_names(self) -> None:
         self.columns = {name: column for column, name in enumerate(self.names)}

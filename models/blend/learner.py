@@ -7,8 +7,10 @@ import msgspec
 import numpy as np
 
 from thalweg.models.blend import growth, inputs, layout, mixer, stream
+from thalweg.models.blend.forgetting.whole import without
 from thalweg.models.blend.reasons import run_with_probes
 from thalweg.models.blend.settings import BlendSettings
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Floats, Learner, Operations
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.trees import export
@@ -87,6 +89,13 @@ class BlendLearner(Learner):
         if explain:
             return run_with_probes(self._run, operations, self._column_gains)
         return self._run(operations, False)
+
+    def forget(self, cut: Cut) -> bool:
+        arrays = without(self._arrays, self.settings, cut) if self.labels else None
+        if arrays is None or (self.tree is not None and not self.tree.forget(cut)):
+            return False
+        self._arrays, self._state = arrays, layout.as_state(arrays)
+        return True
 
     def to_bytes(self) -> bytes:
         tree = np.frombuffer(self.tree.to_bytes() if self.tree else b"", np.uint8)

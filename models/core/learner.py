@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.vocabulary import FeatureSpace
 
 Floats = NDArray[np.float64]
@@ -98,7 +99,7 @@ class Learner(ABC):
 
     @abstractmethod
     def reshape(self, columns: Columns, n_classes: int) -> None:
-        """Columns and classes are only ever appended. It is also called after a start or a restore.
+        """Columns and classes are only ever appended. It is also called after a start, a restore or a cut.
 
         A regression has no classes.
         """
@@ -126,6 +127,13 @@ class Learner(ABC):
         A row on which the model fails has NaN throughout.
         """
         raise NotImplementedError
+
+    def forget(self, cut: Cut) -> bool:
+        """Take out columns and classes, or return False to be replaced by a new learner.
+
+        It may come straight after `from_bytes`. The rows that are waiting lose their records.
+        """
+        return False
 
     def figures(self) -> dict[str, int]:
         """Sizes and counts for `thalweg model show`, which sums them over the keys."""

@@ -12,6 +12,8 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.cut import Cut
+
 FeatureType = Literal["numeric", "categorical"]
 
 MAX_NAME_LENGTH = 256
@@ -71,6 +73,7 @@ class FeatureSpace:
     A feature's first value that is not missing settles its type, unless `declared` does.
     Missing values become NaN. So do a feature's categories past `max_categories`: `on_overflow` is
     then called with the feature's name and whether this is its first such value.
+    `admit`, if set, chooses which of a row's unknown features get a column. The others are ignored.
     """
 
     def __init__(
@@ -85,6 +88,7 @@ class FeatureSpace:
         self.max_features = max_features
         self.max_categories = max_categories
         self.on_overflow = on_overflow
+        self.admit: Callable[[list[str]], list[str]] | None = None
         self.declared = dict(declared or {})
         self._columns: dict[str, int] = {}
         self._codes: list[dict[str, float] | None] = []
@@ -200,6 +204,12 @@ class FeatureSpace:
         self._overflowed = list(saved.overflowed)
         return self
 
+    def forget(self, cut: Cut) -> None:
+        names, categories = cut.of_columns(self.names), cut.of_columns(self._categories)
+        self.names, self.nominal, self._columns, self._codes, self._categories = [], [], {}, [], []
+        self._refresh()
+        self.restore(SavedFeatures(names, categories, [name for name in self._overflowed if name in names]))
+
     def _refresh(self) -> None:
         self._pack = struct.Struct(f"{len(self.names)}d").pack
         self._numeric_names = None if any(self.nominal) else self.names
@@ -231,12 +241,12 @@ class FeatureSpace:
         }
         unknown = [name for name in present if name not in self._columns]
         require_room(unknown, len(self.names), self.max_features)
-        for name in unknown:
+        for name in self.admit(unknown) if self.admit and unknown else unknown:
             self.add(name, isinstance(present[name], str))
         row = [math.nan] * len(self.names)
         for name, checked in present.items():
-            column = self._columns[name]
-            row[column] = self._code(column, checked) if isinstance(checked, str) else checked
+            if (column := self._columns.get(name)) is not None:
+                row[column] = self._code(column, checked) if isinstance(checked, str) else checked
         return self._pack(*row)
 
     def _check(self, name: str, value: object) -> float | str | None:

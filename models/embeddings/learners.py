@@ -5,6 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Floats, Learner, Operations
 from thalweg.models.embeddings.artifact import Artifact
 
@@ -34,6 +35,10 @@ class _Trained(Learner):
     @classmethod
     def from_bytes(cls, data: bytes) -> NoReturn:
         raise TypeError("an artifact is stored once for all keys, so make this learner from it")
+
+    def forget(self, cut: Cut) -> bool:
+        self._codes = {}
+        return True
 
     def _translate(self, matrix: Floats) -> Floats:
         rows = np.full((len(matrix), len(self.artifact.features.names)), np.nan)
@@ -85,6 +90,10 @@ class Embedded(_Trained):
         widened = Columns(self.names + columns.names[kept], [False] * width + columns.nominal[kept], category)
         self._inner.reshape(widened, n_classes)
         self.record_width = self._inner.record_width
+
+    def forget(self, cut: Cut) -> bool:
+        columns = [self.artifact.width + column for column in cut.columns if self.artifact.keeps_raw]
+        return super().forget(cut) and self._inner.forget(Cut(columns, cut.classes))
 
     def embed(self, rows: Floats) -> Floats:
         return self.artifact.transform(self._translate(rows))

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Floats, Learner, Operations
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import as_text
@@ -85,6 +86,9 @@ class ExpertAlone(Learner):
             return Answers(outputs[:, 0], np.empty((len(rows), 0)))
         targets = np.where(np.isnan(outputs[:, 0]), np.nan, outputs.argmax(axis=1))
         return Answers(targets, np.nan_to_num(outputs, nan=1 / self._n_classes))
+
+    def forget(self, cut: Cut) -> bool:
+        return True
 
     def to_bytes(self) -> bytes:
         return pack_state("expert alone", 1, None)

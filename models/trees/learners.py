@@ -5,8 +5,10 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Learner, Operations
 from thalweg.models.trees import export
+from thalweg.models.trees.forgetting import saved_without
 from thalweg.models.trees.learner import TreeLearner, compile_kernels
 from thalweg.models.trees.settings import Kind, TreeSettings, defaults_of
 
@@ -28,6 +30,11 @@ class Tree(Learner):
         if found.paths is not None:
             paths = [[export.name_step(step, self._columns) for step in path] for path in found.paths]
         return Answers(np.where(found.classes < 0, np.nan, found.classes), found.probabilities, paths)
+
+    def forget(self, cut: Cut) -> bool:
+        if data := saved_without(self.inner.model, self.inner.settings, cut):
+            self.inner = TreeLearner.from_bytes(data)
+        return data is not None
 
     def to_bytes(self) -> bytes:
         return self.inner.to_bytes()

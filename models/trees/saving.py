@@ -49,6 +49,14 @@ def preorder(model: Model) -> Integers:
 
 
 def save_model(model: Model, settings: TreeSettings) -> bytes:
+    return pack_model(*flatten(model, settings))
+
+
+def pack_model(metadata: _Metadata, arrays: dict[str, NDArray[Any]]) -> bytes:
+    return pack_state(_KIND, _FORMAT, metadata, arrays)
+
+
+def flatten(model: Model, settings: TreeSettings) -> tuple[_Metadata, dict[str, NDArray[Any]]]:
     head, order = model.head[0], preorder(model)
     width, n_classes = int(head["width"]), int(head["n_classes"])
     position = np.full(len(model.nodes) + 1, NONE)  # the last entry maps NONE to itself
@@ -79,7 +87,7 @@ def save_model(model: Model, settings: TreeSettings) -> bytes:
         "trust": model.trust,
         "windows": model.windows[:, : np.count_nonzero(model.windows[:, :, 0].any(axis=0))],
     }
-    return pack_state(_KIND, _FORMAT, metadata, arrays)
+    return metadata, arrays
 
 
 def load_model(data: bytes) -> tuple[Model, TreeSettings]:

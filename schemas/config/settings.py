@@ -73,6 +73,7 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     max_remembered_ids: Count = 1_000_000
     max_keys: Count = 100_000
     max_features: Count = 10_000
+    min_feature_rows: Count = 20
     max_categories: Annotated[int, Meta(ge=1, le=10_000)] = 10_000
     # The next two keep every output below Kafka's default limit of 1 MB a record.
     max_classes: Annotated[int, Meta(ge=2, le=1000)] = 1000

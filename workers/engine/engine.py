@@ -148,7 +148,10 @@ class Engine:
     def _configure(self, given: EngineSettings) -> None:
         old = self.settings
         settings = inheriting_model(given, old)
-        if settings == old and _labels_of(settings) == _labels_of(old):
+        # That one setting changes no model, and every upgrade brings it: so model_version stays.
+        unchanged = msgspec.structs.replace(old, min_feature_rows=settings.min_feature_rows)
+        if settings == unchanged and _labels_of(settings) == _labels_of(old):
+            self.context.settings = unchanged
             return
         try:
             if differences := Identity.of(old).differences(Identity.of(given)):
@@ -198,7 +201,8 @@ class Engine:
         numbers = [partition.number for partition in partitions]
         inputs: list[Input | Refusal | None] = [None] * len(records)
         handlers: dict[str, Handler] = {}
-        for role, places in self._new_places(frame, partitions).items():
+        by_role = self._new_places(frame, partitions)
+        for role, places in by_role.items():
             if frame.oversized or self.context.quarantine:
                 for place in places:
                     inputs[place] = self._screen(frame, place)
@@ -208,7 +212,9 @@ class Engine:
                 handlers[role] = self._on_control
             else:
                 if events is None:
-                    decoded = reader.decode(role, records, places, self.program.shortcut(role))
+                    # A shortcut encodes rows ahead, and a command among them may take columns away.
+                    shortcut = None if by_role.get("control") else self.program.shortcut(role)
+                    decoded = reader.decode(role, records, places, shortcut)
                 else:
                     decoded = [events[place] for place in places]
                 read = reader.name_events(role, decoded, records, places, numbers)

@@ -14,7 +14,7 @@ from thalweg.schemas.config.settings import EngineSettings
 
 StoredSettings = dict[str, Any]
 
-_FORMAT = 2
+_FORMAT = 3
 
 
 def _add_settings_of_format_2(old: StoredSettings) -> StoredSettings:
@@ -26,7 +26,11 @@ def _add_settings_of_format_2(old: StoredSettings) -> StoredSettings:
     return old | new | {"acquisition": old.get("acquisition", {}) | {"n_thresholds": 9}}
 
 
-_MIGRATIONS: Migrations = {1: _add_settings_of_format_2}
+def _admit_every_feature(old: StoredSettings) -> StoredSettings:
+    return old | {"min_feature_rows": 1}
+
+
+_MIGRATIONS: Migrations = {1: _add_settings_of_format_2, 2: _admit_every_feature}
 
 
 def store_settings(settings: EngineSettings) -> StoredSettings:

@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.cut import Cut, renumbered
 from thalweg.models.core.learner import Answers, Learner
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.drift.errors import ErrorDetector
@@ -15,11 +16,13 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Prediction
 from thalweg.workers.engine.core.inputs import label_text
 from thalweg.workers.engine.core.rows import NO_ANSWER, Row
-from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.learning.scores import FORGOTTEN, Scores, renamed
 from thalweg.workers.engine.learning.task import ANSWER, Comparison, Task
 from thalweg.workers.engine.scoring import served
 from thalweg.workers.engine.scoring.evidence import bounded_loss
 from thalweg.workers.engine.scoring.scoreboard import Scoreboard
+
+_GONE = -2  # in the confusion matrix, any class that has been forgotten
 
 
 class _Tally(msgspec.Struct):
@@ -152,9 +155,21 @@ class Classification(Task):
                 losses.append((bounded_loss(serving), bounded_loss(challenger), bounded_loss(share)))
         return Comparison(errors, losses)
 
+    def forget(self, cut: Cut) -> None:
+        tally, numbers = self._tally, renumbered(cut.kept_classes(len(self.labels))).tolist()
+        self.labels = tally.labels = cut.of_classes(self.labels)
+        self.targets = {label: index for index, label in enumerate(self.labels)}
+        self._places = list(map(self._scoreboard.place, self.labels))
+        tally.counts = cut.of_classes(tally.counts)
+        tally.majority, tally.previous = numbers[tally.majority], numbers[tally.previous]
+        if tally.majority == NO_ANSWER and any(tally.counts):
+            tally.majority = tally.counts.index(max(tally.counts))
+        in_scores = [_GONE if number < 0 else number for number in numbers[:-1]] + [_GONE, NO_ANSWER]
+        self._confusion = renamed(self._confusion, in_scores.__getitem__, NO_ANSWER)
+
     def scores(self) -> Scores:
-        labels = [*self.labels, None]  # NO_ANSWER is -1
-        confusion = {(self.labels[true], labels[answer]): n for (true, answer), n in self._confusion.items()}
+        labels: list[Any] = [*self.labels, FORGOTTEN, None]  # _GONE is -2, and NO_ANSWER is -1
+        confusion = {(labels[true], labels[answer]): n for (true, answer), n in self._confusion.items()}
         return Scores(Counter(confusion), self._tally.majority_hits, self._tally.no_change_hits)
 
     def save(self, with_scores: bool) -> _Tally:

@@ -64,6 +64,11 @@ class DriftWatch:
         elif self.errors is None:
             self.errors = self._error_detector()
 
+    def restart_inputs(self) -> None:
+        """Its columns have changed."""
+        if self.inputs is not None and self.embedding is None:
+            self.inputs, self.input_origins = InputDetector(self.inputs.settings), RecentOrigins()
+
     def see_rows(self, rows: NDArray[np.float64], origins: list[Origin], names: list[str]) -> Found:
         def details(alarm: Alarm) -> dict[str, Any]:
             features = [

@@ -1,7 +1,7 @@
 """What every model of one key has besides its learners: features, a task and drift detectors."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress, count
@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, as_text, stack_rows
 from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import TaskName
@@ -18,6 +19,7 @@ from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
 from thalweg.workers.engine.learning.drift_watch import DriftWatch, Found
+from thalweg.workers.engine.learning.newcomers import Newcomers, Usage
 from thalweg.workers.engine.learning.regression import Regression
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.learning.task import ANSWER, Task
@@ -40,6 +42,7 @@ class Shared:
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
     derived: list[str] = field(default_factory=list)  # the names of the derived features
     busy: dict["KeyModel", None] = field(default_factory=dict)  # the models with queued work
+    novelties: int = 0  # new names of features and classes, since they were last looked over
     # Models run one after another, so their outputs carry a step number to be put back in order.
     steps: Iterator[int] = field(default_factory=count)
     predictions: list[tuple[int, Prediction]] = field(default_factory=list)
@@ -81,6 +84,9 @@ class KeyModel(ABC):
         self.task = TASKS[shared.context.settings.task](saved.task if saved else None, shared.scoreboard)
         watch = saved.watch if saved else None
         self.watch = DriftWatch(key, shared.context.partitions, watch, self.task.error_detector)
+        self.newcomers = saved.newcomers if saved else Newcomers()
+        self.has_begun = saved is not None  # Its first row may bring any number of features.
+        self._usage = saved.usage if saved else Usage()
         self._shared = shared
         self._first_values = saved.first_values if saved else None
         self._rows_varied = saved.rows_varied if saved else False
@@ -94,6 +100,7 @@ class KeyModel(ABC):
         settings = self._shared.context.settings
         self.features.max_features = settings.max_features
         self.features.max_categories = settings.max_categories
+        self.features.admit = self._admit_features
         entities: dict[str, FeatureType] = dict.fromkeys(entity_fields(settings), "categorical")
         derived: dict[str, FeatureType] = dict.fromkeys(self._shared.derived, "numeric")
         self.features.declare(entities | settings.feature_types | derived)
@@ -137,6 +144,8 @@ class KeyModel(ABC):
         else:
             counters.labels_learned += len(batch.labelled)
         self._run(batch)
+        if batch.observed:
+            self._usage.see(batch.matrix[batch.is_observed])
         if self._shared.context.wants_labels:
             self._tell_labels(batch)
         if batch.labelled:
@@ -149,6 +158,7 @@ class KeyModel(ABC):
     def save(self) -> SavedModel:
         saved = self.starting_point()
         saved.task, saved.watch = self.task.save(with_scores=True), self.watch.save()
+        saved.newcomers, saved.usage = self.newcomers, self._usage
         return saved
 
     def starting_point(self) -> SavedModel:
@@ -161,6 +171,26 @@ class KeyModel(ABC):
         self._load(earlier)
         self.changed = True
         self.configure()
+
+    @property
+    def column_names(self) -> list[str]:
+        """Those of its rows."""
+        return self.features.names
+
+    def unused_columns(self) -> list[int]:
+        """Leave out those that would come straight back."""
+        names, standing = self.column_names, self._standing_features()
+        return [column for column in self._usage.unused() if names[column] not in standing]
+
+    def forget(self, cut: Cut) -> bool:
+        """Return whether its learners have kept all else. Call `configure` next."""
+        self._usage.forget(cut)
+        if self._first_values is not None:
+            values = np.frombuffer(self._first_values)
+            self._first_values = values[cut.kept_columns(len(values))].tobytes()
+        if cut.columns:
+            self.watch.restart_inputs()
+        return self._forget(cut)
 
     def tree_nodes(self) -> Sequence[Any] | None:
         """Those of the serving learner, if it has a tree."""
@@ -181,6 +211,27 @@ class KeyModel(ABC):
     def _run(self, batch: Batch) -> None:
         """Afterwards each observed row must hold what was served for it."""
 
+    @abstractmethod
+    def _forget(self, cut: Cut) -> bool:
+        """Cut the features and the learners."""
+
+    def _standing_features(self) -> Collection[str]:
+        """Those that have a column whether or not the rows bring them."""
+        return self._shared.derived
+
+    def _expected_features(self, names: list[str]) -> set[str | None]:
+        """At least those of these features that somebody has asked for."""
+        settings = self._shared.context.settings
+        return {*settings.feature_types, *settings.segments, *entity_fields(settings)}
+
+    def _admit_features(self, names: list[str]) -> list[str]:
+        if not self.has_begun:
+            return names
+        self.changed = True
+        self._shared.novelties += sum(name not in self.newcomers.held for name in names)
+        least_rows = self._shared.context.settings.min_feature_rows
+        return self.newcomers.admit(names, self._expected_features(names), least_rows)
+
     def _reshape(self) -> None:
         """There are new columns or classes, or new learners."""
         self.row_bytes = 8 * len(self.features.names)
@@ -190,6 +241,7 @@ class KeyModel(ABC):
             self.flush()
         target = self.task.admit(label, self._shared.context.settings)
         if is_novel and target is not None:
+            self._shared.novelties += 1
             self._reshape()
         return target
 

@@ -2,14 +2,14 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, Generic
 
 import msgspec
 
 from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.settings import EngineSettings
-from thalweg.schemas.events import ControlEvent
+from thalweg.schemas.events import ControlEvent, Forgetting
 from thalweg.schemas.section import suggest
 from thalweg.schemas.wire.codec import EventDecoder
 from thalweg.workers.engine.core.inputs import Input
@@ -18,6 +18,8 @@ from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.deriving.stage import FeatureStage
+from thalweg.workers.engine.learning.clutter import ClutterWatch
+from thalweg.workers.engine.learning.forgetting import Selection, forget, select
 from thalweg.workers.engine.learning.key_model import TASKS, Shared
 from thalweg.workers.engine.learning.model_set import Model, ModelSet
 from thalweg.workers.engine.learning.saved_models import SavedModel, windows_in
@@ -39,6 +41,7 @@ class LabelledProgram(Program, Generic[Model]):
         self.join = Join(self.context, self._learn)
         self._after_learning: Callable[[Row, str], None] | None = None
         self._has_doubted = False
+        self._clutter = ClutterWatch(shared, self.models.values())
         self._configure_scores()
         self.stage = FeatureStage(self.context)
         self._follow_stage()
@@ -92,13 +95,22 @@ class LabelledProgram(Program, Generic[Model]):
         return _decode_control(value)
 
     def obey(self, event: ControlEvent) -> str | None:
-        self.model_set.obey(event, self.now)
-        return None
+        if event.command != "forget":
+            self.model_set.obey(event, self.now)
+            return None
+        chosen = self.select(event.what)
+        # Whoever sent it judges that, since another shard may have what this one lacks.
+        return self._forget(chosen) if chosen.features or chosen.labels else None
+
+    def select(self, what: Forgetting | None) -> Selection:
+        self.model_set.flush()
+        return select(what, self.models.values(), self._waiting_labels(), self.context.settings)
 
     def flush(self) -> None:
         self.context.outputs.label_delays += self.join.flush()
         self.model_set.publish()
         self.shared.scoreboard.tidy()
+        self.context.outputs.warnings += self._clutter.take()
         if self.context.counters.labels_learned >= _LABELS_BEFORE_DOUBTS:
             self.context.outputs.warnings += self.take_doubts()
 
@@ -191,6 +203,12 @@ class LabelledProgram(Program, Generic[Model]):
         """Return the label as text, or refuse it."""
         task = model.task if model else TASKS[self.context.settings.task](None, self.shared.scoreboard)
         return given if given in task.targets else task.read(given, self.context.settings)
+
+    def _waiting_labels(self) -> Iterator[str]:
+        return self.join.waiting_labels()
+
+    def _forget(self, chosen: Selection) -> str:
+        return forget(chosen, self.model_set, self.join, self.shared)
 
     def _configure_scores(self) -> None:
         settings = self.context.settings

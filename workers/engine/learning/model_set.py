@@ -6,6 +6,7 @@ from typing import Any, Generic, TypeVar
 
 import msgspec
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.events import ControlEvent
@@ -50,9 +51,13 @@ class ModelSet(Generic[Model]):
         self._incoming: list[bytes] = []
 
     def new_model(self, key: str | None) -> Model:
-        """The caller adds it to `by_key` once its first row has been accepted."""
+        """The caller passes it to `add` once its first row has been accepted."""
         require_room_for_key(len(self.by_key), self._shared.context.settings.max_keys)
         return self._make_model(key, self._shared, None)
+
+    def add(self, model: Model, first_features: Mapping[str, Any]) -> None:
+        self.by_key[model.key], model.has_begun = model, True
+        model.newcomers.announce(first_features)
 
     def flush(self) -> None:
         busy, self._shared.busy = self._shared.busy, {}
@@ -98,12 +103,19 @@ class ModelSet(Generic[Model]):
 
     def take_checkpoint(self, name: str, now: int) -> None:
         learned = [model.learned() for model in self.by_key.values()]
-        self._checkpoint_data[name] = pack_state("checkpoint", _FORMAT, learned)
-        self._unsaved_checkpoints.add(name)
+        self._write_checkpoint(name, learned)
         self.checkpoints[name] = Checkpoint(now, sum(item.labels for item in learned))
 
     def delete_checkpoint(self, name: str) -> None:
         del self.checkpoints[name], self._checkpoint_data[name]
+
+    def cut_checkpoints(self, cuts: Mapping[str | None, Cut]) -> None:
+        """A rollback must not bring back what has been forgotten."""
+        for name in self._checkpoint_data:
+            learned = self._read_checkpoint(name)
+            for item in learned:
+                item.cuts += [cuts[item.key]] if item.key in cuts else []
+            self._write_checkpoint(name, learned)
 
     def receive_chunk(self, chunk: Chunk) -> bytes | None:
         """Return a warm start once it is whole. A sequencer that crashed sends it again from the start."""
@@ -157,9 +169,15 @@ class ModelSet(Generic[Model]):
                 "invalid_command", f"the limit is {MAX_CHECKPOINTS} checkpoints: delete one first"
             )
 
+    def _read_checkpoint(self, name: str) -> list[Learned]:
+        return unpack_state(self._checkpoint_data[name], "checkpoint", _FORMAT, list[Learned])[0]
+
+    def _write_checkpoint(self, name: str, learned: list[Learned]) -> None:
+        self._checkpoint_data[name] = pack_state("checkpoint", _FORMAT, learned)
+        self._unsaved_checkpoints.add(name)
+
     def _roll_back(self, name: str) -> None:
-        learned, _ = unpack_state(self._checkpoint_data[name], "checkpoint", _FORMAT, list[Learned])
-        by_key = {item.key: item for item in learned}
+        by_key = {item.key: item for item in self._read_checkpoint(name)}
         for key, model in self.by_key.items():
             model.roll_back(by_key.get(key))
         self._shared.version += 1

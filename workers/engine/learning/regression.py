@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Floats, Learner
 from thalweg.models.core.vocabulary import InputError
 from thalweg.models.drift.errors import ErrorSizeDetector
@@ -142,6 +143,9 @@ class Regression(Task):
                 challenger.append(_terms(row, other, true))
         judged_by = "rmse" if is_squared else "mae"
         return Comparison([_NEITHER_WRONG] * len(losses), losses, judged_by, (serving, challenger))
+
+    def forget(self, cut: Cut) -> None:
+        """It has no classes."""
 
     def scores(self) -> Scores:
         return Scores(values=ValueSums(self._sums.totals))

@@ -5,10 +5,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import SavedArrays, pack_state, unpack_state
 from thalweg.models.core.vocabulary import SavedFeatures
 from thalweg.workers.engine.core.parts import Parts, pack_parts, unpack_parts
 from thalweg.workers.engine.learning.drift_watch import SavedWatch
+from thalweg.workers.engine.learning.newcomers import Newcomers, Usage
 
 _FORMAT = 2
 SAVE_IT_AGAIN = "save it with `thalweg replay -c` and this pipeline"  # for a warm start that does not fit
@@ -32,6 +34,7 @@ class Learned(msgspec.Struct):
     learner: bytes | None = msgspec.field(name="tree")
     challengers: "dict[int | str, Learned]" = {}  # by their slots' numbers; in a warm start, by their names
     flagging: SavedFlagging | None = None
+    cuts: list[Cut] = []  # of a checkpoint: what has been forgotten since, to be taken out at a rollback
 
 
 class SavedModel(msgspec.Struct):
@@ -41,6 +44,8 @@ class SavedModel(msgspec.Struct):
     first_values: bytes | None
     rows_varied: bool
     watch: SavedWatch = msgspec.field(default_factory=SavedWatch)
+    newcomers: Newcomers = msgspec.field(default_factory=Newcomers)
+    usage: Usage = msgspec.field(default_factory=Usage)
 
 
 def pack_models(models: list[SavedModel], windows: Parts | None = None) -> bytes:

@@ -1,9 +1,23 @@
 """Scores of the predictions as they were served, beside the majority and no-change baselines."""
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
 
 from thalweg.workers.engine.scoring.values import ValueSums
+
+FORGOTTEN = "(forgotten)"  # stands for all the classes that are gone
+
+
+def renamed(confusion: Counter[Any], rename: Callable[[Any], Any], no_answer: Any) -> Counter[Any]:
+    """Where classes merge, a wrong answer stays wrong."""
+    merged: Counter[Any] = Counter()
+    for (true, answer), count in confusion.items():
+        would_be_right = true != answer and rename(true) == rename(answer)
+        merged[rename(true), no_answer if would_be_right else rename(answer)] += count
+    return merged
 
 
 @dataclass
@@ -23,7 +37,10 @@ class Scores:
             self.values = (self.values or ValueSums()).add(other.values)
 
     def subtract(self, earlier: "Scores") -> None:
-        self.confusion -= earlier.confusion
+        known = {None, *chain(*self.confusion)}
+        self.confusion -= renamed(
+            earlier.confusion, lambda label: label if label in known else FORGOTTEN, None
+        )
         self.majority_hits -= earlier.majority_hits
         self.no_change_hits -= earlier.no_change_hits
         if self.values is not None and earlier.values is not None:
@@ -55,8 +72,9 @@ class Scores:
 
     @property
     def balanced_accuracy(self) -> float | None:
-        """The mean recall of the classes that occurred."""
-        recalls = [self.confusion[label, label] / count for label, count in self._margins()[0].items()]
+        """The mean recall of the classes that occurred, and have not been forgotten."""
+        counts = self._margins()[0].items()
+        recalls = [self.confusion[label, label] / count for label, count in counts if label != FORGOTTEN]
         return sum(sorted(recalls)) / len(recalls) if recalls else None
 
     @property

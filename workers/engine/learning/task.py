@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 
 from numpy.typing import NDArray
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Learner
 from thalweg.models.drift.errors import ErrorDetector
 from thalweg.schemas.config.settings import EngineSettings
@@ -81,6 +82,9 @@ class Task(Protocol):
         self, rows: list[Row], targets: list[Any], constant: list[float], trial: int, settings: EngineSettings
     ) -> Comparison:
         """Cover those of the labelled rows that were answered during this trial. Call it before `score`."""
+
+    def forget(self, cut: Cut) -> None:
+        """Take out classes, and follow the scoreboard, which has renumbered its own."""
 
     def scores(self) -> Scores: ...
 

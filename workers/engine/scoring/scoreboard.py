@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import compress
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.workers.engine.core.parts import Parts
@@ -73,6 +75,18 @@ class Scoreboard:
             self._places.setdefault(label, len(self._places))
             self._unsaved = True
         return self._places[label]
+
+    def forget(self, labels: set[str]) -> NDArray[np.bool_]:
+        """Return which places remain. They are renumbered, and the sums over all classes stay."""
+        self._fold()
+        kept = [label not in labels for label in self._places]
+        self._places = {label: place for place, label in enumerate(compress(self._places, kept))}
+        by_segment = (sheet for sheets in self._segments.values() for sheet in sheets.values())
+        for sheet in (self._older, self._last, self._filling, *by_segment):
+            sheet.classes = {name: counts for name, counts in sheet.classes.items() if name not in labels}
+            sheet.curves = {name: counts for name, counts in sheet.curves.items() if name not in labels}
+        self._unsaved = True
+        return np.array(kept, np.bool_)
 
     def tidy(self) -> None:
         """Small frames are gathered, since NumPy's cost for each call would outweigh theirs."""

@@ -7,6 +7,7 @@ likeliest, then the probabilities of those. The other classes share the rest eve
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from thalweg.models.core.vocabulary import stack_rows
 from thalweg.workers.engine.scoring.curves import Floats
@@ -35,6 +36,13 @@ def unpack(packed: Sequence[bytes], n_classes: int) -> Floats:
     rows = packed if n_classes <= _MOST_IN_FULL else list(map(_in_full, packed))
     probabilities: Floats = np.fmax(stack_rows(rows, n_classes), 0)
     return probabilities
+
+
+def narrow(packed: Sequence[bytes | None], kept: NDArray[np.bool_]) -> list[bytes | None]:
+    """Leave out the other places. What has no probabilities stays as it is."""
+    probabilities = unpack([row or b"" for row in packed], len(kept))[:, kept]
+    narrowed = pack(probabilities, list(range(probabilities.shape[1])))
+    return [old and new for old, new in zip(packed, narrowed, strict=True)]
 
 
 def probability_of(packed: bytes, place: int) -> float:

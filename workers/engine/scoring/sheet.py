@@ -112,7 +112,7 @@ class Sheet:
                 name: {"precision": _ratio(right, decided), "recall": _ratio(right, true), "count": true}
                 | _ranking(self.curve(name))
                 for name, (true, decided, right) in classes.items()
-                if true or decided
+                if true > 0 or decided > 0  # A class that is forgotten between two sheets leaves a deficit.
             },
         }
 

@@ -61,6 +61,13 @@ class AgingMap(Generic[Entry]):
         entries = self.index.pop(name, None)
         return None if entries is None else entries.pop(name)
 
+    def revise(self) -> Iterator[list[Entry]]:
+        """Yield all entries, a segment at a time, to be changed in place. They will be saved anew."""
+        for segment in self._segments:
+            if segment.entries:
+                segment.written = None
+                yield list(segment.entries.values())
+
     def oldest(self) -> tuple[str, Entry] | None:
         # Asking a dict for its first item rescans every deleted slot, hence the reversed copy.
         while self.index:

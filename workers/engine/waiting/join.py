@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -156,6 +157,29 @@ class Join:
     def close(self, name: str, arrived: int, missed: bool = False) -> None:
         """Remember a row that waits for no label, or no longer."""
         self._closed.add(name, self.now, arrived, missed)
+
+    def waiting_labels(self) -> Iterator[str]:
+        yield from (early.label for _, early in self._early.items())
+        yield from (label for _, label in chain(self._settling.labels(), self._held.items()))
+
+    def revise_rows(self, revise: Callable[[list[Row]], None]) -> None:
+        self._waiting_bytes = 0
+        for rows in self._waiting.revise():
+            revise(rows)
+            self._waiting_bytes += sum(len(row.values) for row in rows)
+
+    def drop_labels(self, labels: set[str]) -> None:
+        """A row that has joined its label goes with it, since it must not be taken for a silent one."""
+        for name in [name for name, early in self._early.items() if early.label in labels]:
+            self._early.pop(name)
+        for name in [name for name, label in self._settling.labels() if label in labels]:
+            self._settling.pop(name)
+        for name in [name for name, label in self._held.items() if label in labels]:
+            self._held.pop(name)
+            if row := self._waiting.pop(name):
+                self._waiting_bytes -= len(row.values)
+        if self._in_turn:
+            self._line_up()  # No label has become due: each key's oldest row had none, and is still there.
 
     def flush(self) -> list[int]:
         """Return how long the rows waited that have been labelled since the last call."""

@@ -1,6 +1,6 @@
 """Labels that wait for a correction before they join their rows."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 import msgspec
 
@@ -34,6 +34,9 @@ class Settling:
     def pop(self, name: str) -> WaitingLabel | None:
         first, corrected = self.first.pop(name), self._corrections.pop(name)
         return first if first is None or corrected is None else WaitingLabel(first.arrived, corrected)
+
+    def labels(self) -> Iterator[tuple[str, str]]:
+        return ((name, self._corrections.get(name) or first.label) for name, first in self.first.items())
 
     def save(self, parts: Parts, everything: bool) -> SavedSettling:
         return SavedSettling(self.first.save(parts, everything), self._corrections.save(parts, everything))

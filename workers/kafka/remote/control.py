@@ -19,7 +19,7 @@ from thalweg.workers.kafka.remote.stored import StoredPipeline
 
 _CHUNK_BYTES = 360_000
 _ENVELOPE_BYTES = 200
-_ROLLOUT_COMMANDS = ("shadow", "promote", "drop-shadow", "rollback")
+_JUDGED_BY_EACH_SHARD = ("shadow", "promote", "drop-shadow", "rollback", "forget")
 
 
 def send_command(
@@ -46,7 +46,7 @@ def send_command(
     # Each shard judges a model by its own keys, and may have promoted it by itself.
     outcomes = {
         judge: command
-        for judge in (range(shards) if event.command in _ROLLOUT_COMMANDS else [shard])
+        for judge in (range(shards) if event.command in _JUDGED_BY_EACH_SHARD else [shard])
         for command in stored.engine(judge).commands
         if (command.partition, command.offset) == (0, offsets[0])
     }

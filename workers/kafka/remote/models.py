@@ -8,17 +8,19 @@ from typing import Any, Literal
 import msgspec
 
 from thalweg.models.core.state import StateError
+from thalweg.models.core.vocabulary import InputError
 from thalweg.models.embeddings.artifact import MAX_BYTES, starts_like_artifact
 from thalweg.models.external.own_model import OwnModel, UnknownFormatError
 from thalweg.models.trees import export
 from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.settings import input_uses
-from thalweg.schemas.events import ControlEvent
+from thalweg.schemas.events import ControlEvent, Forgetting
 from thalweg.schemas.money import write_money
 from thalweg.workers.engine.core.framing import shard_of
 from thalweg.workers.engine.core.partitions import iso_time
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.learning.clutter import Clutter
 from thalweg.workers.engine.learning.key_model import KeyModel
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.scoring.scorecard import Scorecard
@@ -38,6 +40,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
     """
     stored, shards = StoredPipeline(config, pipeline), config.pipelines[pipeline].shards
     scores, card, moments, versions = Scores(), Scorecard(), [], []
+    clutter = Clutter(config.pipelines[pipeline])
     figures: Counter[str] = Counter()
     counters: Counter[str] = Counter()
     dead_letters: Counter[str] = Counter()
@@ -49,6 +52,8 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         models = list(engine.models.values()) if key is None else [_find_model(engine, key)]
         for model in models:
             scores.add(model.task.scores())
+        clutter.settings = engine.settings
+        clutter.add(models)
         card.add(program.scorecard())
         figures.update(program.figures(models))
         dead_letters.update(engine.counters.dead_letters)
@@ -75,6 +80,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         **scores.rates(),
         **(card.summary() if key is None else {}),
         "counters": {**counters, "dead_letters": dict(dead_letters)},
+        "vocabulary": clutter.summary(),
         "checkpoints": list(checkpoints.values()),
         **slots,
         "commands": [
@@ -104,6 +110,27 @@ def steer(config: Config, pipeline: str, command: str, name: str | None, seconds
     except msgspec.ValidationError:
         raise UsageError(f"{name!r} cannot be the name: use up to 100 of A-Z a-z 0-9 . _ : -") from None
     return send_command(config, pipeline, event, seconds)
+
+
+def forget(config: Config, pipeline: str, what: Forgetting, seconds: float) -> dict[str, Any]:
+    _require_model(config, pipeline)
+    outcome = send_command(config, pipeline, ControlEvent(command="forget", what=what), seconds)
+    if "warnings" not in outcome:  # Each shard that forgets something says so.
+        raise UsageError("no feature or class matches, so nothing was forgotten: see `thalweg model show`")
+    return outcome
+
+
+def preview_forgetting(config: Config, pipeline: str, what: Forgetting) -> dict[str, Any]:
+    _require_model(config, pipeline)
+    stored, features, labels = StoredPipeline(config, pipeline), set(), set()
+    for shard in range(config.pipelines[pipeline].shards):
+        try:
+            chosen = stored.engine(shard).labelled_program.select(what)
+        except InputError as refusal:
+            raise UsageError(str(refusal)) from None
+        features |= chosen.features
+        labels |= chosen.labels
+    return {"pipeline": pipeline, "features": sorted(features), "labels": sorted(labels)}
 
 
 def start_shadow(

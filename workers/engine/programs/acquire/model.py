@@ -1,6 +1,6 @@
 """The model of one key in a pipeline that buys features."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue
 from thalweg.models.acquisition.settings import LABELS_KEPT_AFTER_DRIFT, MAX_COST, AcquisitionSettings, Terms
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureSpace, InputError, stack_rows
 from thalweg.schemas.money import read_exact_money
@@ -109,6 +110,10 @@ class AcquisitionModel(KeyModel):
     def labels_learned(self) -> int:
         return self._labels_learned
 
+    @property
+    def column_names(self) -> list[str]:
+        return self.catalogue.names
+
     def learned(self) -> Learned:
         terms = None if self.catalogue.terms == self._shared.terms else self.catalogue.terms
         saved = _Saved(self.catalogue.save(), terms, self._alarmed)
@@ -127,7 +132,7 @@ class AcquisitionModel(KeyModel):
 
     def _configure(self, terms: Terms) -> None:
         shared, catalogue, settings = self._shared, self.catalogue, self._shared.context.settings
-        catalogue.max_features = settings.max_features
+        catalogue.max_features, catalogue.admit = settings.max_features, self._admit_features
         catalogue.configure(shared.settings, terms)
         catalogue.learner.freeze(shared.frozen)
         for label in catalogue.labels[len(self.task.labels) :]:  # those that priors name
@@ -177,7 +182,17 @@ class AcquisitionModel(KeyModel):
 
     def _load(self, learned: Learned | None) -> None:
         data, self._labels_learned = (learned.learner, learned.labels) if learned else (None, 0)
-        self.catalogue.replace_learner(None if data is None else _unpack(data).catalogue.learner)
+        earlier = None if data is None else _unpack(data).catalogue.learner
+        self.catalogue.replace_learner(earlier, learned.cuts if learned else ())
+
+    def _forget(self, cut: Cut) -> bool:
+        gone = {self.catalogue.names[column] for column in cut.columns}
+        self.features.forget(Cut([at for at, name in enumerate(self.features.names) if name in gone], []))
+        self.catalogue.forget(cut)
+        return True
+
+    def _standing_features(self) -> Collection[str]:
+        return {*self._shared.derived, *(self.catalogue.terms.prices or ()), *self.catalogue.terms.priors}
 
     def _note_crowding(self, warning: str) -> None:
         context = self._shared.context

@@ -1,8 +1,9 @@
 """The pipeline that buys features: it asks for one at a time, and predicts when it has enough."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import msgspec
@@ -23,6 +24,7 @@ from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
 from thalweg.workers.engine.core.rows import Origin, Row
+from thalweg.workers.engine.learning.forgetting import Selection
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.programs.acquire.cases import Case, CaseCounters
 from thalweg.workers.engine.programs.acquire.model import AcquisitionModel, AcquisitionShared
@@ -93,10 +95,11 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self._read_settings()
         self.advance(self.now)  # The wait may have become shorter.
 
-    def obey(self, event: ControlEvent) -> None:
-        super().obey(event)
+    def obey(self, event: ControlEvent) -> str | None:
+        warning = super().obey(event)
         for model in self.models.values():
             model.catalogue.learner.freeze(self.shared.frozen)
+        return warning
 
     def advance(self, now: int) -> None:
         """Each timeout happens at its own deadline, so the steps of the clock make no difference."""
@@ -151,6 +154,25 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             self.models[case.key].catalogue.learner.check_case(case.block, case.column)
             self._open_bytes += len(case.block)
 
+    def _waiting_labels(self) -> Iterator[str]:
+        carried = (case.label for _, case in self._open.items() if case.label is not None)
+        return chain(super()._waiting_labels(), self._kept_labels.values(), carried)
+
+    def _forget(self, chosen: Selection) -> str:
+        """A case's draws fit only the model that it began with, so it is decided on what it has."""
+        self._kept_labels = {name: it for name, it in self._kept_labels.items() if it not in chosen.labels}
+        self.join.drop_labels(chosen.labels)
+        for cases in self._open.revise():
+            for case in cases:
+                case.label = None if case.label in chosen.labels else case.label
+        for name, case in [item for item in self._open.items() if item[1].key in chosen.cuts]:
+            model = self.models[case.key]
+            self._open.pop(name)
+            self.counters.cases_cut_short += 1
+            self._decide(name, case, model, model.catalogue.learner.predict(case_row(case.block)))
+        self.model_set.flush()
+        return super()._forget(chosen)
+
     def _read_settings(self) -> None:
         settings = self.context.settings
         self._wait = milliseconds(settings.acquisition.answer_wait)
@@ -177,11 +199,12 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             catalogue.offer(self.stage.names)
         # Nothing below refuses the record, and nothing above has changed the state.
         if known is None:
-            self.models[key] = model
+            self.model_set.add(model, free)
         model.changed = True
         if raw is not None:
             derived = zip(self.stage.names, memoryview(self.stage.derive(raw)).cast("d"), strict=True)
-            values = catalogue.encode(free | dict(derived))
+            admitted = {name: value for name, value in free.items() if name in catalogue.columns}
+            values = catalogue.encode(admitted | dict(derived))
             if self.stage.has_new_definitions:
                 self.take_up_definitions()
         if label is not None and self.context.settings.label_settle:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Learner
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded
@@ -90,6 +91,32 @@ class PredictModel(KeyModel):
         self.by_slot = {slots.serving.number: self._make(slots.serving, learned)}
         for slot in slots.challengers:
             self.by_slot[slot.number] = self._make(slot, others.get(slot.number) or others.get(slot.name))
+        for cut in learned.cuts if learned else ():
+            self._cut_learners(cut)
+
+    def _forget(self, cut: Cut) -> bool:
+        self.features.forget(cut)
+        return self._cut_learners(cut)
+
+    def _cut_learners(self, cut: Cut) -> bool:
+        is_whole = True
+        for slot in self._shared.slots.all:
+            if not (mine := self.by_slot[slot.number]).learner.forget(cut):
+                is_whole &= not mine.labels
+                self.by_slot[slot.number] = self._make(slot, None)
+        return is_whole
+
+    def _expected_features(self, names: list[str]) -> set[str | None]:
+        shared, expected = self._shared, super()._expected_features(names)
+        for trained in (
+            shared.expert,
+            *(shared.artifacts[it.artifact] for it in shared.slots.all if it.artifact),
+        ):
+            if trained is not None:
+                expected.update(
+                    trained.sources(names) if isinstance(trained, OwnModel) else trained.features.names
+                )
+        return expected
 
     def _make(self, slot: Slot, saved: Learned | None) -> SlotLearner:
         data, labels = (saved.learner, saved.labels) if saved else (None, 0)

@@ -60,6 +60,8 @@ class PredictProgram(LabelledProgram[PredictModel]):
         self._choose_extras()
 
     def obey(self, event: ControlEvent) -> str | None:
+        if event.command == "forget":
+            return super().obey(event)
         with self._logging_slots():
             warning = self.rollout.obey(event, self.now)
         self._choose_extras()
@@ -149,7 +151,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
         row = Row(record.origin, key, join.now, values)
         # Nothing below refuses the record, and nothing above has changed the state.
         if known is None:
-            self.models[key] = model
+            self.model_set.add(model, event.features)
         if raw is not None:
             row.values, row.entities = model.put_derived(values, self.stage.derive(raw)), raw.entities
         model.observe(row)

@@ -4,6 +4,7 @@ from typing import NoReturn, Self
 
 import numpy as np
 
+from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Learner, Operations
 from thalweg.models.core.state import UnknownModelError
 from thalweg.models.core.vocabulary import stack_rows
@@ -58,6 +59,9 @@ class _Absent(Learner):
 
     def run(self, operations: Operations, explain: bool) -> NoReturn:
         raise TypeError('model = "none" answers nothing')
+
+    def forget(self, cut: Cut) -> bool:
+        return True
 
     def to_bytes(self) -> bytes:
         return b""
