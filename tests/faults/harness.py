@@ -70,7 +70,7 @@ class Harness:
             self._start_worker()
         rows = stream.finish()
         deployment.wait_until_done(stream.INPUTS, seconds=900)
-        wait_until(lambda: _is_settled(stream.show()), "the last waits to end", pause=1)
+        wait_until(lambda: _is_settled(stream.show()), "the last waits to end", 900, pause=1)
         for worker in self._serving:
             worker.stop()
 
@@ -92,7 +92,7 @@ class Harness:
         assert malformed == len(self.injected)
 
         recording = self._folder / "recording"
-        deployment.run("record", "--out", recording)
+        self._record(recording)
         replay = thalweg("replay", recording, "--verify", "--json", timeout=1800)
         assert replay.returncode == 0, replay.stdout[-2000:] + replay.stderr
         replayed = json.loads(replay.stdout)
@@ -103,12 +103,15 @@ class Harness:
             "outputs": len(outputs),
             "identical repeats": copies - len(outputs),
             "deepest backlog in rows": self.deepest_backlog,
-            **stream.check(replayed, malformed),
+            **stream.check(replayed, malformed, recording),
         }
 
     def close(self):
         self._stream.abandon()
         self.deployment.close()
+
+    def _record(self, path):
+        self.deployment.run("record", "--out", path)
 
     def _kill(self):
         self._take_worker().kill()
@@ -126,15 +129,16 @@ class Harness:
         for worker in self._serving[1:]:
             worker.stop()
         del self._serving[1:]
-        first = self.deployment.start_worker(wait=False)
+        first = self._launch()
         self._pause(0, 1)
         self._start_worker()
         self._serving.append(first.wait_for_log("ready"))
 
-    def _restart_broker(self):
+    def _restart_broker(self, shortest=0, longest=2):
         self._kafka.kill()
-        self._pause(0, 2)
+        self._pause(shortest, longest)
         self._kafka.start()
+        self._stream.note_reconnection()
 
     def _kill_in_backlog(self):
         while self._serving:
@@ -152,7 +156,7 @@ class Harness:
         while len(self._serving) > 1:
             self._terminate()
         rigged = program(signal_name, step, to_spare=self._random.randrange(4))
-        worker = self.deployment.start_worker(wait=False, program=rigged).wait_for_log(f"fault before {step}")
+        worker = self._launch(rigged).wait_for_log(f"fault before {step}")
         if signal_name == "SIGSTOP":
             self._thaw_when_replaced(worker)
 
@@ -173,7 +177,10 @@ class Harness:
         self._serving.append(frozen.wait_for_log("ready", times=starts + 1))
 
     def _start_worker(self):
-        self._serving.append(self.deployment.start_worker())
+        self._serving.append(self._launch().wait_for_log("ready"))
+
+    def _launch(self, program=None):
+        return self.deployment.start_worker(wait=False, program=program)
 
     def _take_worker(self):
         return self._serving.pop(self._random.randrange(len(self._serving)))

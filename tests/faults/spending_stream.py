@@ -6,14 +6,11 @@ from collections import Counter, defaultdict
 from decimal import Decimal
 from typing import ClassVar
 
-from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
-
-from tests.faults.stream import Stream
+from tests.faults.stream import REPLY_WAIT, Stream
 from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.kafka.admin.cluster import Cluster
-from thalweg.workers.kafka.clients.publisher import LOSSLESS, client_settings
 from thalweg.workers.kafka.remote.budget import describe
+from thalweg.workers.replay.recording import JournalFrame, read_recording
 
 SITES = [f"s{n}" for n in range(16)]
 SMALL, LARGE, TOP_UP = 40, 1_000_000, 15
@@ -25,21 +22,15 @@ class SpendingStream(Stream):
         "model": "omega-star-ucb",
         "budget": 0,
         "arms": {"a": {"max_cost": 0.3}, "b": {"max_cost": 1}, "c": {"max_cost": 2}},
-        "spending": {"outcome_wait": "3s", "budgets": BUDGETS},
+        "spending": {"outcome_wait": REPLY_WAIT, "budgets": BUDGETS},
     }
     INPUTS = ("requests", "outcomes", "control")
     OUTPUTS = ("decisions", "alerts", "dead-letters")
 
     def __init__(self, deployment, seed, rate):
         super().__init__(deployment, seed, rate)
-        Cluster(self._config).prepare_pipeline(deployment.name)
-        self._producer = deployment.producer(**LOSSLESS, **{"queue.buffering.max.messages": 0})
-        self._consumer = Consumer(
-            client_settings(self._config.kafka) | {"group.id": "reader", "enable.auto.commit": False}
-        )
-        topic = deployment.topic("decisions")
-        partitions = range(Cluster(self._config).describe([topic])[topic].partitions)
-        self._consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in partitions])
+        self._consumer = self._reader("decisions")
+        self._played_late = set()
         self._budgets = dict(BUDGETS)
         self._answered = set()
         self._costs = {}  # by id: the cost, and the number of records that carry it
@@ -54,12 +45,14 @@ class SpendingStream(Stream):
     def show(self):
         return describe(self._config, self._deployment.name, None)
 
-    def check(self, replayed, malformed):
+    def check(self, replayed, malformed, recording):
         """Work out each key's charges from the topics alone, and compare the workers' ledger with them."""
         late = Counter()
         for letter in self._distinct("dead-letters"):
             assert letter["reason"] in ("invalid_json", "late_outcome")
             late[letter["id"]] += b"cost" in base64.b64decode(letter["value"])
+        refused = late.keys() - self._played_late - {None}
+        assert not refused, f"{len(refused)} outcomes were sent in time and refused: {sorted(refused)[:5]}"
         charges = defaultdict(Decimal)
         for decision in self._distinct("decisions"):
             cost, records = self._costs.get(decision["id"], (0, 0))
@@ -73,22 +66,23 @@ class SpendingStream(Stream):
             assert charges[site] <= budget
         counters = live["counters"]
         assert counters["granted"] == counters["settled"] + counters["settled_at_deadline"]
-        self._check_every_frame()
+        self._check_every_frame(recording)
         return {
             "decisions granted": counters["granted"],
+            "played late": len(self._played_late),
             "costs assumed": counters["costs_assumed"],
             "budgets used up": sum(budget - charges[site] < 0.3 for site, budget in self._budgets.items()),
         }
 
-    def _check_every_frame(self):
-        engines = {}
-        for record in self._deployment.each_record("journal"):
-            frame = decode_frame(record.value())
-            if record.partition() not in engines:
-                engines[record.partition()] = Engine(frame.settings)
-            engine = engines[record.partition()]
-            engine.process(frame)
-            assert all(account.left >= 0 for account in engine.program.accounts.by_key.values())
+    def _check_every_frame(self, recording):
+        with recording.open("rb") as file:
+            for entry in read_recording(file):
+                if isinstance(entry, JournalFrame):
+                    frame = decode_frame(entry.data)
+                    if entry.offset == 0:
+                        engine = Engine(frame.settings)
+                    engine.process(frame)
+                    assert all(account.left >= 0 for account in engine.program.accounts.by_key.values())
 
     def _distinct(self, use):
         return {event["event_id"]: event for event in self._deployment.events(use)}.values()
@@ -99,7 +93,6 @@ class SpendingStream(Stream):
             self._send("requests", request)
 
     def _react(self):
-        self._producer.poll(0)
         for message in self._consumer.consume(10_000, 0):
             if (
                 message.error() is None
@@ -108,6 +101,8 @@ class SpendingStream(Stream):
                 self._answered.add(decision["id"])
                 if decision["status"] == "granted":
                     self._play(decision)
+                    if not self._is_in_time(message):
+                        self._played_late.add(decision["id"])
 
     def _play(self, decision):
         cost = Decimal(decision["reserved"]) * self._random.randrange(101) / 100
@@ -120,9 +115,5 @@ class SpendingStream(Stream):
         for part in parts:
             self._send("outcomes", {"id": decision["id"], "site": decision["key"], **part})
 
-    def _send(self, use, event):
-        self._producer.produce(self._deployment.topic(use), json.dumps(event), event["id"])
-
-    def _flush(self):
+    def _wind_up(self):
         self._consumer.close()
-        assert self._producer.flush(120) == 0

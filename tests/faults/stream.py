@@ -7,11 +7,17 @@ import time
 from collections import deque
 from typing import ClassVar
 
+from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
+
 from thalweg.schemas import load_config
-from thalweg.workers.kafka.remote.producing import EventSender
-from thalweg.workers.replay.feeding.row_events import RowEvent
+from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.clients.publisher import LOSSLESS, client_settings
 
 LABEL_DELAY = 100
+# A reply is in time if it is sent this soon after its question was published. The rest of the wait is for
+# the trips, and for learners that are behind by too little to be noticed.
+REPLY_WAIT, REPLY_SECONDS = "8s", 3
+LABEL_WAIT, LABEL_SECONDS = "5s", 4
 SHARE_UNLABELLED = 0.02
 ROWS_PER_CONCEPT = 20_000
 COMMANDS = ["checkpoint", "freeze", "resume", "rollback", "delete-checkpoint"]
@@ -29,6 +35,11 @@ class Stream(threading.Thread):
         self._rate = rate
         self._extra_rows = 0
         self._ending = threading.Event()
+        self._reconnected_at = 0
+        Cluster(self._config).prepare_pipeline(deployment.name)
+        # Each topic has its own producer, which buffers through an outage and comes back in its own time.
+        buffering = {"queue.buffering.max.messages": 0, "message.timeout.ms": 0, "compression.type": "lz4"}
+        self._producers = {use: deployment.producer(**LOSSLESS, **buffering) for use in self.INPUTS[:-1]}
 
     def run(self):
         started = time.monotonic()
@@ -48,8 +59,13 @@ class Stream(threading.Thread):
     def finish(self):
         """Send what is held back, and return the number of rows."""
         self.abandon()
-        self._flush()
+        self._wind_up()
+        assert not any(producer.flush(120) for producer in self._producers.values())
         return self.rows
+
+    def note_reconnection(self):
+        """An output that was written before now may only just have reached its topic."""
+        self._reconnected_at = time.time()
 
     def abandon(self):
         self._ending.set()
@@ -61,19 +77,33 @@ class Stream(threading.Thread):
     def _react(self):
         """Read the answers, if the stream depends on them."""
 
+    def _send(self, use, event):
+        self._producers[use].produce(self._deployment.topic(use), json.dumps(event), str(event["id"]))
+
+    def _reader(self, *uses):
+        settings = {"group.id": "reader", "enable.auto.commit": False, "fetch.wait.max.ms": 50}
+        consumer = Consumer(client_settings(self._config.kafka) | settings)
+        topics = Cluster(self._config).describe(list(map(self._deployment.topic, uses)))
+        places = [(name, n) for name in topics for n in range(topics[name].partitions)]
+        consumer.assign([TopicPartition(*place, OFFSET_BEGINNING) for place in places])
+        return consumer
+
+    def _is_in_time(self, question):
+        return time.time() - max(question.timestamp()[1] / 1000, self._reconnected_at) < REPLY_SECONDS
+
 
 class LabelledStream(Stream):
     """Drifting rows, whose labels come late or never."""
 
-    SETTINGS: ClassVar = {"label_wait": "5s", "default_label": "low"}
+    SETTINGS: ClassVar = {"label_wait": LABEL_WAIT, "default_label": "low"}
     INPUTS = ("features", "labels", "control")
     OUTPUTS = ("predictions", "drift", "dead-letters")
     SCORE = "accuracy"
 
     def __init__(self, deployment, seed, rate):
         super().__init__(deployment, seed, rate)
-        self.sender = EventSender(self._config, deployment.name)
         self._labels = deque()
+        self._labelled = self._labelled_late = 0
 
     def command(self, number):
         return {"command": COMMANDS[number % len(COMMANDS)], "name": "c"}
@@ -81,45 +111,64 @@ class LabelledStream(Stream):
     def show(self):
         return self._deployment.run("model", "show")
 
-    def check(self, replayed, malformed):
+    def check(self, replayed, malformed, recording):
         live = self.show()
         counters = live["counters"]
         assert counters["dead_letters"] == {"invalid_json": malformed}
         assert counters["rows"] == counters["labels_learned"] + counters["labels_while_frozen"] == self.rows
         unjoined = counters["labels_late"] + counters["labels_unmatched"]
-        assert counters["rows_defaulted"] == self.rows - self.sender.labels + unjoined
+        assert counters["rows_defaulted"] == self.rows - self._labelled + unjoined, counters
+        assert unjoined <= self._labelled_late, f"labels that were sent in time did not join: {counters}"
         assert live[self.SCORE] is not None
         assert (live[self.SCORE], counters["drifts"]) == (replayed[self.SCORE], len(replayed["drifts"]))
         return {
             "records journaled twice": counters["records_redelivered"],
-            "labels outside their wait": unjoined,
+            "labels in time": self._labelled - self._labelled_late,
+            "labels sent late": self._labelled_late,
+            "labels not joined": unjoined,
         }
 
     def _label(self, features):
         return "high" if features["a"] > self._threshold or features["c"] == "x" else "low"
 
-    def _flush(self):
+    def _wind_up(self):
         while self._labels:
-            self.sender.send(self._labels.popleft())
-        self.sender.flush()
+            self._send_label()
+
+    def _send_label(self):
+        row_sent_at, label = self._labels.popleft()
+        self._send("labels", label)
+        self._labelled += 1
+        self._labelled_late += time.monotonic() > row_sent_at + LABEL_SECONDS
+
+    def _features(self):
+        generator = self._random
+        return {"a": generator.random(), "b": generator.gauss(self._level, 1), "c": generator.choice("xyz")}
 
     def _send_row(self):
         generator, number = self._random, self.rows
         if number % ROWS_PER_CONCEPT == 0:
             self._threshold, self._level = generator.uniform(0.3, 0.7), generator.choice([0, 4])
-        features = {
-            "a": generator.random(),
-            "b": generator.gauss(self._level, 1),
-            "c": generator.choice("xyz"),
-        }
-        label = self._label(features)
-        head, key = {"id": number, "site": f"s{generator.randrange(16)}"}, b"%d" % number
-        self.sender.send(RowEvent(number, None, key, json.dumps(head | {"features": features}).encode()))
-        if generator.random() < SHARE_UNLABELLED:
-            return
-        self._labels.append(RowEvent(number, label, key, json.dumps(head | {"label": label}).encode()))
+        features, head = self._features(), {"id": number, "site": f"s{generator.randrange(16)}"}
+        if generator.random() >= SHARE_UNLABELLED:
+            self._labels.append((time.monotonic(), head | {"label": self._label(features)}))
+        self._send("features", head | {"features": features})
         if len(self._labels) > LABEL_DELAY:
-            self.sender.send(self._labels.popleft())
+            self._send_label()
+
+
+class WindowedStream(LabelledStream):
+    SETTINGS: ClassVar = LabelledStream.SETTINGS | {
+        "derived": {
+            "count": {"by": "card", "window": "30s", "aggregate": "count"},
+            "mean": {"by": "card", "window": "2m", "aggregate": "mean", "of": "b"},
+            "labels": {"by": "card", "window": "1m", "aggregate": "label_count"},
+            "since": {"by": "card", "window": "5m", "aggregate": "since_last"},
+        }
+    }
+
+    def _features(self):
+        return super()._features() | {"card": self._random.randrange(200)}
 
 
 class RegressionStream(LabelledStream):
