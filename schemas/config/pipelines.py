@@ -96,6 +96,11 @@ class Config(Section, frozen=True, kw_only=True):
         topic, uses = Counter(topics).most_common(1)[0]
         if uses > 1:
             raise ValueError(f"topic {topic!r} has {uses} uses: give each use a topic of its own")
+        if "trainer" in self.pipelines and "trainer" not in _groups(self)[self.kafka.group]:
+            raise ValueError(
+                "pipeline 'trainer' shares an input, and would get the consumer group of the training "
+                "service: give it another name, or put it first"
+            )
 
     def topics(self, pipeline: str) -> TopicNames:
         """Return a pipeline's topics, with the default names filled in."""
@@ -105,7 +110,7 @@ class Config(Section, frozen=True, kw_only=True):
         )
 
 
-def by_group(config: Config) -> list[Config]:
+def _groups(config: Config) -> dict[str, dict[str, PipelineConfig]]:
     """A group has one offset for a topic. So a pipeline that shares one with an earlier gets its own."""
     groups: dict[str, dict[str, PipelineConfig]] = {}
     taken: set[str] = set()
@@ -114,9 +119,14 @@ def by_group(config: Config) -> list[Config]:
         group = config.kafka.group if taken.isdisjoint(inputs) else f"{config.kafka.group}.{name}"
         groups.setdefault(group, {})[name] = pipeline
         taken |= inputs
+    return groups
+
+
+def by_group(config: Config) -> list[Config]:
+    """Return a configuration for each consumer group."""
     return [
         replace(config, kafka=replace(config.kafka, group=group), pipelines=pipelines)
-        for group, pipelines in groups.items()
+        for group, pipelines in _groups(config).items()
     ]
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from thalweg.schemas import ConfigError, load_config
+from thalweg.schemas.config.pipelines import by_group
 from thalweg.schemas.section import milliseconds
 
 TEXT = '[kafka]\nbrokers = "a:1, b"\n\n[pipelines.flights]\nkey_field = "größe"\n'
@@ -67,7 +68,10 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ("[pipelines.p]\njournal_retention = '1m'", "at least an hour"),
         ("[pipelines.p]\nquarantine = ['7']", "topic:partition:offset"),
         ("[pipelines.'my flights']", "cannot name a pipeline"),
-        ("[pipelines.a]\n[pipelines.b]\ntopics.labels = 'a.labels'", "'a.labels' has 2 uses"),
+        ("[pipelines.a]\n[pipelines.b]\ntopics.features = 'a.labels'", "'a.labels' has 2 uses"),
+        ("[pipelines.a]\n[pipelines.b]\ntopics.control = 'a.control'", "'a.control' has 2 uses"),
+        ("[pipelines.a]\n[pipelines.b]\ntopics.drift = 'a.drift'", "'a.drift' has 2 uses"),
+        ("[pipelines.a]\n[pipelines.trainer]\ntopics.labels = 'a.labels'", "group of the training service"),
         ("[kafka]\nbrokers = 'host:99999'\n[pipelines.p]", "give host:port"),
         ("[pipelines.p]\nmodel = efdt", "not valid TOML: .* line 2"),
         (TEXT.encode("cp1252"), "line 5 is not UTF-8"),
@@ -89,3 +93,9 @@ def test_durations():
     for text in ("", "0s", "-5s", "1,5h", "5", "1M", "9999d"):
         with pytest.raises(ValueError, match="give a duration"):
             milliseconds(text)
+
+
+def test_only_a_pipeline_that_shares_an_input_with_an_earlier_one_gets_a_group_of_its_own(load):
+    config = load("[pipelines.a]\n[pipelines.b]\ntopics.labels = 'a.labels'\n[pipelines.trainer]")
+    groups = {part.kafka.group: list(part.pipelines) for part in by_group(config)}
+    assert groups == {"thalweg": ["a", "trainer"], "thalweg.b": ["b"]}

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import NoReturn
 
+from confluent_kafka import KafkaException
+
 from thalweg.schemas.config.pipelines import Config
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin import topic_rules
@@ -16,7 +18,7 @@ from thalweg.workers.monitoring.logs import log
 
 _ROUND_SECONDS = 1.0
 _RETRY_SECONDS = 0.2
-# Whoever has deleted a topic may be about to create it. The producers hold their records for 30 s.
+# Whoever has deleted a topic may be about to create it.
 _SECONDS_BEFORE_CREATING = 10
 
 
@@ -26,11 +28,12 @@ class TopicWatch:
     def __init__(self, config: Config, cluster: Cluster) -> None:
         self.cluster = cluster
         self._config = config
-        self._wanted = {
-            topic.name: (pipeline, topic)
-            for pipeline in config.pipelines
-            for topic in worker_topics(config, pipeline)
-        }
+        uses = [
+            (pipeline, topic) for pipeline in config.pipelines for topic in worker_topics(config, pipeline)
+        ]
+        # Of the pipelines that share a topic, the one after which it is named says how it is created.
+        uses.sort(key=lambda use: self._may_create(*use))
+        self._wanted = {topic.name: (pipeline, topic) for pipeline, topic in uses}
         self.facts: dict[str, TopicFacts] | None = None  # of the topics that exist
         self.starts: dict[tuple[str, int], int] = {}  # the first offsets of the journals and snapshots
         self.problems: list[str] = []
@@ -66,19 +69,21 @@ class TopicWatch:
     def _run(self) -> NoReturn:
         while True:
             time.sleep(_ROUND_SECONDS)
-            with suppress(WorkerError):  # The brokers went away in mid-round, which `answered_at` shows.
+            # The brokers may go away in mid-round, which `answered_at` shows.
+            with suppress(WorkerError, KafkaException):
                 self._look()
 
     def _look(self) -> None:
         if (facts := self.cluster.find(list(self._wanted))) is None:
             return
-        self.facts, self.answered_at = facts, time.monotonic()
         for name, found in facts.items():
             if self._ids.setdefault(name, found.id) != found.id:
                 log.error("topic %s was deleted and created again; the records that it held are gone", name)
                 self._ids[name] = found.id
                 self._doubted.add(name)
                 self.replacements += 1
+                self.starts = {place: start for place, start in self.starts.items() if place[0] != name}
+        self.facts, self.answered_at = facts, time.monotonic()
         missing = [name for name in self._wanted if name not in facts]
         self._missing_since = {name: self._missing_since.get(name, self.answered_at) for name in missing}
         self.problems = [*map(self._tend_missing, missing), *self._misfits()]
@@ -93,10 +98,11 @@ class TopicWatch:
     def _tend_missing(self, name: str) -> str:
         pipeline, topic = self._wanted[name]
         is_due = time.monotonic() >= self._missing_since[name] + _SECONDS_BEFORE_CREATING
-        if is_due and self._may_create(pipeline, topic):
-            self.cluster.inspector.create([topic], rehearse=False)
-        command = self.cluster.inspector.creation_command(topic)
-        return f"topic {name} was deleted, and {pipeline} waits for it: create it with {command}"
+        problem = f"topic {name} was deleted, and {pipeline} waits for it"
+        creates = is_due and self._may_create(pipeline, topic)
+        if creates and (refusal := self.cluster.inspector.create([topic], rehearse=False).get(name)):
+            problem += f" but may not create it ({refusal.str().rstrip('.')})"
+        return f"{problem}: create it with {self.cluster.inspector.creation_command(topic)}"
 
     def _may_create(self, pipeline: str, topic: Wanted) -> bool:
         """A topic that the configuration names is probably someone else's."""

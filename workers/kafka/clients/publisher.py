@@ -12,7 +12,7 @@ from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.clients.security import librdkafka_security
 
 MAX_MESSAGE_BYTES = 1_048_588  # Apache Kafka's default
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
 # A broker takes any sequence number from a producer that is new to it. If it refuses the first batch and
 # takes the second, librdkafka reports both as delivered. So the second must wait for the first's answer.
 LOSSLESS = {"enable.idempotence": True, "max.in.flight": 1}
@@ -59,12 +59,12 @@ class Publisher:
     def send_now(self, topic: str, value: bytes | None, key: bytes | str | None, **options: Any) -> None:
         """Queue a record, blocking while the queue is full."""
         while not self._queue(topic, value, key, options):
-            self._producer.poll(_POLL_SECONDS)
+            self._producer.poll(POLL_SECONDS)
             self.check()
 
     async def send(self, topic: str, value: bytes | None, key: bytes | str | None, **options: Any) -> None:
         while not self._queue(topic, value, key, options):
-            await asyncio.sleep(_POLL_SECONDS)
+            await asyncio.sleep(POLL_SECONDS)
             self.check()
 
     async def send_all(self, topic: str, records: Iterable[tuple[str | None, bytes]]) -> None:
@@ -96,7 +96,7 @@ class Publisher:
             raise WorkerError(self._failure)
 
     def flush_now(self) -> None:
-        while self._producer.flush(_POLL_SECONDS):
+        while self._producer.flush(POLL_SECONDS):
             self.check()
         self.check()
 
@@ -113,8 +113,14 @@ class Publisher:
             self.waits += 1
             return False
         except KafkaException as error:
+            if self._is_passing(error.args[0]):
+                return False
             raise WorkerError(_describe_failure(topic, error.args[0])) from None
         return True
+
+    def _is_passing(self, error: KafkaError) -> bool:
+        """Whether to wait for its end."""
+        return False
 
     def _note_delivery(self, error: KafkaError | None, message: Message) -> None:
         if error is not None and self._failure is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from thalweg.schemas.config.pipelines import Config
 from thalweg.workers.kafka.admin.cluster import TopicFacts
 from thalweg.workers.kafka.admin.watch import TopicWatch
-from thalweg.workers.kafka.clients.publisher import Publisher
+from thalweg.workers.kafka.clients.patient import PatientPublisher
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.group.stage import Commit, Membership, Partition, Run, Stage
 from thalweg.workers.kafka.learner.recovery import missing_frames
@@ -38,7 +38,7 @@ class Learner(Stage):
             with TopicReader(config.kafka) as reader:
                 yield from (message.value() for message in reader.read(topics.journal, shard, offsets))
 
-        publisher = Publisher(config.kafka)
+        publisher = PatientPublisher(config.kafka, placed=topics.snapshots)
         self._pipeline = Pipeline(
             pipeline, config.pipelines[pipeline], topics, table, publisher, read_journal, config.kafka.group
         )
@@ -46,7 +46,7 @@ class Learner(Stage):
         self._reread_changelog = reread_changelog
         self._state_topics = [topics.journal, topics.snapshots]
         self._snapshots_id: str | None = None  # of the topic that holds the table
-        self._snapshots_start: dict[int, int] = {}
+        self._snapshots_start: dict[Partition, int] = {}
         self._telling: asyncio.Task[None] | None = None
         self._told_at = 0.0
         self._shards: dict[Partition, Shard] = {}
@@ -59,6 +59,7 @@ class Learner(Stage):
         self.topic_ids, self._membership = {journal: journal_id}, membership
         self._snapshots_id = self._snapshots_id or facts[self._pipeline.topics.snapshots].id
         self._shards = {}
+        self._snapshots_start = await self._ask_snapshots_start(partitions) | self._snapshots_start
         for partition in sorted(partitions):
             held = await membership.log_range(partition)
             shard = self._shards[partition] = Shard(
@@ -72,7 +73,7 @@ class Learner(Stage):
         facts = self._watch.facts or {}
         can_save = not self._watch.lacks_state(self._state_topics, facts)
         if can_save:
-            await self._mend_snapshots(facts)
+            await self._mend_snapshots(facts, self._watch.starts)
         for partition, shard in self._shards.items():
             for record in runs[partition].records.each():
                 await shard.apply(record)
@@ -97,7 +98,8 @@ class Learner(Stage):
     async def stop(self) -> None:
         await self._finish_telling()
         facts = await self._watch.wait_for(self._state_topics)
-        await self._mend_snapshots(facts)
+        # The watch may be a second behind, and this is the last chance.
+        await self._mend_snapshots(facts, await self._ask_snapshots_start(self._shards))
         for (journal, number), shard in self._shards.items():
             if facts[journal].id == self.topic_ids[journal]:
                 await shard.snapshot()
@@ -110,18 +112,24 @@ class Learner(Stage):
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         raise missing_frames(self._shards[partition].name, offset, held)
 
-    async def _mend_snapshots(self, facts: Mapping[str, TopicFacts]) -> None:
-        topic, starts = self._pipeline.topics.snapshots, self._watch.starts
+    async def _ask_snapshots_start(self, shards: Collection[Partition]) -> dict[Partition, int]:
+        places = [(self._pipeline.topics.snapshots, number) for _, number in shards]
+        return await asyncio.to_thread(self._watch.cluster.first_offsets, places)
+
+    async def _mend_snapshots(self, facts: Mapping[str, TopicFacts], starts: Mapping[Partition, int]) -> None:
+        topic = self._pipeline.topics.snapshots
         is_recreated = facts[topic].id != self._snapshots_id
         self._snapshots_id = facts[topic].id
         if is_recreated:
             self._reread_changelog(topic)
+            self._snapshots_start = {}
         for (_, number), shard in self._shards.items():
             # Compaction leaves a partition's first offset alone, so a rise means that records were deleted.
-            start = 0 if is_recreated else starts.get((topic, number))
-            is_truncated = start is not None and start > self._snapshots_start.setdefault(number, start)
+            if (start := 0 if is_recreated else starts.get((topic, number))) is None:
+                continue
+            is_truncated = start > self._snapshots_start.get((topic, number), start)
+            self._snapshots_start[topic, number] = start
             if is_recreated or is_truncated:
-                self._snapshots_start[number] = start or 0
                 await shard.write_table_again()
                 log.warning(
                     "%s: topic %s lost its records; the whole state was written again", shard.name, topic
@@ -145,6 +153,7 @@ class Learner(Stage):
     def _write_report(self) -> None:
         for shard in self._shards.values():
             if engine := shard.engine:
+                shard.missed_labels.review(engine.counts())
                 counters = engine.counts() | {"dead_letters": engine.counters.dead_letters}
                 self._report.write(
                     shard.name, engine.scores().rates() | {"pending": engine.pending} | counters

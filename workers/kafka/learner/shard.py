@@ -24,6 +24,7 @@ from thalweg.workers.kafka.group.stage import Commit, Membership, Record
 from thalweg.workers.kafka.learner.recovery import is_beginning, missing_beginning, recover
 from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot, Table, is_manifest
 from thalweg.workers.monitoring.logs import log
+from thalweg.workers.monitoring.missed_labels import MissedLabels
 from thalweg.workers.monitoring.shard_metrics import ShardMetrics
 
 _SNAPSHOT_RECORDS = 1_000_000
@@ -87,6 +88,7 @@ class Shard:
         self._commanded = False  # Whoever sent a command is waiting for the snapshot.
         self._bases = self._snapshots.bases()[-2:]
         self.metrics = ShardMetrics(time.monotonic() - started)
+        self.missed_labels = MissedLabels(self.name, recovered[1].counts() if recovered else {})
         if recovered:
             self.metrics.note_snapshot(recovered[1], self._snapshots.size(recovered[0]), None)
 

@@ -3,10 +3,12 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from functools import partial
 from itertools import product
 from pathlib import Path
+
+from confluent_kafka import KafkaException
 
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, engine_settings
@@ -51,7 +53,12 @@ class Sequencer(Stage):
         self._watch = watch
         self._read_state = partial(OwnState.read, config, pipeline)
         # A frame is a batch already, so lingering for another would only delay it.
-        self._publisher = Publisher(config.kafka, gapless=True, reports_offsets=True, linger_ms=0)
+        self._new_publisher = partial(
+            Publisher, config.kafka, gapless=True, reports_offsets=True, linger_ms=0
+        )
+        self._publisher = self._new_publisher()
+        self._writer = Writer(self._group, "")
+        self._has_lost_journal = False
         self._committing: asyncio.Task[None] | None = None
         self._config = config.pipelines[pipeline]
         self._waits = {
@@ -71,6 +78,8 @@ class Sequencer(Stage):
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
         facts = await self._watch.wait_for([*self.topics, self._journal, self._snapshots])
         last = await asyncio.to_thread(self._watch.cluster.check_identity, self._pipeline)
+        # Another group may have started since this worker's own start, or while it was cut off.
+        await asyncio.to_thread(self._watch.cluster.refuse_second_group, self._pipeline, last)
         self.topic_ids = {
             name: facts[name].id if name in facts else None for name in (*self.topics, self._journal)
         }
@@ -81,7 +90,10 @@ class Sequencer(Stage):
         if self._partitions != present:
             log.warning("%s: some input partitions are not assigned; waiting for a rebalance", self._pipeline)
         journal_id = facts[self._journal].id
-        self._writer = Writer(self._group, journal_id)
+        if self._writer.journal_id not in ("", journal_id):
+            self._counts["producer_waits"] += self._publisher.waits
+            self._publisher = self._new_publisher()  # The old one may have failed with its topic.
+        self._writer, self._has_lost_journal = Writer(self._group, journal_id), False
         self._sources = sources = [
             Source(self._roles[topic], topic, facts[topic].id, number, journal_id)
             for topic, number in self._partitions
@@ -104,6 +116,11 @@ class Sequencer(Stage):
             raise SetupError(self._expert_problem)
         if self._expert_problem:
             log.error("%s: %s. Any earlier expert stays", self._pipeline, self._expert_problem)
+        await self._with_journal(self._begin)
+        BOARD.post((self._pipeline,), self._samples)
+        return dict(zip(self._partitions, positions, strict=True))
+
+    async def _begin(self) -> None:
         settings = self._framer.settings_frame(self._lookups is None, self._config.expert is None)
         settings.continues = not self._offsets.is_new
         for shard in range(self._settings.shards):
@@ -116,10 +133,11 @@ class Sequencer(Stage):
             for shard, frame in read_warm_start(self._config):
                 await self._append(shard, frame)
             await self._publisher.flush()  # Whatever follows shows that the start is whole.
-        BOARD.post((self._pipeline,), self._samples)
-        return dict(zip(self._partitions, positions, strict=True))
 
     async def handle(self, runs: Mapping[Partition, Run]) -> None:
+        await self._with_journal(partial(self._sequence, runs))
+
+    async def _sequence(self, runs: Mapping[Partition, Run]) -> None:
         wall, fetched = _wall(), [runs[partition] for partition in self._partitions]
         if self._has_all_inputs:
             self._slack.note_fetch(fetched, self._paused, wall)
@@ -143,7 +161,7 @@ class Sequencer(Stage):
             self._lookups.reset()
         await self._finish_commit()
         self._reach_told_at = 0.0
-        await self._start_commit()
+        await self._with_journal(self._start_commit)
         await self._finish_commit()
         self._write_report()
         BOARD.withdraw((self._pipeline,))
@@ -167,6 +185,18 @@ class Sequencer(Stage):
         self._paused = self._merger.full_sources()
         self._counts["fetches_held_back"] += len(self._paused)
         return [self._partitions[source] for source in self._paused]
+
+    async def _with_journal(self, step: Callable[[], Awaitable[None]]) -> None:
+        """A deleted journal must not end the worker, whose learners can carry their state to the next one."""
+        if self._has_lost_journal:
+            return  # The stages are about to start again, from that state.
+        try:
+            await step()
+        except (WorkerError, KafkaException):
+            facts = await self._watch.wait_for([self._journal])
+            if facts[self._journal].id == self._writer.journal_id:
+                raise
+            self._has_lost_journal = True
 
     async def _leads(self) -> dict[int, int]:
         """Return, by source of feedback, how fast its producer's clock is."""
@@ -241,7 +271,7 @@ class Sequencer(Stage):
     def _events(self) -> dict[str, int]:
         return dict(self._counts) | {
             "gaps_skipped": self._counts["gaps_skipped"] + self._merger.gaps_skipped,
-            "producer_waits": self._publisher.waits,
+            "producer_waits": self._counts["producer_waits"] + self._publisher.waits,
             "registry_failures": 0 if self._lookups is None else self._lookups.failures,
         }
 

@@ -37,6 +37,7 @@ class OwnState(NamedTuple):
     def resume(self, source: Source, held: range, moved_to: int | None, counts: Counter[str]) -> int:
         """`moved_to` is an offset that someone else has committed for the group, which is obeyed."""
         place = f"partition {source.partition} of {source.topic}"
+        moved_to = None if moved_to is None else min(moved_to, held.stop)
         reached = [shard.next_offset(source) for shard in self.shards]
         if all(offset is None for offset in reached):
             ids = {item.topic_id for shard in self.shards for item in shard.all if item.topic == source.topic}
