@@ -39,8 +39,32 @@ groups:
         for: 2m
         labels: { severity: critical }
         annotations:
-          summary: "The worker at {{ $labels.instance }} is stuck, or one of its partitions is."
-          action: Its /healthz names the partition. Check that partition's leader, and look for an open transaction.
+          summary: "The worker at {{ $labels.instance }} is stuck, or something is wrong with its topics or brokers."
+          action: Its /healthz names the cause. For a stalled partition, check the leader and look for an open transaction.
+      - alert: ThalwegConfigurationConflict
+        expr: thalweg_configuration_conflict == 1
+        for: 10m
+        labels: { severity: warning }
+        annotations:
+          summary: "The worker at {{ $labels.instance }} and another have different settings for one pipeline."
+          action: Its log names the settings. Give all workers of the group the same configuration.
+      - alert: ThalwegClockStopped
+        # The second part leaves out a worker that no longer has the shard.
+        expr: >-
+          count by (pipeline) (changes(thalweg_clock_timestamp_seconds[10m]) == 0
+          and thalweg_clock_timestamp_seconds)
+        for: 5m
+        labels: { severity: critical }
+        annotations:
+          summary: "The clock of {{ $labels.pipeline }} stands still, so no wait ends."
+          action: Read /healthz and the log. Look for a missing input topic, a stalled partition or a worker whose clock is wrong.
+      - alert: ThalwegWaitsExtended
+        expr: max by (pipeline, wait) (thalweg_wait_extension_seconds) > 60
+        for: 30m
+        labels: { severity: warning }
+        annotations:
+          summary: "The {{ $labels.wait }} of {{ $labels.pipeline }} has been over a minute longer than configured for half an hour."
+          action: The log gives the cause. Look for a producer that lags or has a slow clock, an open transaction, or a learner that is behind.
       - alert: ThalwegFallingBehind
         expr: time() - min by (pipeline) (thalweg_clock_timestamp_seconds) > 300
         for: 10m
@@ -65,6 +89,30 @@ groups:
         annotations:
           summary: "Kafka deleted inputs of {{ $labels.pipeline }} before they were read."
           action: The log names the offsets. Lengthen that topic's retention, and send them again if you can.
+      - alert: ThalwegInputsSkipped
+        expr: >-
+          increase(thalweg_sequencer_events_total{event="offsets_skipped"}[1h]) > 0
+          or (thalweg_sequencer_events_total{event="offsets_skipped"} > 0
+          unless thalweg_sequencer_events_total{event="offsets_skipped"} offset 1h)
+        labels: { severity: critical }
+        annotations:
+          summary: "Someone moved the group's offsets past unread inputs of {{ $labels.pipeline }}."
+          action: The log names the offsets. If that was a mistake, send those records again.
+      - alert: ThalwegInputsRecreated
+        expr: >-
+          increase(thalweg_sequencer_events_total{event="inputs_recreated"}[1h]) > 0
+          or (thalweg_sequencer_events_total{event="inputs_recreated"} > 0
+          unless thalweg_sequencer_events_total{event="inputs_recreated"} offset 1h)
+        labels: { severity: critical }
+        annotations:
+          summary: "An input topic of {{ $labels.pipeline }} was deleted and created again."
+          action: The new topic is read from its start. Send again what the old one held unread, if you can.
+      - alert: ThalwegTopicRecreated
+        expr: increase(thalweg_topics_recreated_total[1h]) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "A topic was deleted and created again under the worker at {{ $labels.instance }}."
+          action: The log names it. Run `thalweg check`, which also loads the snapshots, and take a backup.
       - alert: ThalwegSchemaRegistryAwaited
         expr: thalweg_schema_registry_awaited == 1
         for: 2m
@@ -102,6 +150,48 @@ groups:
         annotations:
           summary: "{{ $labels.pipeline }} predicts, but no label has joined for hours."
           action: Check the producer of labels, that their ids match, and that label_wait is long enough.
+      - record: thalweg:rows_defaulted:increase1h
+        expr: sum by (pipeline) (increase(thalweg_join_cases_total{case="rows_defaulted"}[1h]))
+      # A default label is learned too, but nobody has sent it.
+      - record: thalweg:labels_joined:increase1h
+        expr: >-
+          clamp_min(sum by (pipeline) (increase(thalweg_join_cases_total{case=~"labels_learned|labels_while_frozen"}[1h]))
+          - thalweg:rows_defaulted:increase1h, 0)
+      - record: thalweg:labels_sent:increase1h
+        expr: >-
+          thalweg:labels_joined:increase1h
+          + sum by (pipeline) (increase(thalweg_join_cases_total{case=~"labels_late|labels_unmatched"}[1h]))
+      - alert: ThalwegLabelsUnmatched
+        expr: >-
+          sum by (pipeline) (increase(thalweg_join_cases_total{case="labels_unmatched"}[1h])) > 10
+          > 0.1 * thalweg:labels_sent:increase1h
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 10% of the labels of {{ $labels.pipeline }} find no row."
+          action: Check that labels have the ids and keys of their rows, and that the rows are sent and not refused.
+      - alert: ThalwegLabelsLate
+        expr: >-
+          sum by (pipeline) (increase(thalweg_join_cases_total{case="labels_late"}[1h])) > 10
+          > 0.1 * thalweg:labels_sent:increase1h
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 10% of the labels of {{ $labels.pipeline }} come after their row's wait has ended."
+          action: Check the producer of labels, or lengthen label_wait.
+      # Odds, because a usual share of 99% cannot double. The other two parts keep small numbers out.
+      - alert: ThalwegDefaultLabelsRose
+        expr: >-
+          thalweg:rows_defaulted:increase1h * avg_over_time(thalweg:labels_joined:increase1h[1d] offset 1h)
+          / avg_over_time(thalweg:rows_defaulted:increase1h[1d] offset 1h)
+          > 3 * clamp_min(thalweg:labels_joined:increase1h, 10)
+          and thalweg:rows_defaulted:increase1h > 10
+          and thalweg:rows_defaulted:increase1h > 0.1 * thalweg:labels_joined:increase1h
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "For each label that joins, {{ $labels.pipeline }} learns three times as many default labels as usual."
+          action: Check the producer of labels. If it has failed, `thalweg model freeze` and `rollback` limit the harm.
       - alert: ThalwegWorseThanMajority
         expr: >-
           sum by (pipeline) (thalweg_recent_log_loss{predictor="model"} * ignoring (predictor) thalweg_recent_labels)

@@ -11,18 +11,35 @@ tests:
       - { series: 'thalweg_healthy{pipeline="well"}', values: 1x80 }
       - { series: 'thalweg_healthy{pipeline="ill"}', values: 0x80 }
       - { series: 'thalweg_clock_timestamp_seconds{pipeline="well"}', values: 0+300x80 }
-      - { series: 'thalweg_clock_timestamp_seconds{pipeline="ill"}', values: 0+200x80 }
+      - { series: 'thalweg_clock_timestamp_seconds{pipeline="ill"}', values: 0+200x60 12000x20 }
       - { series: 'thalweg_snapshot_timestamp_seconds{pipeline="well"}', values: 0+300x80 }
       - { series: 'thalweg_snapshot_timestamp_seconds{pipeline="ill"}', values: 0x80 }
       - { series: 'thalweg_sequencer_events_total{pipeline="well", event="offsets_lost"}', values: 7x80 }
       - { series: 'thalweg_sequencer_events_total{pipeline="ill", event="offsets_lost"}', values: _x75 7x5 }
+      - { series: 'thalweg_sequencer_events_total{pipeline="well", event="offsets_skipped"}', values: 7x80 }
+      - { series: 'thalweg_sequencer_events_total{pipeline="ill", event="offsets_skipped"}', values: _x75 7x5 }
+      - { series: 'thalweg_sequencer_events_total{pipeline="well", event="inputs_recreated"}', values: 0x5 1x75 }
+      - { series: 'thalweg_sequencer_events_total{pipeline="ill", event="inputs_recreated"}', values: 0x75 1x5 }
+      - { series: 'thalweg_topics_recreated_total{pipeline="well"}', values: 0x5 1x75 }
+      - { series: 'thalweg_topics_recreated_total{pipeline="ill"}', values: 0x75 1x5 }
+      - { series: 'thalweg_configuration_conflict{pipeline="well"}', values: 0x70 1 0x9 }
+      - { series: 'thalweg_configuration_conflict{pipeline="ill"}', values: 1x80 }
+      - { series: 'thalweg_wait_extension_seconds{pipeline="well", wait="label_wait"}', values: 5x80 }
+      - { series: 'thalweg_wait_extension_seconds{pipeline="ill", wait="label_wait"}', values: 0x60 300x20 }
       - { series: 'thalweg_schema_registry_awaited{pipeline="well"}', values: 0x80 }
       - { series: 'thalweg_schema_registry_awaited{pipeline="ill"}', values: 1x80 }
       - { series: 'thalweg_sequenced_records_total{pipeline="well"}', values: 0+1000x80 }
       - { series: 'thalweg_sequenced_records_total{pipeline="ill"}', values: 0+1000x80 }
       - { series: 'thalweg_dead_letters_total{pipeline="well"}', values: 0+5x80 }
       - { series: 'thalweg_dead_letters_total{pipeline="ill"}', values: 0+20x80 }
-      - { series: 'thalweg_join_cases_total{pipeline="well", case="labels_learned"}', values: 0+9x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="well", case="labels_learned"}', values: 0+1000x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="well", case="rows_defaulted"}', values: 0+900x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="well", case="labels_late"}', values: 0+5x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="well", case="labels_unmatched"}', values: 0+5x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="ill", case="labels_learned"}', values: 0+1000x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="ill", case="rows_defaulted"}', values: 0+100x62 6800+600x18 }
+      - { series: 'thalweg_join_cases_total{pipeline="ill", case="labels_late"}', values: 0+200x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="ill", case="labels_unmatched"}', values: 0+200x80 }
       - { series: 'thalweg_join_cases_total{pipeline="ill", case="rows_overflowed"}', values: 0+9x80 }
       - { series: 'thalweg_rows_total{pipeline="well"}', values: 0+9x80 }
       - { series: 'thalweg_rows_total{pipeline="ill"}', values: 0+9x80 }
@@ -88,3 +105,44 @@ tests:
           - { labels: '{alertname="ThalwegBudgetLow"}', value: 1 }
           - { labels: '{alertname="ThalwegOutcomesMissing"}', value: 1 }
           - { labels: '{alertname="ThalwegProviderSilent"}', value: 1 }
+          - { labels: '{alertname="ThalwegConfigurationConflict"}', value: 1 }
+          - { labels: '{alertname="ThalwegClockStopped"}', value: 1 }
+          - { labels: '{alertname="ThalwegWaitsExtended"}', value: 1 }
+          - { labels: '{alertname="ThalwegInputsSkipped"}', value: 1 }
+          - { labels: '{alertname="ThalwegInputsRecreated"}', value: 1 }
+          - { labels: '{alertname="ThalwegTopicRecreated"}', value: 1 }
+          - { labels: '{alertname="ThalwegLabelsUnmatched"}', value: 1 }
+          - { labels: '{alertname="ThalwegLabelsLate"}', value: 1 }
+          - { labels: '{alertname="ThalwegDefaultLabelsRose"}', value: 1 }
+  # Where nearly all labels are defaults, only the labels that were sent tell that something is wrong.
+  - interval: 5m
+    input_series:
+      - { series: 'thalweg_join_cases_total{pipeline="silent", case="labels_learned"}', values: 0+1000x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="silent", case="rows_defaulted"}', values: 0+990x62 62380+1000x18 }
+      - { series: 'thalweg_join_cases_total{pipeline="silent", case="labels_late"}', values: 0x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="silent", case="labels_unmatched"}', values: 0x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="late", case="labels_learned"}', values: 0+1000x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="late", case="rows_defaulted"}', values: 0+990x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="late", case="labels_late"}', values: 0+5x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="late", case="labels_unmatched"}', values: 0x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="few", case="labels_learned"}', values: 0+100x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="few", case="rows_defaulted"}', values: 0+99x62 6238+100x18 }
+      - { series: 'thalweg_join_cases_total{pipeline="few", case="labels_late"}', values: 0x80 }
+      - { series: 'thalweg_join_cases_total{pipeline="few", case="labels_unmatched"}', values: 0x80 }
+    promql_expr_test:
+      - expr: 'count by (alertname, pipeline) (ALERTS{pipeline!=""})'
+        eval_time: 400m
+        exp_samples:
+          - { labels: '{alertname="ThalwegDefaultLabelsRose", pipeline="silent"}', value: 1 }
+          - { labels: '{alertname="ThalwegLabelsLate", pipeline="late"}', value: 1 }
+  # A shard that has moved leaves its old series behind, and a clock can stop ahead of the wall clock.
+  - interval: 5m
+    input_series:
+      - { series: 'thalweg_clock_timestamp_seconds{pipeline="moved", instance="a"}', values: 0+300x77 stale }
+      - { series: 'thalweg_clock_timestamp_seconds{pipeline="moved", instance="b"}', values: _x78 23400+300x2 }
+      - { series: 'thalweg_clock_timestamp_seconds{pipeline="ahead"}', values: 90000x80 }
+    promql_expr_test:
+      - expr: 'count by (alertname, pipeline) (ALERTS{pipeline!=""})'
+        eval_time: 400m
+        exp_samples:
+          - { labels: '{alertname="ThalwegClockStopped", pipeline="ahead"}', value: 1 }
