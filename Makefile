@@ -36,7 +36,9 @@ bench-%: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.$* $(FLAGS)
 
 soak: .venv/.dev
-	$(BIN)/python -m tests.faults.soak --seed $(SEED)
+	$(BIN)/pytest tests/incidents/slow_*.py
+	$(BIN)/python -m tests.faults.other_cpus
+	$(BIN)/python -m tests.faults.soak --seed $(SEED) $(FLAGS)
 
 # Needs uv. The locks hold versions only, so they work with any package index.
 LOCK := uv pip compile --quiet --universal --python-version 3.11 --no-annotate --no-header

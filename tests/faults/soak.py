@@ -20,9 +20,9 @@ from thalweg.workers.engine.kinds import prepare_kernels
 
 # With the rows a second, and those of a backlog.
 _STREAMS = {
-    "windows": (WindowedStream, 1000, 60_000),
-    "ufodt": (AcquisitionStream, 300, 10_000),
-    "budget": (SpendingStream, 1000, 60_000),
+    "windows": (WindowedStream, 700, 50_000),
+    "ufodt": (AcquisitionStream, 200, 10_000),
+    "budget": (SpendingStream, 700, 50_000),
     "plain": (LabelledStream, 2000, 100_000),
     "regression": (RegressionStream, 400, 100_000),
 }

@@ -160,10 +160,10 @@ class LabelledStream(Stream):
 class WindowedStream(LabelledStream):
     SETTINGS: ClassVar = LabelledStream.SETTINGS | {
         "derived": {
-            "count": {"by": "card", "window": "30s", "aggregate": "count"},
-            "mean": {"by": "card", "window": "2m", "aggregate": "mean", "of": "b"},
-            "labels": {"by": "card", "window": "1m", "aggregate": "label_count"},
-            "since": {"by": "card", "window": "5m", "aggregate": "since_last"},
+            "count": {"by": ["site", "card"], "window": "30s", "aggregate": "count"},
+            "mean": {"by": ["site", "card"], "window": "2m", "aggregate": "mean", "of": "b"},
+            "labels": {"by": ["site", "card"], "window": "1m", "aggregate": "label_count"},
+            "since": {"by": ["site", "card"], "window": "5m", "aggregate": "since_last"},
         }
     }
 

@@ -1,0 +1,36 @@
+"""The outages that take minutes. `make soak` runs them."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+
+from tests.incidents.test_clock import Traffic
+from tests.support.apache_kafka import ApacheKafka
+from tests.support.broker_proxy import BrokerProxy
+from tests.support.deployment import Deployment
+
+
+def test_every_label_joins_after_the_broker_was_down_for_twice_the_wait(tmp_path):
+    """Row 33."""
+    with ApacheKafka(tmp_path) as kafka, closing(Deployment(kafka.address, tmp_path)) as deployment:
+        deployment.configure(model="hoeffding", label_wait="60s", default_label="no")
+        worker, traffic = deployment.start_worker(), Traffic(deployment)
+        traffic.run(5)
+        kafka.kill()
+        traffic.run(120)
+        with ThreadPoolExecutor() as pool:
+            pool.submit(kafka.start)
+            traffic.run(30)
+        traffic.assert_that_every_label_joins()
+        assert "label_wait is longer for a while, because its inputs were not read" in worker.log
+
+
+def test_every_label_joins_when_only_its_producer_stalls(deployment):
+    with BrokerProxy(deployment.brokers) as proxy:
+        deployment.configure(model="hoeffding", label_wait="5s", default_label="no")
+        worker, traffic = deployment.start_worker(), Traffic(deployment, proxy.address)
+        traffic.run(15)
+        with proxy.cut():
+            traffic.run(20)
+        traffic.run(2)
+        traffic.assert_that_every_label_joins()
+        assert "a steady producer has fallen silent" in worker.log
