@@ -1,13 +1,9 @@
-"""`thalweg`, rigged to send itself a signal at one step of a snapshot.
-
-Usage: faulty_worker.py SIGNAL STEP SNAPSHOTS_TO_SPARE worker ...
-"""
+"""Rigs a worker to send itself a signal at one step of a snapshot."""
 
 import os
 import signal
 import sys
 
-from thalweg.cli.main import main
 from thalweg.workers.kafka.learner.shard import Shard
 
 # A snapshot makes these calls in this order; the steps are the moments before and within them.
@@ -55,13 +51,3 @@ def rig(signal_name, wanted, to_spare):
 
     Shard._take_snapshot, Shard._commit, Shard._write = rigged_snapshot, rigged_commit, rigged_write
     Shard._publish = rigged_publish
-
-
-def program(signal_name, step, to_spare):
-    return [sys.executable, __file__, signal_name, step, str(to_spare)]
-
-
-if __name__ == "__main__":
-    rig(sys.argv[1], sys.argv[2], int(sys.argv[3]))
-    del sys.argv[1:4]
-    main()

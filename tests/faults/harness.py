@@ -9,7 +9,7 @@ import signal
 import time
 from functools import partial
 
-from tests.faults.faulty_worker import STEPS, program
+from tests.faults.faulty_worker import STEPS, rig
 from tests.support.deployment import Deployment
 from tests.support.processes import thalweg, wait_until
 from thalweg.workers.kafka.clients.publisher import LOSSLESS
@@ -155,7 +155,7 @@ class Harness:
     def _strike_at(self, signal_name, step):
         while len(self._serving) > 1:
             self._terminate()
-        rigged = program(signal_name, step, to_spare=self._random.randrange(4))
+        rigged = partial(rig, signal_name, step, to_spare=self._random.randrange(4))
         worker = self._launch(rigged).wait_for_log(f"fault before {step}")
         if signal_name == "SIGSTOP":
             self._thaw_when_replaced(worker)
@@ -179,8 +179,8 @@ class Harness:
     def _start_worker(self):
         self._serving.append(self._launch().wait_for_log("ready"))
 
-    def _launch(self, program=None):
-        return self.deployment.start_worker(wait=False, program=program)
+    def _launch(self, prepare=None, **variables):
+        return self.deployment.start_worker(wait=False, prepare=prepare, **variables)
 
     def _take_worker(self):
         return self._serving.pop(self._random.randrange(len(self._serving)))

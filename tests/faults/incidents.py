@@ -8,7 +8,7 @@ from confluent_kafka.admin import NewTopic
 from tests.faults.harness import SHARDS, Harness
 from tests.faults.history import History
 from tests.support.kafka_cluster import ROUTES
-from tests.support.processes import THALWEG, wait_until
+from tests.support.processes import wait_until
 from thalweg.schemas import load_config
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.topics import worker_topics
@@ -38,12 +38,10 @@ class IncidentHarness(Harness):
             self._recreate("snapshots")
             self.faults["leaderless snapshots"] = self._lose_leader
 
-    def _launch(self, program=None):
+    def _launch(self, prepare=None):
         taken = [self._routes[worker] for worker in self._serving]
         route = min(ROUTES, key=taken.count)
-        worker = super()._launch(
-            ["env", f"THALWEG_BROKERS={self._kafka.routes[route]}", *(program or [THALWEG])]
-        )
+        worker = super()._launch(prepare, THALWEG_BROKERS=self._kafka.routes[route])
         self._routes[worker] = route
         return worker
 

@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import random
 import shutil
 import tempfile
@@ -65,6 +66,7 @@ def main():
     parser.add_argument("--cluster", action="store_true", help="run three brokers, and kill one at a time")
     arguments = parser.parse_args()
     logging.disable(logging.ERROR)  # the clients' complaints while the broker is down
+    os.environ["THALWEG_SOAK"] = "1"  # Workers are forked, which saves seconds at every fault.
     prepare_kernels()
     for kind in arguments.kind or list(_STREAMS)[:3]:
         soak(kind, arguments)

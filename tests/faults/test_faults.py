@@ -2,9 +2,10 @@
 
 import random
 from contextlib import closing
+from functools import partial
 
 import tests.support.toy_regressor  # noqa: F401 (it registers itself)
-from tests.faults.faulty_worker import program
+from tests.faults.faulty_worker import rig
 from tests.faults.harness import Harness
 from tests.faults.spending_stream import SpendingStream
 from tests.faults.stream import LabelledStream, RegressionStream
@@ -59,9 +60,9 @@ def test_a_kill_halfway_through_saving_a_large_model_restores_the_last_complete_
     assert len(deployment.saved_engine().models[None].serving.to_bytes()) > 10_000_000
 
     send(range(300, 310))
-    deployment.start_worker(wait=False, program=program("SIGKILL", "half of the chunks", 0)).wait_for_log(
-        "fault"
-    )
+    deployment.start_worker(
+        wait=False, prepare=partial(rig, "SIGKILL", "half of the chunks", 0)
+    ).wait_for_log("fault")
     assert any(int(key.split(b"/")[2]) > complete for key in deployment.table())
     first = deployment.start_worker(wait=False)
     second = deployment.start_worker()  # It joins while the first recovers.

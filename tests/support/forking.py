@@ -11,7 +11,7 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["pytest", "tests.support.preloaded"])
 
 
-def _main(arguments, variables, folder, out, err):
+def _main(arguments, variables, folder, out, err, prepare):
     from thalweg.cli.main import main
 
     for number, path in ((1, out), (2, err)):
@@ -20,17 +20,24 @@ def _main(arguments, variables, folder, out, err):
     os.environ.clear()
     os.environ.update(variables)
     sys.argv = ["thalweg", *arguments]
+    if prepare:
+        prepare()
     main()
 
 
 class Forked:
-    """The part of `subprocess.Popen` that the tests use. `out` and `err` are files to append to."""
+    """The part of `subprocess.Popen` that the tests use. `out` and `err` are files to append to.
 
-    def __init__(self, arguments, variables, out, err):
+    The child calls `prepare` first.
+    """
+
+    def __init__(self, arguments, variables, out, err, prepare=None):
         self.args = list(map(str, arguments))
         out.touch()
         err.touch()
-        self._process = _CONTEXT.Process(target=_main, args=(self.args, variables, Path.cwd(), out, err))
+        self._process = _CONTEXT.Process(
+            target=_main, args=(self.args, variables, Path.cwd(), out, err, prepare)
+        )
         self._process.start()
         self.pid = self._process.pid
 

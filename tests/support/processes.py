@@ -20,8 +20,8 @@ def environment(**variables):
 
 
 def _may_fork():
-    """Benchmarks and the soak start real processes, and so does a test that sets variables or a program."""
-    return "PYTEST_CURRENT_TEST" in os.environ
+    """Benchmarks start processes from nothing, and so does a test that sets variables or a program."""
+    return "PYTEST_CURRENT_TEST" in os.environ or "THALWEG_SOAK" in os.environ
 
 
 def thalweg(*arguments, timeout=280, **variables):
@@ -64,15 +64,19 @@ def probe(port, path):
 
 
 class Worker:
-    def __init__(self, config_file, log_file, flags=(), program=None, command="worker"):
+    def __init__(
+        self, config_file, log_file, flags=(), program=None, command="worker", prepare=None, **variables
+    ):
         self._log_file = log_file
         arguments = [command, "-c", config_file, *map(str, flags)]
         with log_file.open("wb") as log:
             if program is None and _may_fork():
-                self.process = Forked(arguments, environment(), log_file, log_file)
+                self.process = Forked(arguments, environment(**variables), log_file, log_file, prepare)
             else:
                 arguments = [*(program or [THALWEG]), *arguments]
-                self.process = subprocess.Popen(arguments, stdout=log, stderr=log, env=environment())
+                self.process = subprocess.Popen(
+                    arguments, stdout=log, stderr=log, env=environment(**variables)
+                )
 
     @property
     def log(self):
