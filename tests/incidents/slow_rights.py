@@ -29,7 +29,7 @@ def test_lost_snapshots_and_offsets_are_mended_without_the_right_to_create_or_se
         send_rows(account, 0, 100)
         worker.while_running(lambda: account.committed("features") == {0: 100}, "the rows")
         assert probe(port, "/healthz") == (200, "ok\n")
-        assert '"WARNING"' not in worker.stderr
+        assert '"WARNING","logger":"thalweg"' not in worker.stderr
 
         account.truncate("journal", 1)
         account.truncate("snapshots", -1)

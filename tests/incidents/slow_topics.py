@@ -23,7 +23,7 @@ from tests.incidents.scenes import (
 )
 from tests.support.apache_kafka import ApacheKafka
 from tests.support.deployment import Deployment
-from tests.support.processes import wait_until
+from tests.support.processes import probe, wait_until
 
 
 def start_two_workers(deployment, **settings):
@@ -31,6 +31,14 @@ def start_two_workers(deployment, **settings):
     workers = [start_watched(deployment), start_watched(deployment)]
     workers[0].wait_for_log("ready", 2)
     return workers
+
+
+def is_calm(workers):
+    logs = [worker.log for worker in workers]
+    time.sleep(3)
+    assert [worker.process.poll() for worker in workers] == [None] * len(workers)
+    is_serving = all(probe(worker.port, "/readyz")[0] == 200 for worker in workers)
+    return is_serving and logs == [worker.log for worker in workers]
 
 
 def grow_old():
@@ -118,6 +126,24 @@ def test_a_topic_is_recreated_while_the_worker_is_frozen_out_of_its_group(deploy
     assert predicted_ids(deployment) == list(range(1424))
 
 
+def test_snapshots_that_are_recreated_in_the_middle_of_a_rebalance_are_written_again(deployment):
+    """Row 36. A frozen member holds the rebalance open."""
+    deployment.configure(session="60s", **QUICK)
+    owner = start_watched(deployment)
+    work_off(deployment, 0, 100)
+    deployment.truncate("journal", 1)
+    slow, leaving = deployment.start_worker(), deployment.start_worker()
+    wait_until(lambda: is_calm([owner]), "the workers to settle")
+    with frozen(slow):
+        leaving.stop()
+        wait_for_answer(owner, "/readyz", 503, "rebalancing")
+        time.sleep(3)  # for its last snapshot
+        recreate(deployment, "snapshots")
+    owner.wait_for_log("the whole state was written again")
+    work_off(deployment, 100, 110)
+    assert_learned_once(deployment, 110)
+
+
 def test_a_worker_that_the_group_has_evicted_does_not_move_its_state_to_a_new_journal(deployment):
     """Another worker may have gone further meanwhile."""
     deployment.configure(**QUICK)
@@ -133,7 +159,7 @@ def test_a_worker_that_the_group_has_evicted_does_not_move_its_state_to_a_new_jo
 
 @pytest.mark.parametrize("seed", [1, 2])
 def test_the_journal_and_the_snapshots_are_recreated_again_and_again_under_load(deployment, seed):
-    workers, rng, count = start_two_workers(deployment), random.Random(seed), 3000
+    workers, rng, count = start_two_workers(deployment, session="10s"), random.Random(seed), 5000
     work_off(deployment, 0, 100)
     grow_old()
 
@@ -150,7 +176,8 @@ def test_the_journal_and_the_snapshots_are_recreated_again_and_again_under_load(
         deployment.delete(use)
         time.sleep(rng.choice([0, 2]))
         deployment.create(use, 2, **{"cleanup.policy": "compact" if use == "snapshots" else "delete"})
-        time.sleep(rng.uniform(3, 6))
+        # One that came in mid-rebalance could find the state with no worker.
+        wait_until(lambda: is_calm(workers), "the workers to settle", 90)
     work_off(deployment, count, count + 24)
     assert [worker.process.poll() for worker in workers] == [None, None]
     restart_and_count(deployment, workers, count + 24, shards=2)

@@ -16,7 +16,7 @@ from tests.incidents.scenes import (
     work_off,
 )
 from tests.support.broker_proxy import BrokerProxy
-from tests.support.processes import probe, thalweg, wait_until
+from tests.support.processes import thalweg, wait_until
 
 
 def second_pipeline(deployment):
@@ -27,7 +27,7 @@ def second_pipeline(deployment):
 
 def test_a_newcomer_with_another_pipeline_on_the_same_inputs_is_refused(deployment):
     """Row 37."""
-    deployment.configure(session="2s", **QUICK)
+    deployment.configure(session="3s", **QUICK)
     older = start_watched(deployment)
     kafka_section = deployment.config_file.read_text().partition("[pipelines")[0]
     deployment.config_file.write_text(kafka_section + second_pipeline(deployment))
@@ -142,7 +142,7 @@ def test_a_worker_that_cannot_reach_the_brokers_is_not_ready(deployment):
     with BrokerProxy(deployment.brokers) as proxy:
         deployment.configure('stall_timeout = "3s"', session="10s", brokers=proxy.address, **QUICK)
         worker = start_watched(deployment)
-        assert probe(worker.port, "/readyz")[0] == 200
+        wait_for_answer(worker, "/readyz", 200)
         with proxy.cut():
             wait_for_answer(worker, "/readyz", 503, "the brokers do not answer")
         wait_for_answer(worker, "/readyz", 200)

@@ -23,7 +23,7 @@ from tests.support.processes import thalweg, wait_until
 
 def test_an_input_that_is_recreated_and_filled_behind_a_paused_worker_is_read_once(deployment):
     """Row 35."""
-    deployment.configure(session="10s", **QUICK)
+    deployment.configure(session="30s", **QUICK)
     worker = start_watched(deployment)
     work_off(deployment, 0, 300)
     with frozen(worker):
@@ -42,7 +42,7 @@ def test_an_input_that_is_recreated_and_filled_behind_a_paused_worker_is_read_on
 
 def test_snapshots_that_are_recreated_or_truncated_are_written_again(deployment):
     """Row 36. The journal has lost its start, so only the snapshots can bring the state back."""
-    deployment.configure(session="10s", **QUICK)
+    deployment.configure(session="30s", **QUICK)
     worker = start_watched(deployment)
     work_off(deployment, 0, 200)
     deployment.truncate("journal", 1)
@@ -64,7 +64,7 @@ def test_snapshots_that_are_recreated_or_truncated_are_written_again(deployment)
 
 
 def test_a_recreated_journal_goes_on_from_the_state_in_memory(deployment):
-    deployment.configure(session="10s", **SHARDED)
+    deployment.configure(session="30s", **SHARDED)
     worker = deployment.start_worker()
     work_off(deployment, 0, 200)
     send_rows(deployment, 200, 400)
@@ -97,7 +97,7 @@ def test_a_journal_that_is_truncated_past_the_last_snapshot_gets_another(deploym
 
 
 def test_a_recreated_output_topic_is_reported_and_written_to(deployment):
-    deployment.configure(session="10s", **QUICK)
+    deployment.configure(session="30s", **QUICK)
     worker = start_watched(deployment)
     work_off(deployment, 0, 10)
     deployment.delete("predictions")

@@ -31,7 +31,9 @@ def build_app(config: Config, watch: TopicWatch, health: Health, data_dir: Path 
             recovery_buffer_size=8,
         )
         # The learner goes first: it checks the stored state, and its snapshot lets the sequencer commit.
-        _add_agent(app, Learner(name, config, watch, table.data, app.reread_changelog))
+        learner = Learner(name, config, watch, table.data, app.reread_changelog)
+        _add_agent(app, learner)
+        app.on_changelog_loss[topics.snapshots] = learner.note_changelog_loss
         sequencer = Sequencer(name, config, watch)
         _add_agent(app, sequencer)
         app.claims.append(claim_of(config, name, sequencer.topics))

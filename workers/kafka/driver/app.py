@@ -1,10 +1,12 @@
 """The Faust app class that puts the other parts of the driver together."""
 
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import faust
 from faust.app import BootStrategy
 from faust.auth import Credentials, SASLCredentials, SSLCredentials
+from faust.types import TP
 
 from thalweg.schemas.config.kafka import KafkaConfig
 from thalweg.workers.kafka.clients.security import sasl_password, tls_context
@@ -39,6 +41,7 @@ class App(faust.App):
         self.stages = stages
         self.jobs: list[Job] = []
         self.claims: list[Claim] = []
+        self.on_changelog_loss: dict[str, Callable[[], None]] = {}  # by topic
         self._needs_folder = "datadir" in settings
 
     def _new_transport(self) -> Transport:
@@ -57,6 +60,14 @@ class App(faust.App):
         offsets = self.tables.recovery.active_offsets  # type: ignore[attr-defined]
         for tp in [tp for tp in offsets if tp.topic == topic]:
             offsets[tp] = None
+
+    def note_changelog_ends(self, ends: Mapping[TP, int]) -> None:
+        """Faust would stop at a changelog that has become shorter, and the table would be lost too."""
+        offsets = self.tables.recovery.active_offsets  # type: ignore[attr-defined]
+        for tp, end in ends.items():
+            if (offset := offsets.get(tp)) is not None and offset >= end:
+                self.reread_changelog(tp.topic)
+                self.on_changelog_loss[tp.topic]()
 
     def forget_unowned(self, owned: set[Partition]) -> None:
         """Faust drops only the entries that it recovered itself, not those that this worker wrote."""

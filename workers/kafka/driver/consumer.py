@@ -1,7 +1,7 @@
 """Faust's consumer, made to serve the stages."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer
@@ -75,6 +75,12 @@ class Consumer(stock.Consumer):
         self._generation = None
         async with self._fetching:
             await self.app.stages.stop()
+
+    async def highwaters(self, *partitions: TP) -> Mapping[TP, int]:
+        """Only a recovery asks."""
+        ends = await super().highwaters(*partitions)
+        self.app.note_changelog_ends(ends)
+        return ends
 
     def on_recovered(self) -> None:
         self._recovered = None if self._closing else self._generation

@@ -16,6 +16,7 @@ from thalweg.workers.kafka.learner.snapshots import Table
 from thalweg.workers.monitoring.board import BOARD
 from thalweg.workers.monitoring.logs import Report, log
 
+_FLUSH_SECONDS = 0.3
 _PROGRESS_SECONDS = 1.0
 
 
@@ -48,6 +49,7 @@ class Learner(Stage):
         self._snapshots_id: str | None = None  # of the topic that holds the table
         self._snapshots_start: dict[Partition, int] = {}
         self._telling: asyncio.Task[None] | None = None
+        self._flushing: asyncio.Task[None] | None = None
         self._told_at = 0.0
         self._shards: dict[Partition, Shard] = {}
         self._report = Report()
@@ -87,11 +89,7 @@ class Learner(Stage):
             if can_save and (is_cut_off or shard.snapshot_is_due()):
                 await self._finish_telling()
                 await shard.snapshot()
-        if time.monotonic() >= self._told_at + _PROGRESS_SECONDS and (
-            not self._telling or self._telling.done()
-        ):
-            await self._finish_telling()
-            self._telling, self._told_at = asyncio.create_task(self._tell_progress()), time.monotonic()
+        await self._keep_telling()
         if self._report.is_due():
             self._write_report()
 
@@ -111,6 +109,10 @@ class Learner(Stage):
 
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         raise missing_frames(self._shards[partition].name, offset, held)
+
+    def note_changelog_loss(self) -> None:
+        """The snapshots topic lacks what the table has, so it counts as another topic."""
+        self._snapshots_id = "lost"
 
     async def _ask_snapshots_start(self, shards: Collection[Partition]) -> dict[Partition, int]:
         places = [(self._pipeline.topics.snapshots, number) for _, number in shards]
@@ -135,13 +137,19 @@ class Learner(Stage):
                     "%s: topic %s lost its records; the whole state was written again", shard.name, topic
                 )
 
-    async def _tell_progress(self) -> None:
-        """The note says when the last frame whose outputs are delivered was sequenced. Waits depend on it."""
-        notes = {
-            partition: Commit(shard.durable_offset, str(shard.sequenced_at))
-            for partition, shard in self._shards.items()
-        }
-        await self._pipeline.publisher.flush()
+    async def _keep_telling(self) -> None:
+        waited = time.monotonic() - self._told_at
+        if self._flushing is not None and waited >= _FLUSH_SECONDS:
+            await self._flushing  # It ends only with an empty queue, which further outputs could prevent.
+        if waited >= _PROGRESS_SECONDS and (not self._telling or self._telling.done()):
+            await self._finish_telling()
+            notes = {place: shard.progress(shard.durable_offset) for place, shard in self._shards.items()}
+            self._flushing = asyncio.create_task(self._pipeline.publisher.flush())
+            self._telling = asyncio.create_task(self._tell(self._flushing, notes))
+            self._told_at = time.monotonic()
+
+    async def _tell(self, flushing: asyncio.Task[None], notes: Mapping[Partition, Commit]) -> None:
+        await flushing
         await self._membership.commit(notes)
 
     async def _finish_telling(self) -> None:
