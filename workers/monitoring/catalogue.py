@@ -21,7 +21,7 @@ _SCORES = (0.001, 0.003, 0.01, 0.03, 0.1, 0.2, 0.3, 0.5, 0.7, 0.8, 0.9, 0.97, 0.
 
 METRICS = {
     # The worker, as of now
-    "ready": Metric("1 while the worker serves, and 0 while it starts, recovers or rebalances."),
+    "ready": Metric("1 while the worker serves, and 0 while it starts, rebalances or cannot reach Kafka."),
     "healthy": Metric("1 if /healthz finds no problem."),
     "configuration_conflict": Metric("1 while another worker has other settings for a pipeline of this one."),
     "topics_recreated_total": Metric("Topics that were deleted and created again under this process."),
