@@ -21,7 +21,8 @@ class AcquisitionStream(Stream):
     def __init__(self, deployment, seed, rate):
         super().__init__(deployment, seed, rate)
         self._consumer = self._reader("predictions", "queries")
-        self._answered_in_time, self._labelled_in_time, self._seen = set(), set(), set()
+        self._replied = {"answers": set(), "labels": set()}  # to these event ids
+        self._passed_over = set()
 
     def command(self, number):
         return {"command": COMMANDS[number % len(COMMANDS)], "name": "c"}
@@ -48,13 +49,11 @@ class AcquisitionStream(Stream):
         )
         assert Decimal(replayed["cost"]) == sum(Decimal(event["cost"]) for event in predictions.values())
         assert (counters["rows"], live["accuracy"]) == (self.rows, replayed["accuracy"])
-        assert counters["answers"] >= len(self._answered_in_time), counters
         taken = counters["labels_learned"] + counters["labels_while_frozen"]
-        assert taken >= len(self._labelled_in_time), counters
+        sent = list(map(len, self._replied.values()))
+        assert [counters["answers"], taken] == sent, (sent, counters)
         return {
-            "answers in time": len(self._answered_in_time),
-            "labels in time": len(self._labelled_in_time),
-            "labels taken": taken,
+            "labels sent and joined": taken,
             **{name: counters[name] for name in ("answers", "answers_null", "queries_timed_out")},
         }
 
@@ -62,24 +61,26 @@ class AcquisitionStream(Stream):
         self._send("features", {"id": self.rows, "site": f"s{self.rows % 16}", "features": {}})
 
     def _react(self):
-        """It answers a repeated query again, and with another value."""
+        """It replies in time or never, so every reply must count. A repeated query gets another value."""
         for message in self._consumer.consume(10_000, 0):
             if message.error() is None:
                 event = json.loads(message.value())
-                head, label = {"id": event["id"], "site": event["key"]}, int(event["id"]) % 3 == 0
-                is_first = event["event_id"] not in self._seen
-                self._seen.add(event["event_id"])
-                if "feature" not in event:
-                    self._send("labels", head | {"label": label})
-                    in_time, values = self._labelled_in_time, [label]
-                else:
-                    true = self._random.gauss(3 * label * (event["feature"] in "ad"), 1)
-                    (values,) = self._random.choices([[true], [true, true], [None], []], [30, 1, 1, 1])
-                    for value in values:
-                        self._send("answers", head | {"feature": event["feature"], "value": value})
-                    in_time = self._answered_in_time
-                if values and is_first and self._is_in_time(message):
-                    in_time.add(event["event_id"])
+                use = "answers" if "feature" in event else "labels"
+                replies = self._replies(event) if self._is_in_time(message) else []
+                if not replies or event["event_id"] in self._passed_over:
+                    self._passed_over.add(event["event_id"])
+                    continue
+                for reply in replies:
+                    self._send(use, {"id": event["id"], "site": event["key"]} | reply)
+                self._replied[use].add(event["event_id"])
+
+    def _replies(self, event):
+        label = int(event["id"]) % 3 == 0
+        if "feature" not in event:
+            return [{"label": label}]
+        true = self._random.gauss(3 * label * (event["feature"] in "ad"), 1)
+        (values,) = self._random.choices([[true], [true, true], [None], []], [30, 1, 1, 1])
+        return [{"feature": event["feature"], "value": value} for value in values]
 
     def _wind_up(self):
         self._consumer.close()

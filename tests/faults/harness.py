@@ -28,8 +28,7 @@ class Harness:
             key_field="site",
             shards=SHARDS,
             partitions=3,
-            snapshot_interval="500ms",
-            **stream_type.SETTINGS | settings,
+            **{"snapshot_interval": "500ms"} | stream_type.SETTINGS | settings,
         )
         self.injected = []
         self.deepest_backlog = 0

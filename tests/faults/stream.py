@@ -38,7 +38,7 @@ class Stream(threading.Thread):
         self._reconnected_at = 0
         Cluster(self._config).prepare_pipeline(deployment.name)
         # Each topic has its own producer, which buffers through an outage and comes back in its own time.
-        buffering = {"queue.buffering.max.messages": 0, "message.timeout.ms": 0, "compression.type": "lz4"}
+        buffering = {"queue.buffering.max.messages": 0, "message.timeout.ms": 0, "linger.ms": 100}
         self._producers = {use: deployment.producer(**LOSSLESS, **buffering) for use in self.INPUTS[:-1]}
 
     def run(self):
@@ -99,11 +99,12 @@ class LabelledStream(Stream):
     INPUTS = ("features", "labels", "control")
     OUTPUTS = ("predictions", "drift", "dead-letters")
     SCORE = "accuracy"
+    SITES = tuple(f"s{n}" for n in range(16))
 
     def __init__(self, deployment, seed, rate):
         super().__init__(deployment, seed, rate)
         self._labels = deque()
-        self._labelled = self._labelled_late = 0
+        self._labelled = 0
 
     def command(self, number):
         return {"command": COMMANDS[number % len(COMMANDS)], "name": "c"}
@@ -116,16 +117,13 @@ class LabelledStream(Stream):
         counters = live["counters"]
         assert counters["dead_letters"] == {"invalid_json": malformed}
         assert counters["rows"] == counters["labels_learned"] + counters["labels_while_frozen"] == self.rows
-        unjoined = counters["labels_late"] + counters["labels_unmatched"]
-        assert counters["rows_defaulted"] == self.rows - self._labelled + unjoined, counters
-        assert unjoined <= self._labelled_late, f"labels that were sent in time did not join: {counters}"
+        assert counters["rows_defaulted"] == self.rows - self._labelled, f"some labels were lost: {counters}"
+        assert counters["labels_late"] == counters["labels_unmatched"] == 0
         assert live[self.SCORE] is not None
         assert (live[self.SCORE], counters["drifts"]) == (replayed[self.SCORE], len(replayed["drifts"]))
         return {
             "records journaled twice": counters["records_redelivered"],
-            "labels in time": self._labelled - self._labelled_late,
-            "labels sent late": self._labelled_late,
-            "labels not joined": unjoined,
+            "labels sent and joined": self._labelled,
         }
 
     def _label(self, features):
@@ -137,9 +135,9 @@ class LabelledStream(Stream):
 
     def _send_label(self):
         row_sent_at, label = self._labels.popleft()
-        self._send("labels", label)
-        self._labelled += 1
-        self._labelled_late += time.monotonic() > row_sent_at + LABEL_SECONDS
+        if time.monotonic() < row_sent_at + LABEL_SECONDS:  # Else it is withheld, so that all must join.
+            self._send("labels", label)
+            self._labelled += 1
 
     def _features(self):
         generator = self._random
@@ -149,7 +147,7 @@ class LabelledStream(Stream):
         generator, number = self._random, self.rows
         if number % ROWS_PER_CONCEPT == 0:
             self._threshold, self._level = generator.uniform(0.3, 0.7), generator.choice([0, 4])
-        features, head = self._features(), {"id": number, "site": f"s{generator.randrange(16)}"}
+        features, head = self._features(), {"id": number, "site": generator.choice(self.SITES)}
         if generator.random() >= SHARE_UNLABELLED:
             self._labels.append((time.monotonic(), head | {"label": self._label(features)}))
         self._send("features", head | {"features": features})
@@ -158,13 +156,15 @@ class LabelledStream(Stream):
 
 
 class WindowedStream(LabelledStream):
+    SITES = ("s0", "s1", "s4", "s5")  # one for each shard
     SETTINGS: ClassVar = LabelledStream.SETTINGS | {
+        "snapshot_interval": "1s",
         "derived": {
             "count": {"by": ["site", "card"], "window": "30s", "aggregate": "count"},
             "mean": {"by": ["site", "card"], "window": "2m", "aggregate": "mean", "of": "b"},
             "labels": {"by": ["site", "card"], "window": "1m", "aggregate": "label_count"},
             "since": {"by": ["site", "card"], "window": "5m", "aggregate": "since_last"},
-        }
+        },
     }
 
     def _features(self):

@@ -1,11 +1,12 @@
 """The outages that take minutes. `make soak` runs them."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from tests.incidents.test_clock import Traffic
 from tests.support.apache_kafka import ApacheKafka
-from tests.support.broker_proxy import BrokerProxy
+from tests.support.broker_proxy import PRODUCE, BrokerProxy
 from tests.support.deployment import Deployment
 
 
@@ -22,6 +23,21 @@ def test_every_label_joins_after_the_broker_was_down_for_twice_the_wait(tmp_path
             traffic.run(30)
         traffic.assert_that_every_label_joins()
         assert "label_wait is longer for a while, because its inputs were not read" in worker.log
+
+
+def test_a_slow_link_under_steady_load_is_not_taken_for_a_learner_that_is_behind(deployment):
+    def delay(request):
+        if request.api == PRODUCE and deployment.topic("predictions").encode() in request.data:
+            time.sleep(0.1)
+        return request.data
+
+    with BrokerProxy(deployment.brokers) as proxy:
+        proxy.edit_request = delay
+        deployment.configure(brokers=proxy.address, model="hoeffding", snapshot_interval="1m")
+        worker, traffic = deployment.start_worker(), Traffic(deployment)
+        traffic.run(25)
+        worker.stop()
+    assert (deployment.count("predictions") > 400, "published late" in worker.log) == (True, False)
 
 
 def test_every_label_joins_when_only_its_producer_stalls(deployment):

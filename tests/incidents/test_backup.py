@@ -50,10 +50,10 @@ def totals(deployment):
     return [counters[name] for name in ("rows", "labels_learned", "rows_repeated", "labels_repeated")]
 
 
-def copy(source, target, use, **settings):
+def copy(source, target, use, skip=0, **settings):
     target.create(use, len(source.ends(use)), **settings)
     producer = target.producer()
-    for record in source.records(use):
+    for record in source.records(use)[skip:]:
         place = {"partition": record.partition(), "timestamp": record.timestamp()[1]}
         producer.produce(target.topic(use), record.value(), record.key(), **place)
     assert producer.flush(60) == 0
@@ -158,20 +158,31 @@ def test_a_budget_is_charged_once_for_what_was_spent_after_the_backup(deployment
     assert len({(event["event_id"], event["id"]) for event in deployment.events("decisions")}) == 60
 
 
-def test_no_feature_is_bought_again_for_a_case_that_came_after_the_backup(deployment, file):
-    def buy(numbers):
-        deployment.send("features", *({"id": n, "features": {}} for n in numbers))
-        deployment.wait_until_done(["features"])
-        deployment.send("answers", *({"id": n, "feature": "a", "value": n} for n in numbers))
-        deployment.wait_until_done(["answers"])
+def test_no_feature_is_bought_again_for_a_case_that_came_after_the_backup(deployment, tmp_path, file):
+    """Case 4 is open at the backup. The pipeline comes back on its own inputs, and on a shifted copy."""
 
-    deployment.configure(model="ufodt", costs={"a": 1}, partitions=1)
+    def buy(place, cases, answered):
+        place.send("features", *({"id": n, "features": {}} for n in cases))
+        place.wait_until_done(["features"])
+        place.send("answers", *({"id": n, "feature": "a", "value": n} for n in answered))
+        place.wait_until_done(["answers"])
+
+    settings = {"model": "ufodt", "costs": {"a": 1}, "partitions": 1}
+    deployment.configure(**settings)
     deployment.start_worker()
-    buy(range(5))
+    buy(deployment, range(5), range(4))
     deployment.run("backup", "--out", file)
-    buy(range(5, 10))
+    buy(deployment, range(5, 10), range(4, 10))
     lose_state(deployment)
-    assert "passes over offsets 5 to 9" in restore(deployment, file).stdout
-    deployment.start_worker()
-    buy(range(10, 12))
-    assert sorted(int(query["id"]) for query in deployment.events("queries")) == list(range(12))
+
+    (folder := tmp_path / "copy").mkdir()
+    with closing(Deployment(deployment.brokers, folder)) as copied:
+        copied.configure(**settings)
+        for use, skip in (("features", 2), ("answers", 2), ("queries", 0)):
+            copy(deployment, copied, use, skip)
+        for place, offsets in ((deployment, "5 to 9"), (copied, "3 to 7")):
+            assert f"passes over offsets {offsets}" in restore(place, file).stdout
+            place.start_worker()
+            buy(place, range(10, 12), range(10, 12))
+            assert sorted(int(query["id"]) for query in place.events("queries")) == list(range(12))
+        assert [event["id"] for event in copied.events("predictions")] == ["4", "10", "11"]

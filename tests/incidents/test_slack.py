@@ -10,7 +10,7 @@ from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, Slack
 from thalweg.workers.kafka.group.stage import NOTHING_FETCHED, Fetched, Run
 from thalweg.workers.kafka.sequencer.slack import SlackKeeper
-from thalweg.workers.kafka.sequencer.timestamps import in_milliseconds
+from thalweg.workers.kafka.sequencer.timestamps import in_milliseconds, lead_of
 
 START = 1_800_000_000_000
 
@@ -63,6 +63,17 @@ def test_no_slack_for_rare_labels_a_pipeline_at_rest_or_a_silent_provider(role, 
     assert inputs.flow(100, rows=rows, feedback=False) == 0
 
 
+@pytest.mark.parametrize("mean_gap", [3, 20])
+def test_labels_that_come_at_random_are_no_stall(mean_gap):
+    inputs, chance = Inputs(), random.Random(0).random
+    assert max(inputs.flow(1, feedback=chance() < 1 / mean_gap) for _ in range(7200)) == 0
+
+
+def test_one_timestamp_in_the_future_makes_no_clock_fast():
+    assert lead_of([START] * 19 + [START + 3_600_000], START) == 0
+    assert lead_of([START] + [START + 3_600_000] * 19, START) == 3_600_000
+
+
 def test_timestamps_in_other_units_become_milliseconds():
     given = np.array([START // 1000, START, START * 1000, START * 10**6, -1])
     assert in_milliseconds(given).tolist() == [START] * 4 + [-1]
@@ -75,16 +86,34 @@ def apply(feed, records, seconds):
         feed.process(frame)
 
 
+@pytest.mark.parametrize("first_label", [None, "early"])
+def test_an_id_that_is_used_again_after_its_wait_is_a_new_row_despite_slack(first_label):
+    feed = Feed(label_wait="5m", default_label="no")
+    records = [feed.record(FEATURES, {"id": name, "features": {"a": 1}}) for name in ("silent", "u")]
+    if first_label:
+        records.append(feed.record(LABELS, {"id": "u", "label": first_label}))
+    feed.now += 1_200_000
+    records += [feed.record(FEATURES, {"id": "u", "features": {"a": 2}}) for _ in range(2)]
+    apply(feed, [*records, feed.record(LABELS, {"id": "u", "label": "yes"})], seconds=3600)
+    assert (len(feed.predictions), feed.counters.rows_repeated, feed.counters.labels_learned) == (3, 1, 1)
+    feed.wait(1)
+    assert (feed.counters.labels_learned, feed.engine.pending) == (3, 0)
+    assert feed.counters.rows_defaulted == (1 if first_label else 2)
+
+
+@pytest.mark.parametrize("ids", [1000, 70])
 @pytest.mark.parametrize("settle", [None, "2s"])
-def test_slack_gives_the_same_state_however_frames_are_cut_and_across_restarts(settle):
+def test_slack_gives_the_same_state_however_frames_are_cut_and_across_restarts(settle, ids):
     def run(size, slacks):
         feed, chance = Feed(label_wait="5s", default_label="no", label_settle=settle), random.Random(0)
         for period, seconds in enumerate(slacks):
             records = []
             for number in range(100 * period, 100 * period + 100):
-                feed.now += 100
-                records.append(feed.record(FEATURES, {"id": number, "features": {"a": chance.random()}}))
-                records.append(feed.record(LABELS, {"id": number - chance.randrange(80), "label": "yes"}))
+                feed.now, late = feed.now + 100, number - chance.randrange(80)
+                records.append(
+                    feed.record(FEATURES, {"id": number % ids, "features": {"a": chance.random()}})
+                )
+                records.append(feed.record(LABELS, {"id": late % ids, "label": "yes"}))
             for start in range(0, 200, size):
                 apply(feed, records[start : start + size], seconds)
                 if size < 200:
@@ -94,4 +123,4 @@ def test_slack_gives_the_same_state_however_frames_are_cut_and_across_restarts(s
     slacks = [0, 8, 8, 3, 0, 20, 0]
     whole = run(200, slacks)
     assert run(7, slacks) == whole
-    assert whole[0].labels_late < run(200, [0] * len(slacks))[0].labels_late
+    assert whole[0].rows_defaulted < run(200, [0] * len(slacks))[0].rows_defaulted

@@ -52,7 +52,7 @@ def test_no_fault_changes_a_query_or_a_bill(kafka, tmp_path):
         for name in ("kill before manifest", "join", "kill"):
             harness.inject(name)
         figures = harness.check()
-    for name in ("identical repeats", "answers_null", "queries_timed_out", "labels in time"):
+    for name in ("identical repeats", "answers_null", "queries_timed_out", "labels sent and joined"):
         assert figures[name] > 0, name
 
 

@@ -1,6 +1,6 @@
 """The delayed-label join: pairs each row with its label, whichever comes first, once."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
 from typing import Any
@@ -48,6 +48,7 @@ class Join:
         self._held = AgingMap("held", str)  # Their rows stay among the waiting.
         # If rows are learned in turn, the names of each key's waiting ones.
         self._turns: dict[str | None, deque[str]] = {}
+        self._retired: Counter[str] = Counter()  # names in those lines whose rows left out of turn
         self._waiting_bytes = 0
         self._delays: list[int] = []
         self._closed = ClosedIds(context.counters)
@@ -101,8 +102,8 @@ class Join:
 
     def has_seen(self, name: str) -> bool:
         """Say whether a row of this name came within the wait."""
-        if name in self._waiting.index:
-            return True
+        if row := self._waiting.get(name):
+            return not self._slack or self.now < row.arrived + self.wait
         closed = self._closed.find(name)
         return closed is not None and self.now < closed[1] + self.wait
 
@@ -121,6 +122,8 @@ class Join:
     def add_row(self, name: str, row: Row, carried_label: str | None) -> None:
         """Take a row that has been predicted and is no repeat."""
         label = carried_label
+        if self._slack and name in self._waiting.index:
+            self._retire(name)
         if name in self._early.index and (early := self._early.pop(name)):
             self._counters.labels_repeated += carried_label is not None
             label, carried_label = early.label, None
@@ -245,8 +248,12 @@ class Join:
     def _learn_in_turn(self, key: str | None) -> None:
         """Afterwards no key's oldest row has a label, and so the oldest of all has none either."""
         turns = self._turns[key]
-        while turns and turns[0] in self._held.index:
-            self._learn_held(turns.popleft())
+        while turns and (turns[0] in self._held.index or turns[0] in self._retired):
+            name = turns.popleft()
+            if name not in self._retired:
+                self._learn_held(name)
+            elif others := self._retired.pop(name) - 1:
+                self._retired[name] = others
         if not turns:
             del self._turns[key]
 
@@ -258,7 +265,7 @@ class Join:
         self._learn(row, label)
 
     def _line_up(self) -> None:
-        self._turns = {}
+        self._turns, self._retired = {}, Counter()
         for name, row in list(self._waiting.items()):
             if self._in_turn:
                 self._turns.setdefault(row.key, deque()).append(name)
@@ -272,15 +279,24 @@ class Join:
             if settling and settling.arrived - settling.slack < row.arrived + self.wait - self._settle:
                 self._join_settled(name)  # The time to settle was longer than the row can stay.
             else:
-                self._end_oldest_wait()
+                self._end_wait(*self._waiting.pop_oldest())
         for name, early in self._expired(self._early):
             self._early.pop(name)
             self._counters.labels_unmatched += not self.claim_unmatched(name, early.label)
 
-    def _end_oldest_wait(self) -> None:
+    def _retire(self, name: str) -> None:
+        """Only the slack has kept this row, and now its id is used again."""
+        self._join_settled(name)
+        if (row := self._waiting.get(name)) and name in self._held.index:
+            self._learn_held(name)
+            self._leave_line(name, row.key)
+        elif row := self._waiting.pop(name):
+            self._end_wait(name, row)
+
+    def _end_wait(self, name: str, row: Row) -> None:
         self._counters.rows_expired += self._default_label is None
         self._counters.rows_defaulted += self._default_label is not None
-        self._give_up(self._default_label)
+        self._give_up(name, row, self._default_label)
 
     def _expired(self, entries: AgingMap[Any]) -> Iterator[tuple[str, Any]]:
         """The caller must remove each."""
@@ -294,10 +310,10 @@ class Join:
             self._join_settled(oldest[0])
             return
         if self._slack and oldest and oldest[1].arrived + self.wait <= self.now:
-            self._end_oldest_wait()  # It has had the wait that the limits were chosen for.
+            self._end_wait(*self._waiting.pop_oldest())  # It has had the wait that the limits allow for.
             return
         self._counters.rows_overflowed += 1
-        self._give_up(self._default_label if self._in_turn else None)
+        self._give_up(*self._waiting.pop_oldest(), self._default_label if self._in_turn else None)
         if self._in_turn and not self._has_warned:
             self._has_warned = True
             self._context.outputs.warnings.append(
@@ -305,9 +321,8 @@ class Join:
                 "default_label before label_wait is over: raise those limits"
             )
 
-    def _give_up(self, label: str | None) -> None:
-        """End the wait of the oldest row."""
-        name, row = self._waiting.pop_oldest()
+    def _give_up(self, name: str, row: Row, label: str | None) -> None:
+        """End the wait of a row that has been taken from the waiting."""
         self._waiting_bytes -= len(row.values)
         if label is not None:
             if self.on_joined is not None:
@@ -315,5 +330,11 @@ class Join:
             self._learn(row, label)
         self.close(name, row.arrived, missed=True)
         if self._in_turn:
-            self._turns[row.key].popleft()
-            self._learn_in_turn(row.key)
+            self._leave_line(name, row.key)
+
+    def _leave_line(self, name: str, key: str | None) -> None:
+        if (turns := self._turns[key])[0] == name:
+            turns.popleft()
+        else:
+            self._retired[name] += 1  # Finding it in a long line would be slow.
+        self._learn_in_turn(key)

@@ -19,6 +19,7 @@ from thalweg.workers.kafka.clients.connection import Connection
 from thalweg.workers.kafka.clients.reading import TopicReader, insist
 
 _REQUEST_SECONDS = 30
+_LAST_FEW = 20
 _GLANCE_SECONDS = 2
 # A running sequencer appends a frame every second.
 _SIGN_OF_LIFE_SECONDS = 3
@@ -140,9 +141,17 @@ class Cluster:
     def first_offsets(self, partitions: list[tuple[str, int]]) -> dict[tuple[str, int], int]:
         return {place: found.offset for place, found in self._offsets(partitions, "earliest")}
 
-    def highest_timestamps(self, partitions: list[tuple[str, int]]) -> dict[tuple[str, int], int]:
-        found = self._offsets(partitions, "max_timestamp")
-        return {place: item.timestamp for place, item in found}
+    def last_timestamps(
+        self, partitions: list[tuple[str, int]], after: int
+    ) -> dict[tuple[str, int], list[int]]:
+        """Return those of the last few records, for the partitions that have any record stamped `after`."""
+        found = {}
+        for place, highest in self._offsets(partitions, "max_timestamp"):
+            if highest.timestamp > after:
+                with TopicReader(self._config.kafka) as reader:
+                    last = reader.read(*place, reader.held(*place)[-_LAST_FEW:])
+                    found[place] = [message.timestamp()[1] for message in last]
+        return found
 
     def _offsets(self, partitions: list[tuple[str, int]], kind: str) -> list[tuple[tuple[str, int], Any]]:
         """Leave out the partitions for which no answer comes."""

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
 from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
@@ -23,6 +24,12 @@ _LONGEST_SEARCH = 100_000
 Reach = list[tuple[Source, int]]
 
 
+class _Place(NamedTuple):
+    offset: int  # the first that the shard has not had
+    tag: str = ""  # the old one, if the offsets are the same
+    is_sure: bool = True  # What follows there is what followed in the old partition.
+
+
 class Placer:
     def __init__(
         self, config: Config, pipeline: str, facts: Mapping[str, TopicFacts], reader: TopicReader
@@ -38,38 +45,37 @@ class Placer:
         """Return each shard's places. `clocks` has how far in time each has come."""
         known = [reach_of(shard.parts(), shard.tail()).all for shard in backup.shards]
         reaches: list[Reach] = [[] for _ in backup.shards]
+        bought = self._bought_cases(len(reaches))
         for topic, role in self._roles.items():
             topic_id, count = self._facts[topic]
             for number in range(count):
                 olds = [_latest(items, backup.inputs.get(role), number) for items in known]
-                found = [(old.next_offset, old.tag) if old else (0, "") for old in olds]
+                found = [_Place(old.next_offset, old.tag) if old else _Place(0) for old in olds]
                 if not any(old and old.topic_id == topic_id for old in olds):
                     shards = zip(backup.shards, olds, clocks, strict=True)
                     found = [self._find(topic, number, *each) for each in shards]
-                    self._note_copy(topic, number, min(found)[0])
-                tag = max(tag for _, tag in found)
+                    self._note_copy(topic, number, min(found).offset)
+                tag = max(place.tag for place in found)
                 source = Source(role, topic, topic_id, number, self._facts[self._topics.journal].id, tag)
-                for reach, (end, _) in zip(reaches, found, strict=True):
-                    reach.append((source, end))
-        if "answers" in self._roles.values():
-            self._pass_over_bought_cases(reaches)
+                for shard, (old, place) in enumerate(zip(olds, found, strict=True)):
+                    since = bought.get((shard, old.tag), 0) - old.next_offset if old else 0
+                    reaches[shard].append((source, self._pass_over(source, shard, place, since)))
         return reaches
 
     def _find(
         self, topic: str, number: int, shard: ShardBackup, old: InputPartition | None, clock: int
-    ) -> tuple[int, str]:
-        """Return the first offset that the shard has not had, and the old tag if the offsets are the same."""
+    ) -> _Place:
         held = self._held(topic, number)
         if not held or (old is not None and old.next_offset == 0):
-            return held.start, ""
+            return _Place(held.start, is_sure=False)
         if old is not None and (landmark := shard.landmarks.get(old.tag)):
             at_its_offset = range(landmark.offset, landmark.offset + 1)
             if landmark.offset in held and self._search(topic, number, at_its_offset, landmark) is not None:
-                return min(old.next_offset, held.stop), old.tag
+                return _Place(min(old.next_offset, held.stop), old.tag)
             from_its_time = range(self._reader.first_at(topic, number, landmark.timestamp), held.stop)
             if (offset := self._search(topic, number, from_its_time, landmark)) is not None:
-                return offset + 1, ""
-        return self._reader.first_at(topic, number, clock + 1), ""
+                return _Place(offset + 1)
+        return _Place(self._reader.first_at(topic, number, clock + 1), is_sure=False)
 
     def _search(self, topic: str, number: int, offsets: range, landmark: Landmark) -> int | None:
         for message in islice(self._reader.read(topic, number, offsets), _LONGEST_SEARCH):
@@ -79,30 +85,42 @@ class Placer:
         return None
 
     def _note_copy(self, topic: str, number: int, end: int) -> None:
-        if end > self._held(topic, number).start:
+        held = self._held(topic, number)
+        if end > held.start:
             self.notes.append(
                 f"partition {number} of {topic}: the records before offset {end} are taken for copies of "
                 "what the backup has read"
             )
+        if end < held.stop and self._roles[topic] == "features" and "answers" in self._roles.values():
+            self.notes.append(
+                f"partition {number} of {topic}: cases from offset {end} on that are not passed over buy "
+                "their features under new event ids. Have the provider charge once for each id and feature"
+            )
 
-    def _pass_over_bought_cases(self, reaches: list[Reach]) -> None:
-        """A case that was opened again could ask for the same feature under another event id."""
-        ends: dict[tuple[int, str], int] = {}  # by shard and tag
-        for number in range(self._facts[self._topics.queries].partitions):
-            for message in self._reader.read(self._topics.queries, number):
+    def _bought_cases(self, shards: int) -> dict[tuple[int, str], int]:
+        """Return, by shard and tag, the offset after the last case that has asked for a feature."""
+        ends: dict[tuple[int, str], int] = {}
+        topic = self._topics.queries
+        for number in range(self._facts[topic].partitions if "answers" in self._roles.values() else 0):
+            for message in self._reader.read(topic, number):
                 with suppress(ValueError):  # someone else's record
                     query = msgspec.json.decode(message.value() or b"", type=Query)
                     _, tag, offset = query.event_id.split("-")
-                    place = shard_of(query.key, len(reaches)), tag
+                    place = shard_of(query.key, shards), tag
                     ends[place] = max(int(offset) + 1, ends.get(place, 0))
-        for shard, reach in enumerate(reaches):
-            for index, (source, end) in enumerate(reach):
-                if (bought := ends.get((shard, source.tag), 0)) > end:
-                    reach[index] = source, bought
-                    self.notes.append(
-                        f"partition {source.partition} of {source.topic}: shard {shard} passes over offsets "
-                        f"{end} to {bought - 1}, since it bought features for those after the backup"
-                    )
+        return ends
+
+    def _pass_over(self, source: Source, shard: int, place: _Place, count: int) -> int:
+        """A case that was opened again could ask for the same feature under another event id."""
+        if count <= 0 or not place.is_sure:
+            return place.offset
+        end = min(place.offset + count, self._held(source.topic, source.partition).stop)
+        if end > place.offset:
+            self.notes.append(
+                f"partition {source.partition} of {source.topic}: shard {shard} passes over offsets "
+                f"{place.offset} to {end - 1}, since it bought features for those after the backup"
+            )
+        return end
 
 
 def _latest(partitions: list[InputPartition], topic: str | None, number: int) -> InputPartition | None:

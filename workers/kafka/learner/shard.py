@@ -172,9 +172,9 @@ class Shard:
 
     async def move_to_journal(self, journal_id: str) -> None:
         """Have the state go on at the start of a new journal. The sequencer reads the rest again."""
+        await self._pipeline.publisher.flush()
         if self.engine is None or not await self._commit(0):
             return
-        await self._pipeline.publisher.flush()
         parts = cast(Mapping[str, bytes], self.engine.save(everything=True))
         for entries in self._snapshots.replacement(0, journal_id, self.engine.now, parts):
             await self._write(entries)
@@ -221,8 +221,13 @@ class Shard:
         for warning in outputs.warnings:
             log.warning("%s: %s", self.name, warning)
 
+    def progress(self, offset: int) -> Commit:
+        """Commit it only after a flush: the note says up to when outputs are out, and waits depend on it."""
+        return Commit(offset, str(self.sequenced_at))
+
     async def _commit(self, offset: int) -> bool:
-        return await self._membership.commit({(self._pipeline.topics.journal, self._number): Commit(offset)})
+        partition = self._pipeline.topics.journal, self._number
+        return await self._membership.commit({partition: self.progress(offset)})
 
     async def _write(self, entries: Mapping[bytes, bytes | None]) -> None:
         """Change the table and its changelog. Faust's own producer would only log a failed send."""

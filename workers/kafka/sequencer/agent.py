@@ -27,7 +27,7 @@ from thalweg.workers.kafka.sequencer.input_offsets import InputOffsets
 from thalweg.workers.kafka.sequencer.merge import Merger
 from thalweg.workers.kafka.sequencer.resuming import OwnState
 from thalweg.workers.kafka.sequencer.slack import SlackKeeper
-from thalweg.workers.kafka.sequencer.timestamps import lead_of
+from thalweg.workers.kafka.sequencer.timestamps import JITTER_MS, lead_of
 from thalweg.workers.monitoring.board import BOARD, Sample
 from thalweg.workers.monitoring.logs import Report, log
 from thalweg.workers.own_model import expert_frames, read_own_model
@@ -58,8 +58,8 @@ class Sequencer(Stage):
         )
         self._publisher = self._new_publisher()
         self._writer = Writer(self._group, "")
-        self._has_lost_journal = False
-        self._committing: asyncio.Task[None] | None = None
+        self._awaits_restart = False
+        self._committing: asyncio.Task[bool] | None = None
         self._config = config.pipelines[pipeline]
         self._waits = {
             role: (wait[0], milliseconds(wait[1]))
@@ -93,7 +93,7 @@ class Sequencer(Stage):
         if self._writer.journal_id not in ("", journal_id):
             self._counts["producer_waits"] += self._publisher.waits
             self._publisher = self._new_publisher()  # The old one may have failed with its topic.
-        self._writer, self._has_lost_journal = Writer(self._group, journal_id), False
+        self._writer, self._awaits_restart = Writer(self._group, journal_id), False
         self._sources = sources = [
             Source(self._roles[topic], topic, facts[topic].id, number, journal_id)
             for topic, number in self._partitions
@@ -102,7 +102,8 @@ class Sequencer(Stage):
         is_same_group = last is None or last.writer is None or last.writer.group == self._group
         positions = await self._offsets.load(partial(self._read_state, facts), is_same_group, self._counts)
         if not (is_same_group or self._offsets.is_new):
-            await self._offsets.commit(positions)  # before a frame of this group vouches for its old notes
+            # A frame of this group would vouch for its old notes. A refusal means that a rebalance is due.
+            self._awaits_restart = not await self._offsets.commit(positions)
         self._merger = Merger(positions, await self._leads())
         self._slack = SlackKeeper(self._pipeline, self._waits, [source.role for source in sources], last)
         self._paused: list[int] = []
@@ -188,7 +189,7 @@ class Sequencer(Stage):
 
     async def _with_journal(self, step: Callable[[], Awaitable[None]]) -> None:
         """A deleted journal must not end the worker, whose learners can carry their state to the next one."""
-        if self._has_lost_journal:
+        if self._awaits_restart:
             return  # The stages are about to start again, from that state.
         try:
             await step()
@@ -196,15 +197,16 @@ class Sequencer(Stage):
             facts = await self._watch.wait_for([self._journal])
             if facts[self._journal].id == self._writer.journal_id:
                 raise
-            self._has_lost_journal = True
+            self._awaits_restart = True
 
     async def _leads(self) -> dict[int, int]:
         """Return, by source of feedback, how fast its producer's clock is."""
         places = {
             n: place for n, place in enumerate(self._partitions) if self._roles[place[0]] in self._waits
         }
-        newest = await asyncio.to_thread(self._watch.cluster.highest_timestamps, list(places.values()))
-        return {source: lead_of(newest.get(place, 0), _wall()) for source, place in places.items()}
+        ask = self._watch.cluster.last_timestamps
+        last = await asyncio.to_thread(ask, list(places.values()), _wall() + JITTER_MS)
+        return {source: lead_of(last.get(place, []), _wall()) for source, place in places.items()}
 
     async def _journal_schemas(self, runs: Mapping[Partition, Run]) -> bool:
         """Return False while a schema is awaited. Records and the clock then stand still."""

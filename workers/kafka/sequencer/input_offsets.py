@@ -90,8 +90,8 @@ class InputOffsets:
     def note_frame(self, shard: int, offset: int) -> None:
         self._frames[self._journal, shard] = offset + 1
 
-    async def commit(self, journaled: list[int]) -> None:
-        """Everything before the offsets `journaled` must have been delivered to the journal."""
+    async def commit(self, journaled: list[int]) -> bool:
+        """Return whether the group took it. All before the offsets `journaled` must be in the journal."""
         if journaled != self._journaled and self._frames:
             self._journaled = journaled
             if len(self._marks) == _MAX_MARKS:
@@ -113,6 +113,7 @@ class InputOffsets:
         }
         if offsets != self._committed and await self._membership.commit(offsets):
             self._committed = offsets
+        return self._committed == offsets
 
     def _note(self, source: Source, journaled: int) -> _Note:
         return _Note(1, self._journal, self._journal_id, source.topic_id, journaled)

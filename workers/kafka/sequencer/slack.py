@@ -5,7 +5,6 @@ The clock itself goes on, so that rows are still answered and windows keep their
 
 from collections import deque
 from collections.abc import Mapping
-from itertools import pairwise
 
 from thalweg.workers.engine.core.journal import Frame, Slack
 from thalweg.workers.kafka.group.stage import Run
@@ -21,18 +20,20 @@ _USUAL_LEARNER_LAG = 4 * _SECOND
 # Producers give up on a record within minutes. A longer silence is a quiet topic, and an older stamp wrong.
 _LONGEST_STALL = 600 * _SECOND
 _STEADY_ARRIVALS = 10
+_UNUSUAL_GAPS = 20  # Random arrivals leave a gap of so many times their recent mean once in 40,000.
 _WORTH_A_WARNING = 10 * _SECOND
 
 
 class _Wait:
     """Its slack is the longest delay of late, and then falls gradually, lest all rows expire at once."""
 
-    def __init__(self, name: str, hold: int, inherited: Slack | None) -> None:
+    def __init__(self, name: str, wait: int, inherited: Slack | None) -> None:
         self.name = name
         self.length = 0 if inherited is None else inherited.length
-        self.arrivals: deque[int] = deque(maxlen=_STEADY_ARRIVALS)  # at least a second apart
-        self.latest_arrival = 0
-        self._hold = hold
+        self.latest_arrival = self._fetches = 0
+        # Times at least a second apart, each with how many fetches had brought records by then.
+        self._arrivals: deque[tuple[int, int]] = deque(maxlen=_STEADY_ARRIVALS)
+        self._wait = wait
         self._delays = deque([] if inherited is None else [inherited])  # each shorter than the one before
 
     def note_delay(self, length: int, wall: int) -> bool:
@@ -42,7 +43,9 @@ class _Wait:
             return False
         while self._delays and self._delays[-1].length <= length:
             self._delays.pop()
-        self._delays.append(Slack(length, wall + self._hold))
+        # It lasts until the waits that it touched are over, unless it is a small part of a long wait.
+        hold = _RECONNECTION + min(self._wait, max(_LONGEST_STALL, 10 * length))
+        self._delays.append(Slack(length, wall + hold))
         before, self.length = self.length, max(self.length, length)
         return before < _WORTH_A_WARNING <= length
 
@@ -53,11 +56,18 @@ class _Wait:
         self.length = max(longest.length, self.length - elapsed * max(1, self.length // _LONGEST_STALL))
         return longest if self.length == longest.length else Slack(self.length, 0)
 
-    @property
-    def is_steady(self) -> bool:
-        """Whether records came so regularly that a silence suggests a producer in trouble."""
-        gaps = [later - earlier for earlier, later in pairwise(self.arrivals)]
-        return len(self.arrivals) == _STEADY_ARRIVALS and sum(gaps) < _LONGEST_STALL
+    def note_arrival(self, wall: int) -> None:
+        self.latest_arrival, self._fetches = wall, self._fetches + 1
+        if not self._arrivals or wall >= self._arrivals[-1][0] + _SECOND:
+            self._arrivals.append((wall, self._fetches))
+
+    def is_stall(self, silence: int) -> bool:
+        """Whether records came so often that this silence suggests a producer in trouble."""
+        if len(self._arrivals) < _STEADY_ARRIVALS:
+            return False
+        since, fetches = self._arrivals[0]
+        usual_gap = (self.latest_arrival - since) / (self._fetches - fetches)
+        return _UNUSUAL_GAPS * usual_gap <= silence < _LONGEST_STALL
 
 
 class SlackKeeper:
@@ -70,11 +80,9 @@ class SlackKeeper:
         self._roles = roles
         inherited = {} if last is None else last.slack
         self._waits = {
-            # A reply needs its whole wait once its question is out. A label does not depend on us.
+            # A reply needs its wait once its question is out. A label does not depend on us.
             role: _Wait(
-                name,
-                _RECONNECTION + (min(length, _LONGEST_STALL) if role == "labels" else length),
-                inherited.get(role),
+                name, min(length, _LONGEST_STALL) if role == "labels" else length, inherited.get(role)
             )
             for role, (name, length) in waits.items()
         }
@@ -119,9 +127,7 @@ class SlackKeeper:
 
     def _note_feedback(self, source: int, wait: _Wait, run: Run, wall: int) -> None:
         if run.records.values:
-            wait.latest_arrival = wall
-            if not wait.arrivals or wall >= wait.arrivals[-1] + _SECOND:
-                wait.arrivals.append(wall)
+            wait.note_arrival(wall)
             # These were not in the topic then, whatever their timestamps say.
             lags = self._complete_at[source] - in_milliseconds(run.records.timestamps)
             lag = int(lags[lags < wait.length + _LONGEST_STALL].max(initial=0))
@@ -134,7 +140,7 @@ class SlackKeeper:
             self._delay(wait, wall - self._moving_at[source], wall, "a transaction is open")
 
     def _note_silence(self, wait: _Wait, silence: int, wall: int) -> None:
-        if wait.is_steady and silence < _LONGEST_STALL and self._row_at == wall:
+        if self._row_at == wall and wait.is_stall(silence):
             self._delay(wait, silence, wall, "a steady producer has fallen silent")
 
     def _delay(self, wait: _Wait, length: int, wall: int, cause: str) -> None:

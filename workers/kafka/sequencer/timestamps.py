@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 Integers = NDArray[np.int64]
 
 TOLERANCE_MS = 60_000
-_JITTER_MS = 5_000  # Producers that share a partition are always a little out of order.
+JITTER_MS = 5_000  # Producers that share a partition are always a little out of order.
 _LARGEST_LEAD_MS = 15 * 3_600_000  # No time zone is further ahead.
 _SECONDS = range(10**9, 4 * 10**9)  # the years 2001 to 2096
 
@@ -25,9 +25,10 @@ def in_milliseconds(timestamps: Integers) -> Integers:
     return times
 
 
-def lead_of(newest: int, wall: int) -> int:
-    """How fast a producer's clock is at least, by the highest timestamp of its partition."""
-    return newest - wall if _JITTER_MS < newest - wall < _LARGEST_LEAD_MS else 0
+def lead_of(last: list[int], wall: int) -> int:
+    """How fast a producer's clock is at least. Most of its `last` timestamps must show it, not one slip."""
+    leads = [time - wall for time in last if JITTER_MS < time - wall < _LARGEST_LEAD_MS]
+    return max(leads) if 2 * len(leads) > len(last) else 0
 
 
 def plausible_times(timestamps: Integers, previous: int, wall: int) -> Integers:
@@ -36,7 +37,7 @@ def plausible_times(timestamps: Integers, previous: int, wall: int) -> Integers:
     They are all 0 if nothing says when the records came.
     """
     times = np.where(timestamps > wall + TOLERANCE_MS, 0, np.maximum(timestamps, 0))
-    if (np.maximum.accumulate(times) - times).max() > _JITTER_MS:
+    if (np.maximum.accumulate(times) - times).max() > JITTER_MS:
         kept = _keep_longest_rise(times)
         later = np.where(times > np.maximum.accumulate(kept) + TOLERANCE_MS, times, 0) * (kept == 0)
         # Of two producers that disagree, believe the later: a record is often sent long after its stamp.
