@@ -65,7 +65,7 @@ class IncidentHarness(Harness):
 
     def _lose_leader(self):
         self._kafka.spare.kill()
-        wait_until(lambda: self._snapshots_leader() == -1, "the partition to lose its leader", pause=0.5)
+        wait_until(lambda: self._first_leader() == -1, "the partition to lose its leader", pause=0.5)
         needs_them = self._random.random() < 0.5
         if needs_them:
             self._kill()
@@ -97,7 +97,7 @@ class IncidentHarness(Harness):
 
     def _back_up(self):
         def has_snapshots():
-            return len(self.deployment.committed("journal")) == SHARDS and self._snapshots_leader() >= 0
+            return len(self.deployment.committed("journal")) == SHARDS and self._first_leader() >= 0
 
         wait_until(has_snapshots, "a snapshot of every shard")
         self.deployment.run("backup", "--out", self._folder / "backup")
@@ -110,9 +110,9 @@ class IncidentHarness(Harness):
             self._random.choice([self._kill, self._terminate])()
         time.sleep(0.5)  # for what a killed worker had sent
 
-    def _snapshots_leader(self):
-        topics = self.deployment.admin.list_topics(timeout=30).topics
-        return topics[self.deployment.topic("snapshots")].partitions[0].leader
+    def _first_leader(self, use="snapshots"):
+        topic = self.deployment.admin.list_topics(timeout=30).topics.get(self.deployment.topic(use))
+        return topic.partitions[0].leader if topic and topic.partitions else -1
 
     def _recreate(self, use):
         (wanted,) = (item for item in worker_topics(self._config, self.deployment.name) if item.use == use)
@@ -131,4 +131,4 @@ class IncidentHarness(Harness):
             return True
 
         wait_until(create, f"{wanted.name} to be created", pause=0.5)
-        wait_until(lambda: self.deployment.ends(use), f"topic {wanted.name}")
+        wait_until(lambda: self._first_leader(use) >= 0, f"topic {wanted.name}")
