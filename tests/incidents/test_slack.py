@@ -20,11 +20,12 @@ class Inputs:
         self.wall, self._role = START, role
         self._keeper = SlackKeeper("p", {role: ("wait", 60_000)}, ["features", role], None)
 
-    def flow(self, seconds, rows=True, feedback=True, age=0):
+    def flow(self, seconds, rows=True, feedback=True, age=0, published=None):
         """Return the slack in seconds after that long."""
         for _ in range(seconds):
             self.wall += 1000
-            self._keeper.note_fetch([self._run(rows, 0), self._run(feedback, age)], [], self.wall)
+            runs = [self._run(rows, 0), self._run(feedback, age)]
+            self._keeper.note_fetch(runs, [], published or self.wall - 3000, self.wall)
         return self._keeper.current.get(self._role, Slack(0, 0)).length / 1000
 
     def _run(self, has_record, age):
@@ -39,6 +40,11 @@ def test_an_absence_is_added_with_time_to_reconnect_and_then_fades():
     assert inputs.flow(1) == inputs.flow(85) == 150
     assert 0 < inputs.flow(100) < 60
     assert inputs.flow(60) == 0
+
+
+def test_a_learner_that_is_behind_counts_from_the_first_fetch_and_while_nothing_is_heard_of_it():
+    inputs = Inputs("outcomes")
+    assert [inputs.flow(seconds, published=START - 30_000) for seconds in (1, 9)] == [31, 40]
 
 
 def test_a_producer_that_lags_is_waited_for_and_one_whose_clock_is_hours_slow_is_not():

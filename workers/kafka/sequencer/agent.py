@@ -108,7 +108,7 @@ class Sequencer(Stage):
         self._slack = SlackKeeper(self._pipeline, self._waits, [source.role for source in sources], last)
         self._paused: list[int] = []
         self._reach_told: set[tuple[Source, int]] = set()
-        self._reach_told_at, self._started_at = 0.0, _wall()
+        self._reach_told_at = 0.0
         self._framer = Framer(self._settings, sources)
         self._on_delivery = self._publisher.reporting_offset(self._offsets.note_frame)
         self._last_frame_at = [0.0] * self._settings.shards
@@ -141,7 +141,7 @@ class Sequencer(Stage):
     async def _sequence(self, runs: Mapping[Partition, Run]) -> None:
         wall, fetched = _wall(), [runs[partition] for partition in self._partitions]
         if self._has_all_inputs:
-            self._slack.note_fetch(fetched, self._paused, wall)
+            self._slack.note_fetch(fetched, self._paused, self._offsets.published_up_to, wall)
         for source, run in enumerate(fetched):
             self._merger.add(source, run, wall)
         may_release = await self._journal_schemas(runs) and self._has_all_inputs
@@ -254,9 +254,6 @@ class Sequencer(Stage):
         committing, self._committing = self._committing, None
         if committing is not None:
             await committing
-            published = list(self._offsets.published.values())
-            is_whole = len(published) == self._settings.shards
-            self._slack.note_learners(min(published if is_whole else [self._started_at, *published]), _wall())
         self._last_commit_at = time.monotonic()
 
     def _write_report(self) -> None:

@@ -6,8 +6,9 @@ is where a sequencer resumes. Without such a note it resumes from the pipeline's
 """
 
 import asyncio
+import time
 from collections import Counter, deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -41,7 +42,8 @@ class InputOffsets:
     ) -> None:
         self.is_new = True  # no sequencer has ever finished its start
         # By shard, when the last frame whose outputs have been delivered was sequenced.
-        self.published: dict[Partition, int] = {}
+        self._published: dict[Partition, int] = {}
+        self._started_at = time.time_ns() // 1_000_000
         self._shards = [(journal, shard) for shard in range(shards)]
         self._journal = journal
         self._journal_id = journal_id
@@ -85,7 +87,12 @@ class InputOffsets:
                 state.resume(source, held, commit.offset if commit and not note else None, counts)
             )
             self._done.append(min(positions[-1], commit.offset if commit and not note else held.start))
+        await self._ask_learners()  # before the clock moves, lest it pass what they have not published
         return positions
+
+    @property
+    def published_up_to(self) -> int:
+        return min(self._published.get(shard, self._started_at) for shard in self._shards)
 
     def note_frame(self, shard: int, offset: int) -> None:
         self._frames[self._journal, shard] = offset + 1
@@ -97,10 +104,7 @@ class InputOffsets:
             if len(self._marks) == _MAX_MARKS:
                 self._marks.pop()
             self._marks.append(_Mark(dict(self._frames), journaled))
-        learned = await self._membership.committed(self._shards)
-        for shard, (_, note) in learned.items():
-            if note.isdecimal() and int(note):
-                self.published[shard] = max(int(note), self.published.get(shard, 0))
+        learned = await self._ask_learners()
         while self._marks and all(
             shard in learned and learned[shard].offset >= end for shard, end in self._marks[0].frames.items()
         ):
@@ -114,6 +118,13 @@ class InputOffsets:
         if offsets != self._committed and await self._membership.commit(offsets):
             self._committed = offsets
         return self._committed == offsets
+
+    async def _ask_learners(self) -> Mapping[Partition, Commit]:
+        learned = await self._membership.committed(self._shards)
+        for shard, (_, note) in learned.items():
+            if note.isdecimal() and int(note):
+                self._published[shard] = max(int(note), self._published.get(shard, 0))
+        return learned
 
     def _note(self, source: Source, journaled: int) -> _Note:
         return _Note(1, self._journal, self._journal_id, source.topic_id, journaled)

@@ -92,9 +92,10 @@ class SlackKeeper:
         self._complete_at = [0] * len(roles)  # when each source last had nothing unread
         self._moving_at = [0] * len(roles)
 
-    def note_fetch(self, runs: list[Run], paused: list[int], wall: int) -> None:
+    def note_fetch(self, runs: list[Run], paused: list[int], published_up_to: int, wall: int) -> None:
         heard = (run.heard_at for source, run in enumerate(runs) if source not in paused)
         self._note_contact(min(heard, default=wall), wall)
+        self._note_learners(published_up_to, wall)
         for source, (role, run) in enumerate(zip(self._roles, runs, strict=True)):
             if role in self._waits:
                 self._note_feedback(source, self._waits[role], run, wall)
@@ -108,9 +109,9 @@ class SlackKeeper:
         slacks = {role: wait.slack(wall, elapsed) for role, wait in self._waits.items()}
         self.current = {role: slack for role, slack in slacks.items() if slack.length}
 
-    def note_learners(self, published_up_to: int, wall: int) -> None:
-        """Nobody can react to an output that has not been published."""
-        if (lag := wall - published_up_to) > _USUAL_LEARNER_LAG:
+    def _note_learners(self, published_up_to: int, wall: int) -> None:
+        """Nobody can react to an output that has not been published. No news counts as no progress."""
+        if (lag := self.heard_at - published_up_to) > _USUAL_LEARNER_LAG:
             for wait in self._waits.values():
                 self._delay(wait, lag, wall, "the outputs are published late")
 
