@@ -43,7 +43,7 @@ def rig(signal_name, wanted, to_spare):
         return await commit(self, offset)
 
     async def rigged_write(self, entries):
-        call, items = next(calls), list(entries.items())
+        call, items = next(calls, "a repair"), list(entries.items())
         reach(call)
         await write(self, dict(items[: len(items) // 2]))
         reach(f"half of the {call}")

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from thalweg.schemas.config.pipelines import Config
+from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.cluster import TopicFacts
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.patient import PatientPublisher
@@ -43,7 +44,7 @@ class Learner(Stage):
         self._pipeline = Pipeline(
             pipeline, config.pipelines[pipeline], topics, table, publisher, read_journal, config.kafka.group
         )
-        self._watch = watch
+        self._kafka, self._watch = config.kafka, watch
         self._reread_changelog = reread_changelog
         self._state_topics = [topics.journal, topics.snapshots]
         self._snapshots_id: str | None = None  # of the topic that holds the table
@@ -126,16 +127,25 @@ class Learner(Stage):
             self._reread_changelog(topic)
             self._snapshots_start = {}
         for (_, number), shard in self._shards.items():
-            # Compaction leaves a partition's first offset alone, so a rise means that records were deleted.
             if (start := 0 if is_recreated else starts.get((topic, number))) is None:
                 continue
-            is_truncated = start > self._snapshots_start.get((topic, number), start)
+            has_risen = start > self._snapshots_start.get((topic, number), start)
             self._snapshots_start[topic, number] = start
-            if is_recreated or is_truncated:
+            # Compaction too can raise the first offset, so only the records tell of a truncation.
+            if is_recreated or (
+                has_risen and await asyncio.to_thread(self._lacks, number, shard.stored_keys)
+            ):
                 await shard.write_table_again()
                 log.warning(
                     "%s: topic %s lost its records; the whole state was written again", shard.name, topic
                 )
+
+    def _lacks(self, shard: int, keys: set[bytes]) -> bool:
+        try:
+            with TopicReader(self._kafka) as reader:
+                return not keys <= reader.table(self._pipeline.topics.snapshots, shard).keys()
+        except WorkerError:
+            return True  # Writing them again does no harm.
 
     async def _keep_telling(self) -> None:
         waited = time.monotonic() - self._told_at

@@ -164,6 +164,10 @@ class Shard:
                 dict.fromkeys(self._snapshots.superseded(older, [draft.snapshot, *self._bases]))
             )
 
+    @property
+    def stored_keys(self) -> set[bytes]:
+        return set(self._snapshots.entries())
+
     async def write_table_again(self) -> None:
         """The changelog has lost what the table still has."""
         entries = self._snapshots.entries()
