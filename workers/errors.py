@@ -32,3 +32,7 @@ class RemediableError(SetupError):
     def __init__(self, problem: str, remedy: str) -> None:
         super().__init__(f"{problem}. {remedy}")
         self.problem, self.remedy = problem, remedy
+
+
+class NoAnswerError(WorkerError):
+    """The brokers have not answered for a while, and may yet."""

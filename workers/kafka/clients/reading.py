@@ -8,7 +8,7 @@ from typing import TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, TopicPartition
 
 from thalweg.schemas.config.kafka import KafkaConfig
-from thalweg.workers.errors import WorkerError
+from thalweg.workers.errors import NoAnswerError, WorkerError
 from thalweg.workers.kafka.clients.publisher import client_settings
 
 _PATIENCE_SECONDS = 30
@@ -72,7 +72,7 @@ class TopicReader(AbstractContextManager["TopicReader"]):
                 if error is None:
                     yield message
                     deadline = time.monotonic() + _PATIENCE_SECONDS
-        raise WorkerError(f"cannot read topic {topic}: the brokers stopped answering")
+        raise NoAnswerError(f"cannot read topic {topic}: the brokers stopped answering")
 
     def read_all(self, spans: Spans, report: Callable[[float], None]) -> Iterator[Message]:
         """Read several partitions in turn, and now and then report the fraction that is done."""
@@ -99,6 +99,7 @@ def insist(task: str, ask: Callable[[], _Answer], final: Collection[int] = _FINA
         try:
             return ask()
         except KafkaException as error:
-            if error.args[0].code() in final or time.monotonic() > deadline:
-                raise WorkerError(f"cannot {task}: {error.args[0].str()}") from None
+            if (is_final := error.args[0].code() in final) or time.monotonic() > deadline:
+                failure = WorkerError if is_final else NoAnswerError
+                raise failure(f"cannot {task}: {error.args[0].str()}") from None
             time.sleep(0.1)

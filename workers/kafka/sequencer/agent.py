@@ -17,7 +17,7 @@ from thalweg.schemas.wire.registered import schema_ids
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Frame, Source, Writer, encode_frame
 from thalweg.workers.engine.warm_start import warm_start_frames
-from thalweg.workers.errors import SetupError, WorkerError
+from thalweg.workers.errors import NoAnswerError, SetupError, WorkerError
 from thalweg.workers.kafka.admin.topics import input_roles, wait_for
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.publisher import Publisher
@@ -76,6 +76,14 @@ class Sequencer(Stage):
         self._expert, self._expert_problem = _read_expert(self._config)
 
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
+        """An outage that begins during a rebalance is waited out like any other, up to the watchdog."""
+        while True:
+            try:
+                return await self._start(partitions, membership)
+            except NoAnswerError as error:
+                log.warning("%s: %s; trying again", self._pipeline, error)
+
+    async def _start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
         facts = await self._watch.wait_for([*self.topics, self._journal, self._snapshots])
         last = await asyncio.to_thread(self._watch.cluster.check_identity, self._pipeline)
         # Another group may have started since this worker's own start, or while it was cut off.
