@@ -18,7 +18,7 @@ class LostStateError(WorkerError):
 
     REMEDY = (
         "Stop the workers and run `thalweg restore`, or give the pipeline a new name to start afresh. "
-        "`thalweg backup` can still save a snapshot that is whole"
+        "If a whole snapshot is left, `thalweg backup` can still save it"
     )
 
     def __init__(self, problem: str) -> None:

@@ -67,7 +67,9 @@ def restore(
         results.append({"pipeline": name, "from_journal": is_exact, "notes": notes})
         if not as_json:
             since = (
-                "repeat exactly what the journal has since" if is_exact else "read the inputs that came later"
+                "repeat exactly what the journal has since"
+                if is_exact
+                else "read the inputs that came later, as far as its input topics hold any"
             )
             say(f"Restored {name} as of {taken_at}. Start the workers: they {since}.")
             for note in notes:

@@ -122,6 +122,8 @@ def test_restore_refuses_a_living_pipeline_and_a_damaged_file_and_else_reads_on(
     assert (refusal.returncode, "is alive here" in refusal.stderr) == (2, True)
 
     lose_state(deployment)
+    checked = thalweg("check", "-c", deployment.config_file)
+    assert (checked.returncode != 0, "`thalweg restore`" in checked.stdout) == (True, True), checked.stdout
     whole, damaged = file.read_bytes(), file.with_name("damaged")
     for data in (b"", whole[:-1], whole[:500] + bytes([whole[500] ^ 1]) + whole[501:], whole + b"\n"):
         damaged.write_bytes(data)

@@ -97,7 +97,8 @@ class Cluster:
             refuse_errors(access.topic_rights(survey))
             if survey.missing:
                 raise SetupError(
-                    f"pipeline {pipeline} has never run here (no topic {topic.name}): start a worker"
+                    f"pipeline {pipeline} has never run here (no topic {topic.name}): start a worker. "
+                    "If it has, the topic was lost: run `thalweg check`"
                 )
         return self.describe([topic.name])[topic.name].partitions
 

@@ -3,12 +3,12 @@
 import time
 from collections.abc import Iterator
 
-from thalweg.schemas.config.pipelines import Config, in_its_group
+from thalweg.schemas.config.pipelines import Config, engine_settings, in_its_group
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.journal import NO_GROUP, Frame, Identity, Writer, encode_frame
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.errors import LostStateError, SetupError
-from thalweg.workers.kafka.admin.cluster import Cluster, require_identity
+from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.topics import worker_topics
 from thalweg.workers.kafka.backup.file import PipelineBackup, ShardBackup
 from thalweg.workers.kafka.backup.placing import Placer, Reach
@@ -27,7 +27,10 @@ class Restoration:
         for shard in backup.shards:
             engine = Engine.restore(shard.parts())
             self._identity = Identity.of(engine.settings)
-            require_identity(name, self._identity, config.pipelines[name])
+            if differences := self._identity.differences(
+                Identity.of(engine_settings(config.pipelines[name]))
+            ):
+                raise SetupError(f"the backup has {differences}, which cannot change: set that for {name}")
             self._clocks.append(max([engine.now, *(frame.now for frame in shard.tail())]))
         self._living: set[int] = set()  # the shards that a worker could load as they are
 
@@ -44,8 +47,8 @@ class Restoration:
         if len(self._living) == len(self._backup.shards):
             raise SetupError(
                 f"pipeline {name} is alive here, and a restore would discard what it has learned. Restore "
-                f"under another name, or stop its workers and delete the topics {topics.journal} and "
-                f"{topics.snapshots}"
+                f"under another name, or take a backup of it, stop its workers and delete the topics "
+                f"{topics.journal} and {topics.snapshots}"
             )
         # The group lists a worker that was killed until its session ends.
         deadline = time.monotonic() + milliseconds(kafka.session_timeout) / 1000 + 2

@@ -73,4 +73,7 @@ def _newest_whole(name: str, stored: StoredShard, warn: Callable[[str], None]) -
             return snapshot, Engine.restore(parts)
         except StateError as error:
             warn(f"{name}: the snapshot at offset {offset} is unusable: {error}")
-    raise SetupError(f"{name} has no usable snapshot; a worker takes the first within seconds of its start")
+    raise SetupError(
+        f"{name} has no usable snapshot, so nothing was backed up. A new pipeline has one soon after its "
+        "start, and `thalweg check` tells if it was lost. --pipeline backs up another pipeline alone"
+    )

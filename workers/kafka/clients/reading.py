@@ -50,9 +50,14 @@ class TopicReader(AbstractContextManager["TopicReader"]):
 
     def committed(self, topic: str, partition: int) -> int:
         """Return the group's offset, or 0 if it has none."""
+        return max(0, self._commit_of(topic, partition).offset)
+
+    def committed_note(self, topic: str, partition: int) -> str:
+        return self._commit_of(topic, partition).metadata or ""
+
+    def _commit_of(self, topic: str, partition: int) -> TopicPartition:
         place, task = TopicPartition(topic, partition), f"read topic {topic}"
-        (found,) = insist(task, lambda: self._consumer.committed([place], _PATIENCE_SECONDS))
-        return max(0, found.offset)
+        return insist(task, lambda: self._consumer.committed([place], _PATIENCE_SECONDS))[0]
 
     def read(self, topic: str, partition: int, offsets: range | None = None) -> Iterator[Message]:
         """Yield the records at `offsets`, by default all that are there now. Read one partition at a time."""

@@ -21,6 +21,7 @@ from thalweg.workers.kafka.admin.topics import (
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.clients.registry import check_registry
 from thalweg.workers.kafka.learner.stored_shard import StoredShard
+from thalweg.workers.kafka.sequencer.input_offsets import refuse_lost_journal
 
 _LEVELS = ("error", "warning", "note")
 
@@ -143,19 +144,23 @@ class _Preflight:
                 yield readable["journal"].error("topics", error.problem, error.remedy)
                 return
         if {*readable, *(topic.use for topic in survey.missing)} >= set(STATE_USES):
-            yield from self._snapshots(pipeline)
+            inputs = input_uses(self._config.pipelines[pipeline])
+            yield from self._snapshots(pipeline, [readable[use].name for use in inputs if use in readable])
 
-    def _snapshots(self, pipeline: str) -> Iterator[Finding]:
+    def _snapshots(self, pipeline: str, inputs: list[str]) -> Iterator[Finding]:
         topics = self._config.topics(pipeline)
         facts = self._cluster.existing([topics.journal, topics.snapshots])
-        with TopicReader(self._config.kafka) as reader:
+        journal_id = facts[topics.journal].id if topics.journal in facts else None
+        with TopicReader(in_its_group(self._config, pipeline).kafka) as reader:
             for number in range(self._config.pipelines[pipeline].shards):
                 problems: list[str] = []
                 remedy = (
                     "A worker would start from an older one, or from the journal, and then write a new one"
                 )
                 try:
-                    StoredShard(reader, topics, number, facts).load(pipeline, problems.append)
+                    has_state = StoredShard(reader, topics, number, facts).load(pipeline, problems.append)
+                    if inputs and not has_state:
+                        refuse_lost_journal(reader.committed_note(inputs[0], 0), topics.journal, journal_id)
                 except LostStateError as error:
                     problems, remedy = [error.problem], error.REMEDY
                 yield from (

@@ -32,7 +32,7 @@ class StoredPipeline:
         """Return a shard as of its newest valid snapshot."""
         with TopicReader(self._config.kafka) as reader:
             snapshots = ShardSnapshots(reader.table(self._topics.snapshots, shard), shard)
-        problem = "it has no snapshot yet; a worker takes the first within seconds of its start"
+        problem = "it has no snapshot yet, or has lost it: `thalweg check` tells which"
         for offset in snapshots.offsets():
             try:
                 return Engine.restore(snapshots.read(offset)[1])

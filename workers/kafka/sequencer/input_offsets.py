@@ -73,14 +73,8 @@ class InputOffsets:
                 continue
             if state is None:
                 state = await asyncio.to_thread(read_state)
-            is_of_lost_journal = (
-                note and note.journal == self._journal and note.journal_id != self._journal_id
-            )
-            if is_of_lost_journal and not state.has_snapshots:
-                raise LostStateError(
-                    f"topic {self._journal} was deleted and created again, and there is no snapshot, so what "
-                    "the pipeline learned is lost"
-                )
+            if commit and not state.has_snapshots:
+                refuse_lost_journal(commit.note, self._journal, self._journal_id)
             self.is_new &= not state.has_read
             held = await self._membership.log_range(partition)
             positions.append(
@@ -128,6 +122,15 @@ class InputOffsets:
 
     def _note(self, source: Source, journaled: int) -> _Note:
         return _Note(1, self._journal, self._journal_id, source.topic_id, journaled)
+
+
+def refuse_lost_journal(note_text: str, journal: str, journal_id: str | None) -> None:
+    """Where there is no snapshot, only the group's note tells a pipeline that was lost from a new one."""
+    note = _read_note(note_text)
+    if note and note.journal == journal and note.journal_id != journal_id:
+        raise LostStateError(
+            f"topic {journal} was deleted, and there is no snapshot, so what the pipeline learned is lost"
+        )
 
 
 def _read_note(text: str) -> _Note | None:
