@@ -101,7 +101,7 @@ def test_a_damaged_snapshot_falls_back_to_the_one_before(deployment):
     ("lost", "cause"),
     [
         (["journal"], "the journal was deleted and created again"),
-        (["journal", "snapshots"], "was deleted and created again"),
+        (["journal", "snapshots"], "was deleted, and there is no snapshot"),
         (["snapshots", "start"], "there is no snapshot, and the journal has lost its first 1 frames"),
     ],
 )
