@@ -287,10 +287,13 @@ class Join:
     def _retire(self, name: str) -> None:
         """Only the slack has kept this row, and now its id is used again."""
         self._join_settled(name)
-        if (row := self._waiting.get(name)) and name in self._held.index:
+        if (row := self._waiting.get(name)) is None:
+            return  # Its label was settling, and has been learned.
+        if name in self._held.index:
             self._learn_held(name)
             self._leave_line(name, row.key)
-        elif row := self._waiting.pop(name):
+        else:
+            self._waiting.pop(name)
             self._end_wait(name, row)
 
     def _end_wait(self, name: str, row: Row) -> None:

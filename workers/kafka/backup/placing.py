@@ -37,6 +37,7 @@ class Placer:
         self.notes: list[str] = []  # what the user should know of each partition that is not simply read on
         self._topics = config.topics(pipeline)
         self._roles = input_roles(config, pipeline)
+        self._buys_features = "answers" in self._roles.values()
         self._facts = facts
         self._reader = reader
         self._held = cache(reader.held)
@@ -45,7 +46,7 @@ class Placer:
         """Return each shard's places. `clocks` has how far in time each has come."""
         known = [reach_of(shard.parts(), shard.tail()).all for shard in backup.shards]
         reaches: list[Reach] = [[] for _ in backup.shards]
-        bought = self._bought_cases(len(reaches))
+        bought = self._bought_cases(len(reaches)) if self._buys_features else {}
         for topic, role in self._roles.items():
             topic_id, count = self._facts[topic]
             for number in range(count):
@@ -91,7 +92,7 @@ class Placer:
                 f"partition {number} of {topic}: the records before offset {end} are taken for copies of "
                 "what the backup has read"
             )
-        if end < held.stop and self._roles[topic] == "features" and "answers" in self._roles.values():
+        if self._buys_features and self._roles[topic] == "features" and end < held.stop:
             self.notes.append(
                 f"partition {number} of {topic}: cases from offset {end} on that are not passed over buy "
                 "their features under new event ids. Have the provider charge once for each id and feature"
@@ -101,7 +102,7 @@ class Placer:
         """Return, by shard and tag, the offset after the last case that has asked for a feature."""
         ends: dict[tuple[int, str], int] = {}
         topic = self._topics.queries
-        for number in range(self._facts[topic].partitions if "answers" in self._roles.values() else 0):
+        for number in range(self._facts[topic].partitions):
             for message in self._reader.read(topic, number):
                 with suppress(ValueError):  # someone else's record
                     query = msgspec.json.decode(message.value() or b"", type=Query)

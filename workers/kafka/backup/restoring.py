@@ -24,12 +24,11 @@ class Restoration:
         self._config, self._name, self._backup = in_its_group(config, name), name, backup
         self._topics = config.topics(name)
         self._clocks = []
+        configured = Identity.of(engine_settings(config.pipelines[name]))
         for shard in backup.shards:
             engine = Engine.restore(shard.parts())
             self._identity = Identity.of(engine.settings)
-            if differences := self._identity.differences(
-                Identity.of(engine_settings(config.pipelines[name]))
-            ):
+            if differences := self._identity.differences(configured):
                 raise SetupError(f"the backup has {differences}, which cannot change: set that for {name}")
             self._clocks.append(max([engine.now, *(frame.now for frame in shard.tail())]))
         self._living: set[int] = set()  # the shards that a worker could load as they are
