@@ -14,14 +14,17 @@ QUICK = {"model": "hoeffding", "drift": "off", "snapshot_interval": "300ms"}
 SHARDED = QUICK | {"key_field": "site", "shards": 2}
 
 
-def send_rows(deployment, start, stop, **options):
+def row_events(start, stop):
     """Each carries its label."""
     rows = threshold_rows(stop)
-    events = (
+    return [
         {"id": n, "site": f"s{n % 12}", "features": rows[n][0], "label": rows[n][1]}
         for n in range(start, stop)
-    )
-    deployment.send("features", *events, **options)
+    ]
+
+
+def send_rows(deployment, start, stop, **options):
+    deployment.send("features", *row_events(start, stop), **options)
 
 
 def work_off(deployment, start, stop):

@@ -1,6 +1,8 @@
 """Topics that are recreated, deleted or truncated under a running worker, on Apache Kafka."""
 
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
+import json
+
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from tests.incidents.scenes import (
     QUICK,
@@ -12,6 +14,7 @@ from tests.incidents.scenes import (
     metric,
     predicted_ids,
     recreate,
+    row_events,
     send_rows,
     start_watched,
     wait_for_answer,
@@ -32,12 +35,20 @@ def test_an_input_that_is_recreated_and_filled_behind_a_paused_worker_is_read_on
     wait_for_ids(deployment, range(1300))
     assert metric(worker, "sequencer_events_total", "inputs_recreated") == 1
     assert f"{deployment.topic('features')} was recreated" in worker.log
+
+    topic, producer = deployment.topic("features"), deployment.producer()
+    late_rows = [json.dumps(event).encode() for event in row_events(1300, 2700)]
+    with frozen(worker):  # as briefly as the broker allows
+        deployment.admin.delete_topics([topic])[topic].result()
+        deployment.admin.create_topics([NewTopic(topic, 1)])[topic].result()
+        deployment.send("features", *late_rows, producer=producer)
+    wait_for_ids(deployment, range(2700))
     worker.stop()
 
     deployment.start_worker()
-    work_off(deployment, 1300, 1301)
-    assert predicted_ids(deployment) == list(range(1301))
-    assert_learned_once(deployment, 1301)
+    work_off(deployment, 2700, 2701)
+    assert predicted_ids(deployment) == list(range(2701))
+    assert_learned_once(deployment, 2701)
 
 
 def test_snapshots_that_are_recreated_or_truncated_are_written_again(deployment):

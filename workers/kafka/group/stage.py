@@ -88,6 +88,10 @@ class Stage(ABC):
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         """Return where to go on when the brokers lack `offset`, or raise a `WorkerError`."""
 
+    def quickest_refill_ms(self, offset: int) -> float:
+        """Return a time that is too short for one of its topics to be recreated and filled up to there."""
+        return 200
+
     def full_partitions(self) -> Collection[Partition]:
         """Return the partitions that should not be fetched for now."""
         return ()

@@ -14,9 +14,6 @@ from thalweg.workers.kafka.group.health import Health
 from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
 from thalweg.workers.monitoring.logs import log
 
-# A fetch names a topic, but not which one of that name. Within this time none is recreated and filled.
-_UNBROKEN_MS = 200
-
 
 def abort(error: BaseException) -> NoReturn:
     """End the process at once: an orderly stop would snapshot and commit a state that may be broken."""
@@ -33,6 +30,7 @@ class Stages:
         self.partitions: list[Partition] = []
         self._watch = watch
         self._heard_at: dict[Partition, int] = {}
+        self._doubted: set[Partition] = set()
         self._locks: dict[Stage, asyncio.Lock] = {}
         self._running: dict[Stage, list[Partition]] = {}
 
@@ -66,16 +64,23 @@ class Stages:
         return [{partition: runs[partition] for partition in own} for own in self._running.values() if own]
 
     def may_be_of_other_topics(self, runs: Mapping[Partition, Run]) -> bool:
-        """Whether a topic may have been recreated under this fetch, which would then skip its start."""
-        before, self._heard_at = self._heard_at, {partition: run.heard_at for partition, run in runs.items()}
-        has_gap = any(at > before.get(place, 0) + _UNBROKEN_MS for place, at in self._heard_at.items())
-        return has_gap or self._differ(self._watch.facts or {})
+        """A fetch names a topic, but not which one of that name, and would skip the start of a new one."""
+        for stage, own in self._running.items():
+            for partition in own:
+                run = runs[partition]
+                unheard_ms = run.heard_at - self._heard_at.get(partition, 0)
+                self._heard_at[partition] = run.heard_at
+                if unheard_ms > stage.quickest_refill_ms(run.position - len(run.records.values)):
+                    self._doubted.add(partition)
+        has_doubted_records = any(runs[partition].records.values for partition in self._doubted)
+        return has_doubted_records or self._differ(self._watch.facts or {})
 
     async def topics_are_unchanged(self, is_wanted: Callable[[], bool]) -> bool:
         """Ask the brokers until they answer. If the answer is no longer wanted, it is no."""
         topics = {topic for stage in self._running for topic in stage.topic_ids}
         while is_wanted():
             if (facts := await self._watch.ask(topics)) is not None:
+                self._doubted.clear()
                 return not self._differ(facts)
         return False
 
@@ -100,6 +105,7 @@ class Stages:
         running, self._running = self._running, {}
         self.membership, self.partitions = None, []
         self.term += 1
+        self._heard_at, self._doubted = {}, set()
         self.health.note_stop()
         for stage in running:
             async with self._locks[stage]:

@@ -37,6 +37,9 @@ _COMMIT_SECONDS = 1.0
 _REACH_SECONDS = 5.0
 # A worker that cannot reach the group may have lost its place, and must stall where the watchdog sees it.
 _OVERDUE_COMMIT_SECONDS = 10.0
+# Both are well beyond a broker on the same machine, which recreates and fills a short topic in 70 ms.
+_RECREATION_MS = 10
+_RECORDS_PER_MS = 5_000
 _EVENTS = ("offsets_lost", "offsets_skipped", "inputs_recreated", "fetches_held_back", "gaps_skipped")
 
 
@@ -189,6 +192,9 @@ class Sequencer(Stage):
             *(self._pipeline, held.start - offset, place, offset, held.start - 1),
         )
         return held.start
+
+    def quickest_refill_ms(self, offset: int) -> float:
+        return min(_RECREATION_MS + offset / _RECORDS_PER_MS, super().quickest_refill_ms(offset))
 
     def full_partitions(self) -> list[Partition]:
         self._paused = self._merger.full_sources()
