@@ -5,6 +5,7 @@ import signal
 from contextlib import contextmanager
 
 from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource
 
 from tests.support.apache_kafka import free_port
 from tests.support.feed import threshold_rows
@@ -107,6 +108,12 @@ def recreate(deployment, use, partitions=1, **settings):
     deployment.create(
         use, partitions, **({"cleanup.policy": "compact"} if use == "snapshots" else {}) | settings
     )
+
+
+def set_cleanup_policy(deployment, use, policy):
+    entry = ConfigEntry("cleanup.policy", policy, incremental_operation=AlterConfigOpType.SET)
+    topic = ConfigResource("topic", deployment.topic(use), incremental_configs=[entry])
+    deployment.admin.incremental_alter_configs([topic])[topic].result()
 
 
 def move_offset(deployment, use, offset):

@@ -1,12 +1,14 @@
 """The outages that take minutes. `make soak` runs them."""
 
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
+from tests.incidents.scenes import QUICK, assert_learned_once, work_off
 from tests.incidents.test_clock import Traffic
 from tests.support.apache_kafka import ApacheKafka
-from tests.support.broker_proxy import PRODUCE, BrokerProxy
+from tests.support.broker_proxy import FETCH, PRODUCE, SYNC_GROUP, BrokerProxy
 from tests.support.deployment import Deployment
 
 
@@ -50,3 +52,26 @@ def test_every_label_joins_when_only_its_producer_stalls(deployment):
         traffic.run(2)
         traffic.assert_that_every_label_joins()
         assert "a steady producer has fallen silent" in worker.log
+
+
+def test_a_worker_outlasts_an_outage_that_begins_while_its_sequencer_starts(deployment):
+    deployment.configure(**QUICK)
+    first = deployment.start_worker()
+    work_off(deployment, 0, 10)
+    first.stop()
+    has_joined, is_over = threading.Event(), threading.Event()
+
+    def stall_the_journal(request):
+        if request.api == SYNC_GROUP:
+            has_joined.set()
+        if has_joined.is_set() and request.api == FETCH and request.version > 11:  # not aiokafka's
+            is_over.wait(90)
+        return request.data
+
+    with BrokerProxy(deployment.brokers) as proxy:
+        proxy.edit_request = stall_the_journal
+        deployment.configure(brokers=proxy.address, **QUICK)
+        deployment.start_worker(wait=False).wait_for_log("trying again")
+        is_over.set()
+        work_off(deployment, 10, 20)
+    assert_learned_once(deployment, 20)

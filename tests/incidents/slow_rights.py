@@ -29,13 +29,13 @@ def test_lost_snapshots_and_offsets_are_mended_without_the_right_to_create_or_se
         send_rows(account, 0, 100)
         worker.while_running(lambda: account.committed("features") == {0: 100}, "the rows")
         worker.while_running(lambda: probe(port, "/healthz") == (200, "ok\n"), "health")
+        assert '"WARNING","logger":"thalweg"' not in worker.stderr
 
         account.truncate("journal", 1)
-        account.truncate("snapshots", -1)
-        worker.while_running(lambda: worker.stderr.count("written again") > 0, "the snapshots")
         account.delete("snapshots")
         worker.while_running(lambda: "may not create" in probe(port, "/healthz")[1], "the refusal")
         account.create("snapshots", **{"cleanup.policy": "compact"})
+        worker.while_running(lambda: worker.stderr.count("written again") == 1, "the snapshots")
         worker.while_running(lambda: probe(port, "/readyz")[0] == 200, "health")
         worker.stop()
 

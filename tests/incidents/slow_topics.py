@@ -17,6 +17,7 @@ from tests.incidents.scenes import (
     predicted_ids,
     recreate,
     send_rows,
+    set_cleanup_policy,
     start_watched,
     wait_for_answer,
     work_off,
@@ -221,3 +222,16 @@ def test_a_journal_that_the_brokers_create_again_too_small_is_named(tmp_path):
         work_off(deployment, 200, 300)
         wait_for_answer(worker, "/healthz", 200)
         restart_and_count(deployment, [worker], 300, shards=2)
+
+
+def test_snapshots_that_lose_only_what_compaction_removes_are_not_written_again(deployment):
+    deployment.create("snapshots", **{"cleanup.policy": "compact"})
+    deployment.send("snapshots", b"old", None, key=b"0/chunk/0/old")
+    deployment.configure(**QUICK)
+    worker = deployment.start_worker()
+    work_off(deployment, 0, 10)
+    set_cleanup_policy(deployment, "snapshots", "delete")  # A compacted topic cannot be truncated.
+    deployment.truncate("snapshots", 2)
+    worker.stop()
+    assert "written again" not in worker.log
+    assert_learned_once(deployment, 10)

@@ -64,6 +64,7 @@ def file(tmp_path):
     return tmp_path / "backup"
 
 
+@pytest.mark.long
 def test_a_pipeline_that_moves_to_an_empty_cluster_predicts_as_one_that_stays(deployment, tmp_path, file):
     """Row 39. The labels of 200 waiting rows come after the move, and the windows span it."""
     deployment.configure(**BLEND)
@@ -160,6 +161,7 @@ def test_a_budget_is_charged_once_for_what_was_spent_after_the_backup(deployment
     assert len({(event["event_id"], event["id"]) for event in deployment.events("decisions")}) == 60
 
 
+@pytest.mark.long
 def test_no_feature_is_bought_again_for_a_case_that_came_after_the_backup(deployment, tmp_path, file):
     """Case 4 is open at the backup. The pipeline comes back on its own inputs, and on a shifted copy."""
 

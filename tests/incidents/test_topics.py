@@ -2,7 +2,7 @@
 
 import json
 
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
+from confluent_kafka.admin import NewTopic
 
 from tests.incidents.scenes import (
     QUICK,
@@ -16,6 +16,7 @@ from tests.incidents.scenes import (
     recreate,
     row_events,
     send_rows,
+    set_cleanup_policy,
     start_watched,
     wait_for_answer,
     wait_for_ids,
@@ -66,9 +67,7 @@ def test_snapshots_that_are_recreated_or_truncated_are_written_again(deployment)
 
     deployment.truncate("snapshots", -1)
     worker.stop()  # sooner than its next look at the topics
-    policy = ConfigEntry("cleanup.policy", "compact", incremental_operation=AlterConfigOpType.SET)
-    topic = ConfigResource("topic", deployment.topic("snapshots"), incremental_configs=[policy])
-    deployment.admin.incremental_alter_configs([topic])[topic].result()
+    set_cleanup_policy(deployment, "snapshots", "compact")
     deployment.start_worker()
     work_off(deployment, 200, 201)
     assert_learned_once(deployment, 201)
