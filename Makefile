@@ -15,7 +15,7 @@ demo: .venv/.runtime
 test: .venv/.dev
 	$(BIN)/python -m tests.support.preloaded # compiles the kernels once, not in each test process
 	$(BIN)/python -m tests.support.release # likewise those of the release that the upgrade test starts from
-	$(BIN)/pytest --numprocesses 3 --dist worksteal # more than the cores, as many tests wait for Kafka
+	$(BIN)/pytest -m "not long" --numprocesses 3 --dist worksteal # more than the cores, as many tests wait for Kafka
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -36,7 +36,7 @@ bench-%: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.$* $(FLAGS)
 
 soak: .venv/.dev
-	$(BIN)/pytest tests/incidents/slow_*.py
+	$(BIN)/pytest -m long
 	$(BIN)/python -m tests.faults.other_cpus
 	$(BIN)/python -m tests.faults.soak --seed $(SEED) $(FLAGS)
 

@@ -60,3 +60,5 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "kafka" in item.fixturenames:
             item.add_marker(pytest.mark.broker)
+        if item.path.name.startswith("slow_"):
+            item.add_marker(pytest.mark.long)

@@ -46,6 +46,7 @@ def table(tmp_path):
     return write_timed(tmp_path / "cards.csv")
 
 
+@pytest.mark.long
 def test_on_the_flights_no_label_is_early_and_the_scores_are_scikit_learns(data, tmp_path):
     (flights := tmp_path / "flights.csv.gz").symlink_to(data / "flights_timed.csv.gz")
     found, predictions, _ = replay(

@@ -11,6 +11,7 @@ from thalweg.workers.replay.from_recording import read_header
 
 
 @pytest.mark.skipif(not can_imitate(), reason="needs an x86-64 CPU with AVX2 and FMA")
+@pytest.mark.long
 def test_a_recording_verifies_on_other_cpus(deployment, tmp_path):
     deployment.configure(model="none", partitions=1)
     worker, recording = deployment.start_worker(), tmp_path / "recording"

@@ -65,7 +65,7 @@ def derive(events, derived=EVERYTHING, sizes=(10**6,), restarts=False):
     return feed.derived
 
 
-@pytest.mark.parametrize(("seed", "disorder"), [(1, 0), (2, 0), (3, 3)])
+@pytest.mark.parametrize(("seed", "disorder"), [pytest.param(1, 0, marks=pytest.mark.long), (2, 0), (3, 3)])
 def test_every_aggregate_equals_pandas(seed, disorder):
     events = raw_events(seed, 250, disorder=disorder)
     found, expected = (

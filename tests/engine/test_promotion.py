@@ -82,6 +82,7 @@ def test_promoting_a_worse_model_by_hand_is_warned_of():
 
 
 @pytest.mark.parametrize("scenario", [trials.equal, trials.equal_with_lasting_errors])
+@pytest.mark.long
 def test_an_equal_challenger_is_seldom_promoted(scenario):
     assert sum(trials.labels_until_promoted(scenario, seed, 15_000) < np.inf for seed in range(100)) <= 2
 

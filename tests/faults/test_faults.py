@@ -4,6 +4,8 @@ import random
 from contextlib import closing
 from functools import partial
 
+import pytest
+
 import tests.support.toy_regressor  # noqa: F401 (it registers itself)
 from tests.faults.faulty_worker import rig
 from tests.faults.harness import Harness
@@ -25,6 +27,7 @@ def test_the_guarantee_holds_under_faults(kafka, tmp_path):
     assert figures["identical repeats"] > 0
 
 
+@pytest.mark.long
 def test_the_guarantee_holds_for_a_regression(kafka, tmp_path):
     with closing(
         Harness(kafka, tmp_path, RegressionStream, 0, rate=300, backlog_rows=0, model="cell-means")

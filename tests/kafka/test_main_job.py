@@ -13,8 +13,8 @@ ROWS = 82_250
 
 
 @cache
-def replayed(file, delay):
-    return thalweg_json("replay", file, "--label-delay", delay)
+def replayed(file, delay, *flags):
+    return thalweg_json("replay", file, "--label-delay", delay, *flags)
 
 
 @cache
@@ -30,7 +30,7 @@ def accuracy(predictions, file):
 
 @pytest.mark.parametrize(
     ("delay", "backlog", "partitions"),
-    [(0, False, (4, 3)), (500, True, (4, 3))],
+    [pytest.param(0, False, (4, 3), marks=pytest.mark.long), (500, True, (4, 3))],
 )
 def test_rialto_on_kafka_equals_its_replay(deployment, data, delay, backlog, partitions):
     file = data / "rialto.csv.gz"
@@ -56,7 +56,7 @@ def test_rialto_on_kafka_equals_its_replay(deployment, data, delay, backlog, par
 
 def test_a_killed_worker_loses_no_prediction_and_learns_no_label_twice(deployment, data):
     file = data / "rialto.csv.gz"
-    deployment.configure(snapshot_interval="500ms", partitions=2)
+    deployment.configure(model="plastic-a", snapshot_interval="500ms", partitions=2)
     deployment.produce(file, "--label-delay", 500)
     for answered in (20_000, 50_000):
         worker = deployment.start_worker()
@@ -71,6 +71,6 @@ def test_a_killed_worker_loses_no_prediction_and_learns_no_label_twice(deploymen
     predictions = [json.loads(value) for value in distinct]
     assert sorted(int(event["id"]) for event in predictions) == list(range(ROWS))
     assert all(event["labels_learned"] == max(0, int(event["id"]) - 500) for event in predictions)
-    assert accuracy(predictions, file) == replayed(file, 500)["accuracy"]
+    assert accuracy(predictions, file) == replayed(file, 500, "--model", "plastic-a")["accuracy"]
     counters = deployment.saved_engine().counters
     assert (counters.rows, counters.labels_learned) == (ROWS, ROWS)

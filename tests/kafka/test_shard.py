@@ -63,7 +63,7 @@ class Brokers:
 
 @pytest.fixture(scope="module")
 def journal():
-    feed, framer = Feed(), Framer(EngineSettings(), SOURCES)
+    feed, framer = Feed(), Framer(EngineSettings(model="plastic-a"), SOURCES)
     rows = threshold_rows(200)
     records = [
         feed.record(FEATURES, {"id": n, "features": row, "label": y}) for n, (row, y) in enumerate(rows)

@@ -22,6 +22,7 @@ def test_discounting_beats_none_on_stagger():
     assert with_it > without + 0.05
 
 
+@pytest.mark.long
 def test_breast_cancer_needs_few_of_its_features():
     scores, reads = [], []
     for seed in range(10):
