@@ -1,4 +1,4 @@
-"""Budgeted bandits: the regret of ω-UCB and eight baselines on simulated arms, and its speed beside NumPy.
+"""Budgeted bandits: the campaign policy of campaigns.py, and ω-UCB as published beside eight baselines.
 
 The synthetic and advertising settings follow Heyden et al. (2024), who repeat each 100 times.
 """
@@ -10,10 +10,11 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
+from benchmarks import campaigns
 from tests.models.bandits.instances import BUDGET, MEANS, TEN_ARMS, delayed_regret, ten_arm_regrets
 from tests.models.bandits.laws import GradedArms, simulate
 from tests.models.bandits.reference import play_bernoulli
-from tests.support.data import DATA
+from tests.support.data import DATA, ROOT
 from thalweg.models.bandits.omega_ucb import OmegaUcb
 from thalweg.models.bandits.simulation import OMEGA_POLICIES, POLICIES, SimulatedArms
 
@@ -79,7 +80,7 @@ def synthetic(kind: str, n_arms: int, rng: np.random.Generator) -> SimulatedArms
     return GradedArms.from_levels(weights / weights.sum(axis=2, keepdims=True))
 
 
-def campaigns() -> list[np.ndarray]:
+def audiences() -> list[np.ndarray]:
     """The mean rewards and costs of a click, for each campaign and audience."""
     ads = pd.read_csv(ADVERTISEMENTS).query("spent > 0 and clicks >= total_conversion")
     ads["reward"] = (ads.total_conversion / ads.clicks).replace(0, 0.01)
@@ -126,7 +127,7 @@ def show_settings(repetitions: int) -> None:
     if not ADVERTISEMENTS.exists():
         print("The advertisements are absent: set THALWEG_DATA to the folder of public streams.")
         return
-    means, repeats = campaigns(), max(repetitions // 10, 1)
+    means, repeats = audiences(), max(repetitions // 10, 1)
     print(f"Ads: {len(means)} bandits, {sum(m.shape[1] for m in means)} arms; runs of each: {repeats}")
     compare("Ads, Bernoulli", [SimulatedArms.bernoulli(*m) for m in means * repeats], rng)
     compare("Ads, Beta", [with_beta_draws(m, rng) for m in means * repeats], rng)
@@ -135,7 +136,22 @@ def show_settings(repetitions: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repetitions", type=int, default=3, help="draws of each synthetic setting")
+    parser.add_argument("--worlds", type=int, default=24, help="simulated weeks of advertising")
+    parser.add_argument(
+        "--logs", type=int, default=200, help="simulated logs to estimate other settings from"
+    )
+    parser.add_argument("--peers-python", default=str(ROOT / ".venv-peers/bin/python"))
+    parts: dict[str, Callable[[], None]] = {
+        "earnings": lambda: campaigns.show_earnings(arguments.worlds, arguments.peers_python),
+        "scenarios": lambda: campaigns.show_scenarios(arguments.worlds),
+        "pacing": campaigns.show_pacing,
+        "coverage": lambda: campaigns.show_coverage(arguments.logs),
+        "kernel": campaigns.show_speed,
+        "speed": show_speed,
+        "ten-arms": show_ten_arms,
+        "paper": lambda: show_settings(arguments.repetitions),
+    }
+    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     arguments = parser.parse_args()
-    show_speed()
-    show_ten_arms()
-    show_settings(arguments.repetitions)
+    for part in arguments.only:
+        parts[part]()

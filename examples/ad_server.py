@@ -5,8 +5,10 @@
 
 Without --visitors it serves until Ctrl-C:
 
-    POST /ads        200 with {"id", "arm"}, or 204 if there is no money for one
-    POST /clicks/ID  204
+    POST /ads?device=phone  200 with {"id", "arm"}, or 204 if there is no money for one
+    POST /clicks/ID         204
+
+The device is the request's context. On a watch only text fits, so only that is eligible.
 """
 
 import argparse
@@ -23,11 +25,16 @@ from decimal import Decimal
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
+from urllib.parse import parse_qs
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message, Producer, TopicPartition
 
 DECISION_SECONDS = 5
-SIMULATED_CLICK_RATES = {"text": 0.04, "banner": 0.3, "video": 0.45}
+SIMULATED_CLICK_RATES = {
+    "desktop": {"text": 0.04, "banner": 0.3, "video": 0.45},
+    "phone": {"text": 0.2, "banner": 0.1, "video": 0.3},
+    "watch": {"text": 0.05},
+}
 
 Event = dict[str, Any]
 
@@ -58,11 +65,12 @@ class Bandit:
         self._listener = threading.Thread(target=self._listen)
         self._listener.start()
 
-    def decide(self) -> Event | None:
+    def decide(self, device: str) -> Event | None:
         """Return a granted decision, or None."""
         request_id = uuid.uuid4().hex  # always new: a repeated id gets no answer
+        limits = {"eligible": ["text"]} if device == "watch" else {}
         answer = self._waiting[request_id] = Future()
-        self._send("requests", {"id": request_id})
+        self._send("requests", {"id": request_id, "context": {"device": device}} | limits)
         try:
             decision = answer.result(DECISION_SECONDS)
         except TimeoutError:
@@ -83,7 +91,7 @@ class Bandit:
     def _release(self, decision: Event) -> None:
         """A grant that came too late to be shown would otherwise be charged at its deadline."""
         if decision["status"] == "granted":
-            self.report(decision["id"], reward=0, cost=0)
+            self.report(decision["id"], declined=True)
 
     def _listen(self) -> None:
         while not self._closing.is_set():
@@ -118,9 +126,10 @@ class Handler(BaseHTTPRequestHandler):
     server: AdServer
 
     def do_POST(self) -> None:
-        bandit = self.server.bandit
-        if self.path == "/ads":
-            decision = bandit.decide()
+        bandit, (path, _, query) = self.server.bandit, self.path.partition("?")
+        if path == "/ads":
+            device = parse_qs(query).get("device", ["desktop"])[0]
+            decision = bandit.decide(device if device in SIMULATED_CLICK_RATES else "other")
             if decision is None:
                 self._answer(204)
                 return
@@ -152,10 +161,11 @@ def visit(port: int) -> tuple[str | None, bool]:
             connection.request("POST", path)
             return connection.getresponse().read()
 
-    ad = json.loads(post("/ads") or "null")
+    (device,) = random.choices(list(SIMULATED_CLICK_RATES), [5, 4, 1])
+    ad = json.loads(post(f"/ads?device={device}") or "null")
     if ad is None:
         return None, False
-    if clicked := random.random() < SIMULATED_CLICK_RATES.get(ad["arm"], 0.1):
+    if clicked := random.random() < SIMULATED_CLICK_RATES[device].get(ad["arm"], 0.1):
         post(f"/clicks/{ad['id']}")
     return ad["arm"], clicked
 

@@ -1,6 +1,7 @@
 """Stream learners and drift detectors. The names in `__all__` are public; the submodules are not."""
 
 from thalweg.models.acquisition.ufodt import Ufodt, UfodtCase, UfodtRun
+from thalweg.models.bandits.campaign.bandit import CampaignBandit, Choice
 from thalweg.models.bandits.omega_ucb import OmegaUcb
 from thalweg.models.bandits.policy import ArmEstimate
 from thalweg.models.blend.estimators import Blend, BlendExplanation, BlendRegressor, Reason
@@ -16,6 +17,8 @@ __all__ = [
     "Blend",
     "BlendExplanation",
     "BlendRegressor",
+    "CampaignBandit",
+    "Choice",
     "Condition",
     "Drift",
     "Efdt",

@@ -1,7 +1,7 @@
 """The settings and events of a pipeline that spends a budget."""
 
 from datetime import datetime
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import msgspec
 from msgspec import Meta
@@ -14,6 +14,8 @@ MAX_ARMS = 1000
 MAX_REWARD = 1e100  # so that sums stay finite
 _MAX_BUDGETS = 10_000
 _MAX_COST = 10**9  # so that a float holds its millionths exactly, as the bandit needs
+
+Status = Literal["granted", "wait", "exhausted", "none_eligible"]
 
 
 class ArmConfig(Section, frozen=True, kw_only=True):
@@ -51,9 +53,37 @@ class SpendingConfig(Section, frozen=True, kw_only=True):
     rho: Annotated[float, Meta(ge=0.001, le=100)] = 0.25
     variance_floor: Annotated[float, Meta(ge=0, le=1)] = 0.05
     discount: Annotated[float, Meta(ge=0.5, le=1)] = 1.0
+    policy: Literal["campaign", "published"] | None = None  # If it is not named, a pipeline keeps its own.
+    reward_wait: str | None = None
+    correction_wait: str = "1d"
+    randomise: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    pacing: Literal["off", "even"] = "off"
+    total_budget: Amount | None = None
+
+    @property
+    def is_published(self) -> bool:
+        return self.policy == "published"
+
+    @property
+    def needs_campaign(self) -> bool:
+        return self.reward_wait is not None or self.randomise > 0 or self.correction_wait != "1d"
 
     def __post_init__(self) -> None:
         milliseconds(self.outcome_wait, "outcome_wait")
+        milliseconds(self.correction_wait, "correction_wait")
+        if self.reward_wait is not None:
+            milliseconds(self.reward_wait, "reward_wait")
+        if self.total_budget is not None:
+            read_exact_money(self.total_budget, "total_budget")
+        if self.is_published and self.needs_campaign:
+            raise ValueError(
+                'policy = "published" has no reward_wait, correction_wait or randomise: leave them out, '
+                'or give policy = "campaign"'
+            )
+        if self.pacing == "even" and self.renew_interval is None:
+            raise ValueError(
+                'pacing = "even" spreads a budget over a period: give a renew_interval, such as "1d"'
+            )
         if self.renew_interval is None:
             if self.renew_from is not None:
                 raise ValueError('renew_from needs a renew_interval, such as "1d"')
@@ -82,49 +112,74 @@ def check_budget(
     check_names("arm", *arms)
 
 
-class Request(msgspec.Struct, kw_only=True, gc=False):
-    """Asks which arm to pull."""
+class Request(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
+    """Asks which arm to pull. `context` is an object of features, and `eligible` a list of arms' names."""
 
     id: EventId
+    context: Any = None
+    eligible: Any = None
 
 
-class Decision(msgspec.Struct, gc=False):
-    """The answer to a request. Unless it is granted, `arm` is null and `reserved` is "0"."""
+class Decision(msgspec.Struct, omit_defaults=True, gc=False):
+    """The answer to a request. Unless it is granted, `arm` is null and `reserved` is "0".
+
+    `propensity` is the chance with which the campaign policy chose this arm.
+    """
 
     event_id: str
     id: str
     key: str | None
-    status: Literal["granted", "wait", "exhausted"]
+    status: Status
     arm: str | None
     reserved: str
+    propensity: float | None = None
 
 
 class Outcome(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
-    """What a decision earned and cost. The two may come in separate events."""
+    """What a decision earned and cost. The two may come in separate events.
+
+    `declined` is true, in place of both, if the arm was not pulled.
+    """
 
     id: EventId
     reward: float | bool | str | None = None
     cost: Amount | None = None
+    declined: Any = None
 
 
-class Alert(msgspec.Struct, kw_only=True):
-    """A decision cost more than was reserved for it. `arm` is null if that was told after its deadline."""
+# As the engine reads those two. The first release skipped these fields, so no content may fail to decode.
+class SentRequest(msgspec.Struct, kw_only=True, gc=False):
+    id: EventId
+    context: msgspec.Raw = msgspec.Raw()
+    eligible: msgspec.Raw = msgspec.Raw()
+
+
+class SentOutcome(Outcome, kw_only=True, gc=False):
+    declined: msgspec.Raw = msgspec.Raw()
+
+
+class Alert(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A decision cost more than was reserved for it, or its cost was raised beyond what its budget had left.
+
+    Under the published policy, `arm` is null if that was told after the deadline.
+    """
 
     event_id: str
     id: str
     key: str | None
-    kind: Literal["overcharge"]
+    kind: Literal["overcharge", "uncharged"]
     arm: str | None
     reserved: str
     cost: str
     over_budget: str  # by how much the key's spent and reserved money now passes its budget
+    uncharged: str | None = None  # all that the key's raised costs have not been charged
 
 
 # A misspelt field is refused, as it could turn a command for one key into one for all.
 class BudgetCommand(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """A command to a pipeline that spends a budget. A top-up with an `id` is applied only once."""
 
-    command: Literal["top-up", "add-arm", "retire-arm"]
+    command: Literal["top-up", "add-arm", "retire-arm", "pause-arm", "resume-arm"]
     key: EventId | None = None
     amount: Amount | None = None
     id: EventId | None = None
@@ -163,5 +218,5 @@ class BudgetCommand(msgspec.Struct, kw_only=True, omit_defaults=True, forbid_unk
 _COMMAND_FIELDS: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
     "top-up": (("amount",), ("id",)),
     "add-arm": (("arm", "max_cost"), ArmConfig.__struct_fields__),
-    "retire-arm": (("arm",), ()),
+    **dict.fromkeys(("retire-arm", "pause-arm", "resume-arm"), (("arm",), ())),
 }

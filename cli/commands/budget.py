@@ -55,7 +55,7 @@ def add_arm(
     *,
     reply: Reply,
 ) -> None:
-    """Add an arm, or give one other ranges, with which it starts afresh."""
+    """Add an arm, or give one other ranges."""
     ranges = {"min_cost": min_cost, "max_cost": max_cost, "min_reward": min_reward, "max_reward": max_reward}
     _steer(target, reply, command="add-arm", key=key, arm=arm, **ranges)
 
@@ -64,6 +64,18 @@ def add_arm(
 def retire_arm(arm: Arm, target: Target, key: ArmKey = None, *, reply: Reply) -> None:
     """Stop pulling an arm, and forget it. Its open decisions still settle."""
     _steer(target, reply, command="retire-arm", key=key, arm=arm)
+
+
+@subcommand(app, "thalweg budget pause-arm video -c thalweg.toml")
+def pause_arm(arm: Arm, target: Target, key: ArmKey = None, *, reply: Reply) -> None:
+    """Stop pulling an arm for now. It keeps what it has learned, and its open decisions still settle."""
+    _steer(target, reply, command="pause-arm", key=key, arm=arm)
+
+
+@subcommand(app, "thalweg budget resume-arm video -c thalweg.toml")
+def resume_arm(arm: Arm, target: Target, key: ArmKey = None, *, reply: Reply) -> None:
+    """Let a paused arm be pulled again."""
+    _steer(target, reply, command="resume-arm", key=key, arm=arm)
 
 
 def _steer(target: Target, reply: Reply, **fields: Any) -> None:

@@ -15,6 +15,8 @@ def print_summary(result: dict[str, Any]) -> None:
         return
     if "spending" in result:
         print_spending(result["spending"])
+        if "estimate" in result:
+            _print_estimate(result["estimate"])
     else:
         _print_scores(result)
     if verdict := result.get("verification"):
@@ -57,10 +59,33 @@ def _print_verdict(verdict: dict[str, Any]) -> None:
         say(f"  {example}")
 
 
+def _print_estimate(estimate: dict[str, Any]) -> None:
+    reward, cost = _with_interval(estimate, "reward"), _with_interval(estimate, "cost")
+    say(f"That is as recorded. The other settings would have earned {reward} for {cost}")
+    say(
+        f"The intervals are of 95%, and the effective sample size is {estimate['effective_sample_size']:,.0f}"
+    )
+
+
+def _with_interval(estimate: dict[str, Any], name: str) -> str:
+    return "{:,.5g} ({:,.5g} to {:,.5g})".format(estimate[name], *estimate[f"{name}_interval"])
+
+
+def _compare_budgets(result: dict[str, Any]) -> dict[str, str]:
+    if estimate := result.get("estimate"):
+        row = {name: _with_interval(estimate, name) for name in ("reward", "cost")}
+        return row | {"effective sample size": f"{estimate['effective_sample_size']:,.0f}"}
+    spending = result["spending"]
+    return {"reward": f"{spending['reward']:,.5g}", "cost": spending["spent"], "effective sample size": ""}
+
+
 def _print_comparison(results: list[dict[str, Any]]) -> None:
     buys, is_rare = any("cost" in result for result in results), any(map(has_rare_class, results))
     rows = []
     for result in results:
+        if "spending" in result:
+            rows.append({"": result["name"]} | _compare_budgets(result))
+            continue
         row = {"": result["name"], "labelled": f"{result['labelled']:,}"}
         loss = {"log loss": decimal(result["log_loss"]), "constant": decimal(result["constant_log_loss"])}
         if result["task"] == "regression":
@@ -82,10 +107,12 @@ def _print_comparison(results: list[dict[str, Any]]) -> None:
 
 def print_spending(spending: dict[str, Any]) -> None:
     counts = spending["counters"]
+    ineligible = f", {counts['none_eligible']:,} without an eligible arm" if counts["none_eligible"] else ""
     say(
         f"{spending['decisions']:,} decisions: {counts['granted']:,} granted, "
         f"{counts['told_to_wait']:,} told to wait, "
-        f"{counts['exhausted']:,} exhausted; {counts['overcharges']:,} overcharged"
+        f"{counts['exhausted']:,} exhausted{ineligible}; "
+        f"{counts['overcharges']:,} overcharged"
     )
     say(f"Spent {spending['spent']} for a reward of {spending['reward']:,.6g}")
     say(f"At the end, {spending['reserved']} is reserved and {spending['left']} is left")

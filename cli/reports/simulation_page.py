@@ -8,6 +8,7 @@ from matplotlib.ticker import StrMethodFormatter
 
 from thalweg.cli.reports.page import render_page
 from thalweg.cli.reports.plots import Plot, as_svg, new_axes
+from thalweg.models.bandits.campaign.simulation import ArmRow
 
 _ARMS_SHOWN = 50
 
@@ -15,14 +16,16 @@ _ARMS_SHOWN = 50
 def render_simulation(
     source: str,
     summary: Mapping[str, Any],
-    arms: Mapping[str, tuple[float, float]],
+    rows: Sequence[ArmRow],
     regrets: Mapping[float, Sequence[float]],
 ) -> bytes:
     """`regrets` are those of each run, by budget."""
     pulls = summary["pulls"]
-    shown = sorted(arms, key=lambda arm: (arm != summary["best_arm"], -pulls[arm]))[:_ARMS_SHOWN]
+    shown = sorted(rows, key=lambda row: (row.arm != summary["best_arm"], -pulls[row.arm], row.arm))[
+        :_ARMS_SHOWN
+    ]
     plots = [_growth(regrets), _spread(regrets[summary["budget"]])]
-    return render_page("simulation.html", source=source, summary=summary, arms=arms, shown=shown, plots=plots)
+    return render_page("simulation.html", source=source, summary=summary, rows=rows, shown=shown, plots=plots)
 
 
 def _growth(regrets: Mapping[float, Sequence[float]]) -> Plot:

@@ -236,6 +236,12 @@ groups:
         annotations:
           summary: "An outcome of {{ $labels.pipeline }} cost more than was reserved, so its budget may not hold."
           action: The alerts topic names the arm. Raise its max_cost, or retire it with `thalweg budget retire-arm`.
+      - alert: ThalwegCostsUncharged
+        expr: sum by (pipeline) (increase(thalweg_spending_events_total{event="corrections_uncharged"}[1h])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: "A cost of {{ $labels.pipeline }} was raised by more than its budget had left."
+          action: The alerts topic names the decision, and `thalweg budget show` the sum. Settle it outside the budget.
       - alert: ThalwegBudgetLow
         expr: >-
           sum by (pipeline) (thalweg_budget_amount{part="left"})

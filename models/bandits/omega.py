@@ -19,8 +19,17 @@ COUNT, PENDING, INDEX = range(10, 13)
 TABLE_ROWS = 13
 
 NO_ARM = -1
-_OBSERVATIONS_FOR_ETA = 30
+OBSERVATIONS_FOR_ETA = 30
 _SMALLEST_COUNT = 1e-100  # discounting stops here, because a count of 0 means that nothing was heard
+
+
+@lean
+def bounds(n: float, mean: float, k: float) -> tuple[float, float]:
+    """The ω interval around the mean of n values in [0, 1], for k = η z²."""
+    total = n * mean
+    reach = total + k / 2 + math.sqrt(k * (total * (1 - mean) + k / 4))
+    # The lower root comes from the roots' product. By subtraction it could round to below zero.
+    return total * mean / reach, min(reach / (n + k), 1.0)
 
 
 @lean
@@ -28,11 +37,8 @@ def interval(table: Floats, side: int, arm: int, z_squared: float) -> tuple[floa
     """Bound an arm's mean reward or cost, in its own units. Pending pulls count as observations."""
     n = table[COUNT, arm] + table[PENDING, arm]
     mean, eta = table[side + MEAN, arm], table[side + ETA, arm]
-    k = z_squared * (eta if table[COUNT, arm] >= _OBSERVATIONS_FOR_ETA else 1.0)
-    total = n * mean
-    reach = total + k / 2 + math.sqrt(k * (total * (1 - mean) + k / 4))
-    # The lower root comes from the roots' product. By subtraction it could round to below zero.
-    lower, upper = total * mean / reach, min(reach / (n + k), 1.0)
+    k = z_squared * (eta if table[COUNT, arm] >= OBSERVATIONS_FOR_ETA else 1.0)
+    lower, upper = bounds(n, mean, k)
     lowest = table[side + LOWEST, arm]
     span = table[side + HIGHEST, arm] - lowest
     return lowest + span * lower, lowest + span * upper
@@ -87,7 +93,7 @@ def leader(header: Floats, table: Floats, available: float) -> int:
         index = table[INDEX, arm]
         if index >= best and table[COUNT, arm] > 0 and table[COST + HIGHEST, arm] <= available:
             ties = ties + 1 if index == best else 1
-            if ties == 1 or _noise(header, arm) * ties < 1:
+            if ties == 1 or noise(header[SEED], header[DECISIONS], arm) * ties < 1:
                 best, chosen = index, arm
     return chosen
 
@@ -129,10 +135,10 @@ def _observe(table: Floats, side: int, arm: int, value: float, floor: float) -> 
 
 
 @lean
-def _noise(header: Floats, arm: int) -> float:
+def noise(seed: float, decision: float, arm: int) -> float:
     """A uniform number from the seed, the decision and the arm, by SplitMix64's mixing function."""
-    position = (np.uint64(header[DECISIONS]) << np.uint64(16)) + np.uint64(arm)
-    bits = np.uint64(header[SEED]) + position * np.uint64(0x9E3779B97F4A7C15)
+    position = (np.uint64(decision) << np.uint64(16)) + np.uint64(arm)
+    bits = np.uint64(seed) + position * np.uint64(0x9E3779B97F4A7C15)
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return float((bits ^ (bits >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53

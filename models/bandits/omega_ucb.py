@@ -3,16 +3,15 @@
 import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
-from decimal import Decimal
 from typing import Any, Self
 
 import msgspec
-import numpy as np
 
+from thalweg.models.bandits.arguments import arm_name, finite, plain, read_arms, read_ranges
 from thalweg.models.bandits.policy import ArmEstimate, Policy, SavedPolicy
 from thalweg.models.bandits.settings import BanditSettings, Ranges
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError, as_text
+from thalweg.models.core.vocabulary import InputError
 
 _KIND = "ω-UCB bandit"
 _FORMAT = 1
@@ -34,6 +33,7 @@ class OmegaUcb:
     docs/budget.md lists the departures.
 
     Outcomes may come late and in any order. The class keeps no account of money: tell `choose` what is left.
+    This is the policy as published. `CampaignBandit` adds context, late rewards and arms that change.
 
     Args:
         arms: Names, or a dictionary from each name to the arguments of `add_arm`.
@@ -70,16 +70,9 @@ class OmegaUcb:
     ) -> None:
         given = (estimate_variance, rho, variance_floor, discount, seed)
         self._settings = BanditSettings(
-            **dict(zip(BanditSettings.__struct_fields__, map(_plain, given), strict=True))
+            **dict(zip(BanditSettings.__struct_fields__, map(plain, given), strict=True))
         )
-        if isinstance(arms, str | bytes) or not isinstance(arms, Iterable):
-            raise ValueError(f"arms must be a list of names, or a dictionary of ranges by name, not {arms!r}")
-        ranges: dict[str, Ranges] = {}
-        for arm in arms:
-            if (name := _name(arm)) in ranges:
-                raise ValueError(f"arm {name!r} is given twice")
-            ranges[name] = _ranges(name, arms[arm] if isinstance(arms, Mapping) else {})
-        self._policy = Policy(self._settings, ranges)
+        self._policy = Policy(self._settings, read_arms(arms))
         self._outcomes_clipped = 0
         # The kernels release the GIL.
         self._lock = threading.Lock()
@@ -95,13 +88,13 @@ class OmegaUcb:
         The pull is pending until `learn` or `cancel`. So as never to overspend, take the `max_cost` of
         every pending pull off what is available.
         """
-        limit = math.inf if available == math.inf else _finite("available", available)
+        limit = math.inf if available == math.inf else finite("available", available)
         with self._lock:
             return self._policy.choose(limit)
 
     def learn(self, arm: Any, reward: float, cost: float) -> None:
         """Take the outcome of a pull, whether or not `choose` made it."""
-        reward, cost = _finite("the reward", reward), _finite("the cost", cost)
+        reward, cost = finite("the reward", reward), finite("the cost", cost)
         if cost < 0:
             raise InputError("invalid_outcome", f"the cost is {cost}, but cannot be negative")
         with self._lock:
@@ -123,9 +116,9 @@ class OmegaUcb:
     ) -> None:
         """Add an arm, which is pulled next. Giving an existing arm other ranges starts it afresh."""
         given = dict(zip(Ranges.__struct_fields__, (min_reward, max_reward, min_cost, max_cost), strict=True))
-        name = _name(arm)
+        name = arm_name(arm)
         with self._lock:
-            self._policy.set_arms(self._policy.ranges() | {name: _ranges(name, given)})
+            self._policy.set_arms(self._policy.ranges() | {name: read_ranges(name, given)})
 
     def retire_arm(self, arm: Any) -> None:
         """Forget an arm. The outcomes of its pending pulls are still accepted."""
@@ -159,43 +152,10 @@ class OmegaUcb:
         return self.from_bytes, (self.to_bytes(),)
 
     def __repr__(self) -> str:
-        settings, defaults = map(msgspec.structs.asdict, (self._settings, BanditSettings()))
-        changed = [f", {name}={value!r}" for name, value in settings.items() if value != defaults[name]]
-        return f"OmegaUcb({list(self._policy.arms)}{''.join(changed)})"
+        return f"OmegaUcb({list(self._policy.arms)}{self._settings.changes()})"
 
     def _known(self, arm: Any) -> str:
-        name = _name(arm)
+        name = arm_name(arm)
         if name not in self._policy.arms and name not in self._policy.retired:
             raise InputError("unknown_arm", f"there is no arm {name!r}")
         return name
-
-
-def _name(arm: Any) -> str:
-    if name := as_text(arm):
-        return name
-    raise InputError("unknown_arm", f"{arm!r} cannot name an arm")
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Decimal):
-        return float(value)
-    return value.item() if isinstance(value, np.generic) else value
-
-
-def _ranges(name: str, given: Mapping[str, float]) -> Ranges:
-    if not isinstance(given, Mapping) or not given.keys() <= set(Ranges.__struct_fields__):
-        known = ", ".join(Ranges.__struct_fields__)
-        raise ValueError(f"arm {name!r} needs a dictionary with any of {known}, not {given!r}")
-    try:
-        return Ranges(**{key: _plain(value) for key, value in given.items()})
-    except ValueError as error:
-        raise ValueError(f"arm {name!r}: {error}") from None
-
-
-def _finite(what: str, value: Any) -> float:
-    try:
-        if math.isfinite(value):
-            return float(value)
-    except (TypeError, OverflowError):
-        pass
-    raise InputError("invalid_outcome", f"{what} must be a finite number, not {value!r}")

@@ -1,6 +1,6 @@
 """One ω-UCB bandit with named arms. The engine and the public class both drive it."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -62,9 +62,14 @@ class Policy:
         floor = settings.variance_floor if settings.estimate_variance else 1
         self.header[: omega.ROUNDS] = settings.rho, floor, settings.discount, settings.seed
 
-    def choose(self, available: float) -> str | None:
+    def choose(self, available: float, barred: Collection[str] = ()) -> str | None:
         """Pull an arm that cannot cost more than is `available`, if there is one."""
+        if barred:  # For this decision they are beyond any budget.
+            prices = self.table[COST + HIGHEST].copy()
+            self.table[COST + HIGHEST, [self.arms[name] for name in barred]] = np.nan
         column = omega.choose(self.header, self.table, available)
+        if barred:
+            self.table[COST + HIGHEST] = prices
         return None if column < 0 else self._names[column]
 
     def learn(self, arm: str, reward: float, cost: float) -> bool:

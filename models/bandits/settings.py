@@ -4,6 +4,7 @@ import msgspec
 
 MAX_ARMS = 10_000
 _LARGEST_BOUND = 1e100
+_LONGEST_WAIT = 3650 * 86_400
 
 
 class BanditSettings(msgspec.Struct, frozen=True, kw_only=True):
@@ -23,6 +24,23 @@ class BanditSettings(msgspec.Struct, frozen=True, kw_only=True):
         _check_number("discount", self.discount, 0.5, 1)
         if type(self.seed) is not int or not 0 <= self.seed < 2**53:
             raise ValueError(f"seed must be a whole number from 0 to 2**53 - 1, not {self.seed!r}")
+
+    def changes(self) -> str:
+        """Spell those that are not at their defaults as further arguments."""
+        given, defaults = map(msgspec.structs.asdict, (self, type(self)()))
+        return "".join(f", {name}={value!r}" for name, value in given.items() if value != defaults[name])
+
+
+class CampaignSettings(BanditSettings, frozen=True, kw_only=True):
+    """The parameters of `CampaignBandit`, which explains them."""
+
+    reward_wait: float = 3600.0
+    randomise: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_number("reward_wait", self.reward_wait, 0.001, _LONGEST_WAIT)
+        _check_number("randomise", self.randomise, 0, 1)
 
 
 class Ranges(msgspec.Struct, frozen=True):

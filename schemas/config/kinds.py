@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from thalweg.schemas.acquisition import AcquisitionConfig, Answer
-from thalweg.schemas.budget import Outcome, Request
+from thalweg.schemas.budget import SentOutcome, SentRequest
 from thalweg.schemas.events import FeatureEvent, LabelEvent
 
 
@@ -70,13 +70,13 @@ ACQUIRE = PipelineKind(
 SPEND = PipelineKind(
     family="bandit",
     job="spends a budget",
-    inputs={"requests": Request, "outcomes": Outcome},
+    inputs={"requests": SentRequest, "outcomes": SentOutcome},
     outputs=("decisions", "alerts"),
     waits=dict.fromkeys(("requests", "outcomes", "journal"), "spending.outcome_wait"),
     event_fields=(*_ROW_FIELDS, "reward", "cost"),
-    settings=("budget", "arms", "spending"),
+    settings=("budget", "arms", "spending", "feature_types", "max_features", "max_categories"),
     parameters={"arms": "arms", "seed": "seed"}
-    | {name: f"spending.{name}" for name in ("rho", "variance_floor", "discount")},
+    | {name: f"spending.{name}" for name in ("rho", "variance_floor", "discount", "randomise")},
 )
 
 KINDS = (PREDICT, WATCH, ACQUIRE, SPEND)

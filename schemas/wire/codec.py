@@ -36,7 +36,19 @@ class EventDecoder(Generic[Event]):
         decoded_type: Any = event_type
         if key_field is not None:
             key = ("key", Any, msgspec.field(default=None, name=key_field))
-            decoded_type = msgspec.defstruct("KeyedEvent", [key], bases=(event_type,), kw_only=True)
+            # A key may be named as one of the event's optional fields is, and then takes its place.
+            displaced = [
+                (
+                    field.name,
+                    field.type,
+                    msgspec.field(default=field.default, name=f"{key_field} (not the key)"),
+                )
+                for field in msgspec.structs.fields(decoded_type)
+                if field.name == key_field and not field.required
+            ]
+            decoded_type = msgspec.defstruct(
+                "KeyedEvent", [key, *displaced], bases=(event_type,), kw_only=True
+            )
         self._decode = msgspec.json.Decoder(decoded_type).decode
 
     def decode(self, value: bytes | None) -> Event:

@@ -17,8 +17,8 @@ _SETTINGS_BY_ROLE = {
     "features": {"id": "id", "time": "time", "label": "label"},
     "labels": {"id": "feedback_id", "label": "label", "time": "time"},
     "answers": {"id": "feedback_id", "feature": "feature", "value": "value"},
-    "requests": {"id": "id"},
-    "outcomes": {"id": "feedback_id", "reward": "reward", "cost": "cost"},
+    "requests": {"id": "id", "context": "context", "eligible": "eligible"},
+    "outcomes": {"id": "feedback_id", "reward": "reward", "cost": "cost", "declined": "declined"},
 }
 _ABSENT: Any = object()
 # Each name repeats those of the objects around it, so a small record could flatten to gigabytes.
@@ -41,6 +41,9 @@ class FieldPaths(Section, frozen=True, kw_only=True):
     value: FieldPath = "value"
     reward: FieldPath = "reward"
     cost: FieldPath = "cost"
+    context: FieldPath = "context"
+    eligible: FieldPath = "eligible"
+    declined: FieldPath = "declined"
 
     def __post_init__(self) -> None:
         paths = [(name, path) for name, path in msgspec.structs.asdict(self).items() if name != "ignore"]

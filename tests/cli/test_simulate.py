@@ -6,6 +6,7 @@ from typer.testing import CliRunner
 
 from tests.models.bandits.instances import MEANS
 from thalweg.cli.commands.simulate import simulate
+from thalweg.models.bandits.campaign.simulation import ArmRow
 from thalweg.models.bandits.simulation import POLICIES
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.arms import read_arms
@@ -72,13 +73,16 @@ def test_a_wrong_flag_is_explained(arms, flags, message):
     "text",
     [
         "arm,reward,cost\n1,0.005,0.25\n01,1,1\n",
-        "\ufeffCost; Arm ;note;Reward\r\n0,25;1;x;0,005\r\n1,000;01;;1\r\n",
+        "\ufeffCost; Arm ;Start;Reward\r\n0,25;1;0;0,005\r\n1,000;01;;1\r\n",
         "arm\treward\tcost\n1\t0.5%\t$0.25\n\n01\t100 %\t1e0",
     ],
 )
 def test_arms_are_read_however_they_were_saved(tmp_path, text):
     (tmp_path / "arms.csv").write_text(text)
-    assert read_arms(tmp_path / "arms.csv", TableOptions(), []) == {"1": (0.005, 0.25), "01": (1, 1)}
+    assert read_arms(tmp_path / "arms.csv", TableOptions(), []) == [
+        ArmRow("1", 0.005, 0.25),
+        ArmRow("01", 1, 1),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -104,3 +108,59 @@ def test_a_missing_column_is_named(tmp_path):
     (tmp_path / "arms.csv").write_text("arm,reward,price\na,0.5,0.5\n")
     with pytest.raises(TableError, match="named 'cost', but it has 'arm', 'reward', 'price'"):
         run(tmp_path / "arms.csv", "--budget", 10)
+
+
+def table(tmp_path, text):
+    (tmp_path / "arms.csv").write_text(text)
+    return tmp_path / "arms.csv"
+
+
+def test_costs_of_at_most_1_are_chances_only_with_a_warning(tmp_path):
+    def result(*flags):
+        arguments = [
+            str(table(tmp_path, "arm,reward,cost\na,0.5,0.25\n")),
+            "--budget",
+            "10",
+            "--json",
+            *flags,
+        ]
+        outcome = CliRunner().invoke(app, arguments, catch_exceptions=False)
+        found = json.loads(outcome.stdout)
+        return found["costs"], found["published"], found["decisions"] == 40, "--costs real" in outcome.stderr
+
+    app = typer.Typer()
+    app.command()(simulate)
+    assert result() == ("chances", True, False, True)
+    assert result("--costs", "chances") == ("chances", True, False, False)
+    assert result("--costs", "real") == result("--reward-delay", "5") == ("real", False, True, False)
+
+
+def test_real_costs_segments_changes_and_delays(tmp_path):
+    rows = "a,0.1,3,,\nb,0.1,3,,\nc,0.2,12,,\ndead,0,0,,\na,0.4,3,x,\nb,0.4,3,y,\na,0.05,3,x,1000\n"
+    arms = table(tmp_path, "arm,reward,cost,segment,start\n" + rows)
+    flags = arms, "--budget", 9000, "--reward-delay", 50, "--runs", 2
+    ours, thompson, published = (
+        json.loads(run(*flags, "--json", *more)) for more in ((), ("--policy", "thompson"), ("--published",))
+    )
+    assert ours["oracle_reward"] == pytest.approx(1000 * 0.4 + 2000 * 0.25)
+    assert 0 < ours["regret"] < 0.15 * ours["oracle_reward"]
+    assert ours["reward"] + ours["regret"] == pytest.approx(ours["oracle_reward"], rel=0.06)
+    assert thompson["regret"] > 0
+    assert 8988 < ours["max_spent"] <= 9000
+    assert ours["pulls"]["dead"] < 0.05 * ours["decisions"] < 0.5 * published["pulls"]["dead"]
+    with pytest.raises(UsageError, match="bts knows only costs that are chances"):
+        run(*flags, "--policy", "bts")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("arm,reward,cost,segmnet\na,0.5,2,x\n", "'segmnet' is unknown.* did you mean 'segment'"),
+        ("arm,reward,cost,start\na,0.5,2,-1\n", "line 2, the start '-1' is no count"),
+        ('arm,reward,cost\na,0.5,"1,500"\n', "line 2, the cost '1,500' may have thousands"),
+        ("arm,reward,cost\na,0,0\n", "no arm costs anything"),
+    ],
+)
+def test_a_wrong_campaign_is_named(tmp_path, text, message):
+    with pytest.raises(TableError, match=message):
+        run(table(tmp_path, text), "--budget", 10)

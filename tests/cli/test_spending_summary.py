@@ -1,6 +1,6 @@
 from tests.support.budget_feed import BudgetFeed
 from thalweg.cli.reports.replay_summary import print_spending
-from thalweg.workers.replay.spending import SpendingSummary
+from thalweg.workers.replay.budgets.spending import SpendingSummary
 
 
 def test_a_replay_from_a_snapshot_reports_only_what_came_after_it(capsys):

@@ -142,11 +142,13 @@ def _acquire(_, policy):
     return feed, feed.engine
 
 
-def _spend(_, model):
-    feed = BudgetFeed(model=model, budget=ROWS, arms={arm: {"max_cost": 1} for arm in "abcd"})
+def _spend(_, model, **spending):
+    arms = {arm: {"max_cost": 1} for arm in "abcd"}
+    feed = BudgetFeed(model=model, budget=ROWS, arms=arms, spending=spending)
     uniform = random.Random(0).random
     for number in range(ROWS // 3):
-        share = 1 / (1 + "abcd".index(feed.request(number).arm))
+        decision = feed.request(number, context={"x": uniform(), "odd": number % 2})
+        share, feed.now = 1 / (1 + "abcd".index(decision.arm)), feed.now + 1000
         feed.outcome(number, reward=share * uniform(), cost=round(share * uniform(), 4))
     return feed, feed.engines[0]
 
@@ -172,7 +174,8 @@ _CASES = {
     "lightgbm": partial(_predict, model="expert", expert=True),
     "blend with lightgbm": partial(_predict, model="blend", expert=True),
     **{f"ufodt {name}": partial(_acquire, policy=name) for name in ("ec2", "ig", "us", "random")},
-    **{name: partial(_spend, model=name) for name in ("omega-ucb", "omega-star-ucb")},
+    **{name: partial(_spend, model=name, policy="published") for name in ("omega-ucb", "omega-star-ucb")},
+    "campaign": partial(_spend, model="omega-star-ucb", randomise=0.1, discount=0.999),
 }
 # Their products are fused, and so differ where the kernels are compiled without FMA.
 _FUSED = {name: partial(_predict, artifact=name) for name in ("gaussian", "arc-cosine", "fourier", "student")}

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from tests.faults.acquisition_stream import AcquisitionStream
 from tests.faults.incidents import IncidentHarness
-from tests.faults.spending_stream import SpendingStream
+from tests.faults.spending_stream import PacedStream
 from tests.faults.stream import LabelledStream, RegressionStream, WindowedStream
 from tests.support.kafka_cluster import KafkaCluster
 from thalweg.workers.engine.kinds import prepare_kernels
@@ -23,7 +23,7 @@ from thalweg.workers.engine.kinds import prepare_kernels
 _STREAMS = {
     "windows": (WindowedStream, 700, 50_000),
     "ufodt": (AcquisitionStream, 200, 10_000),
-    "budget": (SpendingStream, 700, 50_000),
+    "budget": (PacedStream, 700, 50_000),
     "plain": (LabelledStream, 2000, 100_000),
     "regression": (RegressionStream, 400, 100_000),
 }

@@ -42,7 +42,12 @@ def test_no_budget_is_passed_and_no_decision_is_charged_twice_under_faults(kafka
         for name in ("kill before manifest", "join", "kill"):
             harness.inject(name)
         figures = harness.check()
-    assert min(figures[name] for name in ("identical repeats", "budgets used up", "costs assumed")) > 0
+    assert (
+        min(
+            figures[name] for name in ("identical repeats", "budgets used up", "costs assumed", "corrections")
+        )
+        > 0
+    )
 
 
 def test_a_kill_halfway_through_saving_a_large_model_restores_the_last_complete_snapshot(deployment):

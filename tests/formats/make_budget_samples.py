@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from tests.support.budget_feed import BudgetFeed
-from thalweg.models import OmegaUcb
+from thalweg.models import CampaignBandit, OmegaUcb
 from thalweg.workers.engine.core.parts import pack_parts
 
 
@@ -21,7 +21,17 @@ def main(folder):
     bandit.retire_arm("gone")
     (folder / "omega-ucb.model").write_bytes(bandit.to_bytes())
 
-    feed = BudgetFeed(key_field="site", spending={"outcome_wait": "1m", "renew_interval": "1d"})
+    campaign = CampaignBandit(["a", "b"], reward_wait=600, randomise=0.1)
+    for now in range(100):
+        choice = campaign.choose(
+            context={"place": "xy"[now % 2], "age": now / 3, "n": now % 3}, eligible=["a"], now=now
+        )
+        campaign.learn(choice.number, reward=1 if now % 2 else None, cost=0.5)
+    campaign.pause_arm("b")
+    (folder / "campaign.model").write_bytes(campaign.to_bytes())
+
+    spending = {"outcome_wait": "1m", "renew_interval": "1d", "total_budget": 100}
+    feed = BudgetFeed(key_field="site", spending=spending)
     feed.command("top-up", key="y", amount=2.5, id="once")
     feed.command("add-arm", arm="c", max_cost=2)
     feed.request("expired", site="y")
@@ -30,6 +40,9 @@ def main(folder):
         feed.request(name, site="y")
     feed.outcome("settled", site="y", reward=1, cost=0.25)
     feed.outcome("half", site="y", cost=0.5)
+    feed.configure(spending=spending | {"pacing": "even"})
+    feed.command("pause-arm", arm="b")
+    feed.request("paced", site="y", context={"place": "x"})
     (folder / "ledger.state").write_bytes(pack_parts(feed.engines[0].save(everything=True)))
 
 

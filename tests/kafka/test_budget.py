@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import subprocess
 import sys
 import tomllib
@@ -50,6 +51,12 @@ def test_the_example_server_spends_its_budget_and_no_more(deployment):
     assert {name: arm["pulls"] for name, arm in ledger["arms"].items()} == visits["shown"]
     assert ledger["reward"] + ledger["counters"]["dead_letters"].get("late_outcome", 0) >= visits["clicks"]
     assert 0 < ledger["reward"] <= visits["clicks"]
+    watches = {
+        event["id"] for event in deployment.events("requests") if event["context"]["device"] == "watch"
+    }
+    granted = [event for event in deployment.events("decisions") if event["arm"]]
+    assert {event["arm"] for event in granted if event["id"] in watches} == {"text"}
+    assert 0 < min(event["propensity"] for event in granted) < 0.1
 
 
 def test_a_flood_of_requests_then_bad_outcomes_and_commands(deployment):
@@ -66,6 +73,8 @@ def test_a_flood_of_requests_then_bad_outcomes_and_commands(deployment):
     deployment.send("outcomes", *({"id": n, "site": "y", "reward": r, "cost": c} for n, r, c in outcomes))
     deployment.run("budget", "top-up", "7.25", "--key", "y", "--id", "once")
     assert "add-arm c applied" in run_command(deployment, "add-arm c --max-cost 0.5 --max-reward 3")
+    for command in ("pause-arm b", "pause-arm c", "resume-arm c"):
+        assert f"{command} applied" in run_command(deployment, command)
     with pytest.raises(UsageError, match="there is no arm 'd'; there are: a, b, c"):
         run_command(deployment, "retire-arm d --key y")
 
@@ -79,7 +88,9 @@ def test_a_flood_of_requests_then_bad_outcomes_and_commands(deployment):
     assert shown(deployment)["keys"] == {"y": money}
     text = run_command(deployment, "show --key y")
     assert "Budget 107.25: spent 3.5, reserved 97, left 6.75" in text
-    assert "Arm a: 50 pulls, mean reward 1, mean cost 0.5 of at most 1" in text
+    # Two of its pulls have had a reward, and the others have been silent for as long.
+    assert re.search(r"Arm a: 50 pulls, mean reward 0\.[01]\d*, mean cost 0\.5 of at most 1", text)
+    assert [line[:5] for line in text.splitlines() if line.endswith("(paused)")] == ["Arm b"]
     assert "retire-arm d for y (refused: there is no arm" in text
 
 

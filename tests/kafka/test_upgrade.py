@@ -220,10 +220,13 @@ def ufodt(pipeline):
 
 
 def budget(pipeline):
-    """At the upgrade, money is reserved for decisions whose outcomes have not come."""
+    """At the upgrade, money is reserved for decisions whose outcomes have not come.
+
+    The requests have a field that the release ignored, and whose name has since got a meaning.
+    """
 
     def request(start, stop):
-        pipeline.send("requests", [{"id": n} for n in range(start, stop)])
+        pipeline.send("requests", [{"id": n, "eligible": ["gold"]} for n in range(start, stop)])
 
     def settle(start, stop):
         arms = [decision["arm"] for decision in pipeline.wait_for("decisions", stop)]
@@ -233,7 +236,9 @@ def budget(pipeline):
         )
 
     arms = {"a": {"max_cost": 1}, "b": {"max_cost": 1}}
-    pipeline.start(model="omega-ucb", budget=1000, arms=arms, spending={"outcome_wait": "1h"})
+    # The upgraded pipeline names no policy, and must keep the release's.
+    named = {"policy": "published"} if type(pipeline) is Unbroken else {}
+    pipeline.start(model="omega-ucb", budget=1000, arms=arms, spending={"outcome_wait": "1h"} | named)
     request(0, 200)
     settle(20, 150)
     pipeline.snapshot()

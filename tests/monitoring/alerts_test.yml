@@ -65,6 +65,8 @@ tests:
       - { series: 'thalweg_training_jobs_total{pipeline="ill", state="failed"}', values: 0x75 1x5 }
       - { series: 'thalweg_spending_events_total{pipeline="well", event="overcharges"}', values: 0x5 1x75 }
       - { series: 'thalweg_spending_events_total{pipeline="ill", event="overcharges"}', values: 0x75 1x5 }
+      - { series: 'thalweg_spending_events_total{pipeline="well", event="corrections_uncharged"}', values: 0x5 1x75 }
+      - { series: 'thalweg_spending_events_total{pipeline="ill", event="corrections_uncharged"}', values: 0x75 1x5 }
       - { series: 'thalweg_spending_events_total{pipeline="well", event="costs_assumed"}', values: 0x75 3x5 }
       - { series: 'thalweg_spending_events_total{pipeline="ill", event="costs_assumed"}', values: 0+5x80 }
       - { series: 'thalweg_budget_amount{pipeline="well", part="budget"}', values: 100x80 }
@@ -102,6 +104,7 @@ tests:
           - { labels: '{alertname="ThalwegErrorRateRose"}', value: 1 }
           - { labels: '{alertname="ThalwegTrainingFailed"}', value: 1 }
           - { labels: '{alertname="ThalwegOvercharged"}', value: 1 }
+          - { labels: '{alertname="ThalwegCostsUncharged"}', value: 1 }
           - { labels: '{alertname="ThalwegBudgetLow"}', value: 1 }
           - { labels: '{alertname="ThalwegOutcomesMissing"}', value: 1 }
           - { labels: '{alertname="ThalwegProviderSilent"}', value: 1 }

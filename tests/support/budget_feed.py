@@ -18,6 +18,8 @@ START = 1_000_000_000
 
 
 class BudgetFeed:
+    policy = None  # for settings that name none
+
     def __init__(self, **settings):
         self.given = DEFAULTS | settings
         self.engines = [Engine(self.settings) for _ in range(self.settings.shards)]
@@ -29,7 +31,8 @@ class BudgetFeed:
 
     @property
     def settings(self):
-        return msgspec.convert(self.given, EngineSettings)
+        spending = {"policy": self.policy} | self.given.get("spending", {})
+        return msgspec.convert(self.given | {"spending": spending}, EngineSettings)
 
     @property
     def counts(self):

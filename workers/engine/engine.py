@@ -6,6 +6,7 @@ from typing import Any, Self
 import msgspec
 
 from thalweg.models.core.vocabulary import InputError, as_text
+from thalweg.schemas.config.kinds import SPEND
 from thalweg.schemas.config.parameters import check_models
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import DeadLetter
@@ -294,7 +295,11 @@ def inheriting_model(given: EngineSettings, stored: EngineSettings) -> EngineSet
     """Settings that name no model keep the one that is there."""
     is_alike = given.kind is stored.kind and given.task == stored.task
     model = stored.model if is_alike and not given.model_is_named else given.model
-    return msgspec.structs.replace(given, model=model, model_is_named=True)
+    spending = given.spending
+    if given.kind is SPEND and spending.policy is None:  # So it is with a budget's policy.
+        policy = "campaign" if spending.needs_campaign else stored.spending.policy or "campaign"
+        spending = msgspec.structs.replace(spending, policy=policy)
+    return msgspec.structs.replace(given, model=model, model_is_named=True, spending=spending)
 
 
 def _labels_of(settings: EngineSettings) -> list[str | None]:

@@ -8,9 +8,13 @@ from thalweg.workers.tables.terms import Grid, TableError, quote
 NamedRow = tuple[int, dict[str, str]]  # a line's number, and its cells by column
 
 
+def column_name(given: str) -> str:
+    return "_".join(given.lower().split())
+
+
 def named_rows(grid: Grid, needed: tuple[str, ...], optional: tuple[str, ...] = ()) -> Iterator[NamedRow]:
     """The `optional` columns come all together or not at all."""
-    names = ["_".join(name.lower().split()) for name in grid.names]
+    names = list(map(column_name, grid.names))
     columns = needed + (optional if set(optional) & set(names) else ())
     for column in columns:
         if names.count(column) != 1:

@@ -99,9 +99,13 @@ METRICS = {
     "acquisition_open_cases": _of_shard("Cases that wait for an answer."),
     "feature_spend_total": _of_shard("The price of all queries."),
     "spending_events_total": _of_shard("What became of requests and outcomes.", "event"),
-    "budget_amount": _of_shard("Money in the present period: budget, spent, reserved, left, over.", "part"),
+    "budget_amount": _of_shard(
+        "Money in the present period: budget, spent, reserved, left, over, total.", "part"
+    ),
     "budget_spent_total": _of_shard("Money spent in all periods."),
     "budget_overcharged_total": _of_shard("Money charged above what was reserved."),
+    "budget_uncharged": _of_shard("Money of raised costs that no budget could pay."),
     "budget_reward": _of_shard("The sum of all rewards, which may be negative."),
     "arm_pulls": _of_shard("Decisions for each present arm.", "arm"),
+    "arms_paused": _of_shard("Arms that are paused for any key."),
 }

@@ -20,6 +20,8 @@ from thalweg.workers.engine.programs.predict.slots import configured_designs
 from thalweg.workers.errors import UsageError
 from thalweg.workers.own_model import expert_frames
 from thalweg.workers.replay import recording
+from thalweg.workers.replay.budgets.estimate import estimate
+from thalweg.workers.replay.budgets.log import ShardLog
 from thalweg.workers.replay.interrupts import uninterrupted
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.replay.results import Results
@@ -119,6 +121,8 @@ class RecordingReplay:
         self._published: list[bytes] = []
         self._machines: list[Machine] = []
         self._spans: list[tuple[dict[str, int], dict[str, int]]] = []
+        # A budget is replayed as it was recorded, and other settings are estimated from its logs.
+        self._logs: list[ShardLog] = []
 
     def run(self, out: Path | None, story: Story | None = None) -> dict[str, Any]:
         size = self._path.stat().st_size
@@ -129,7 +133,10 @@ class RecordingReplay:
                 rows = self._shard.engine.counters.rows if self._shard else 0
                 self._reporter.progress(file.tell() / size, results.rows + rows)
         self._finish(results)
-        return results.summary(results.rows)
+        summary = results.summary(results.rows)
+        if self._logs and not results.interrupted:
+            summary["estimate"] = estimate(self._logs, self._other_budget(self._logs[-1].engine.settings))
+        return summary
 
     def verdict(self, published: Iterable[bytes] | None) -> dict[str, Any]:
         """Compare with the digests given, or else with those in the recording."""
@@ -182,6 +189,9 @@ class RecordingReplay:
         extra = self._variant.pipeline.quarantine if self._variant.pipeline else []
         quarantine, parts, self._parts = self.header.quarantine + extra, self._parts, {}
         shard = ShardReplay(parts, first_settings, quarantine, self._settings, self._warn)
+        if shard.engine.settings.kind is SPEND and not self._variant.changes_nothing:
+            self._other_budget(shard.engine.settings)  # A mistake in them is told before the long part.
+            self._logs.append(ShardLog(shard.engine))
         if not self._variant.keeps_expert:
             shard.replace_expert(self._variant.expert(shard.engine.settings, self._warn))
         results.begin_engine(shard.engine, counting_its_past=False)
@@ -197,6 +207,14 @@ class RecordingReplay:
             latest = {f"{item.topic}:{item.partition}": item.tag for item in shard.engine.partitions.all}
             self._done |= {tag: self.header.done.get(name, 0) for name, tag in latest.items()}
 
+    def _other_budget(self, recorded: EngineSettings) -> EngineSettings:
+        settings = self._variant.settings(recorded)
+        if (settings.key_field, settings.fields) != (recorded.key_field, recorded.fields):
+            raise UsageError(
+                "an estimate reads the requests as they were recorded: keep key_field and fields"
+            )
+        return msgspec.structs.replace(settings, shards=recorded.shards)
+
     def _warn(self, text: str) -> None:
         self._reporter.warn(f"{self._variant.title}: {text}")
 
@@ -204,10 +222,12 @@ class RecordingReplay:
         if self._variant.changes_nothing:
             return recorded
         models = recorded.model, self._variant.model(recorded)
+        if all(kind_of(model) is SPEND for model in models):
+            return recorded
         if any(kind_of(model) is SPEND for model in models):
             raise UsageError(
-                "a budget's outcomes belong to the arms that were really pulled, so a bandit replays only as "
-                "recorded: leave out -c and the settings, or try `thalweg simulate`"
+                "a budget has requests and outcomes in place of rows and labels, so a bandit replays only as "
+                "a bandit: give settings of the recording's kind, or try `thalweg simulate`"
             )
         if "ufodt" in models:
             raise UsageError(

@@ -22,11 +22,11 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.budgets.spending import SpendingSummary
 from thalweg.workers.replay.feeding.provider import Provider
 from thalweg.workers.replay.feeding.topics import FEATURES, LABELS
 from thalweg.workers.replay.interrupts import uninterrupted
 from thalweg.workers.replay.reporter import Reporter
-from thalweg.workers.replay.spending import SpendingSummary
 from thalweg.workers.replay.story import Story
 from thalweg.workers.replay.true_labels import TrueLabels
 from thalweg.workers.tables import BadRow, Table

@@ -19,7 +19,7 @@ from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.programs.spend.totals import Totals
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.engine.scoring.sheet import LOSS_UNIT
-from thalweg.workers.replay.spending import count_decisions
+from thalweg.workers.replay.budgets.spending import count_decisions
 
 # Readings are this share of the stream so far apart, so a billion rows take under 3,000.
 _SPACING = 1 / 150

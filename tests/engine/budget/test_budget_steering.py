@@ -6,6 +6,8 @@ from tests.support.budget_feed import CONTROL, START, BudgetFeed
 from thalweg.schemas import ConfigError, load_config
 from thalweg.workers.engine.core.framing import shard_of
 
+pytestmark = pytest.mark.usefixtures("each_policy")
+
 KEYED = {"key_field": "site", "shards": 3}
 
 

@@ -9,10 +9,14 @@ from tests.support.budget_feed import OUTCOMES, REQUESTS, BudgetFeed
 from thalweg.models import StateError
 from thalweg.workers.engine.engine import Engine
 
+pytestmark = pytest.mark.usefixtures("each_policy")
+# The campaign policy takes corrections: see test_corrections.py.
+first_value_counts = pytest.mark.parametrize("each_policy", ["published"], indirect=True)
+
 MINUTE = {"outcome_wait": "1m"}
 
 
-def test_a_flood_of_requests_and_then_hostile_outcomes():
+def test_a_flood_of_requests_and_then_hostile_outcomes(each_policy):
     feed = BudgetFeed(budget=100, arms={name: {"max_cost": 1} for name in "abcd"})
     feed.apply([feed.record(REQUESTS, {"id": n}) for n in range(1000)])
     assert Counter(decision.arm for decision in feed.decisions) == {**dict.fromkeys("abcd", 25), None: 900}
@@ -22,7 +26,7 @@ def test_a_flood_of_requests_and_then_hostile_outcomes():
     for n in range(100):
         feed.outcome(n, reward=math.nan, cost=math.nan)
         feed.outcome(n, reward=1, cost=n % 2)
-        feed.outcome(n, reward=1, cost=1)
+        feed.outcome(n, reward=1, cost=1 if each_policy == "published" else n % 2)
     feed.outcome("unknown", reward=1, cost=1)
     feed.outcome(500, reward=1, cost=1)
     feed.wait(7200)
@@ -32,10 +36,11 @@ def test_a_flood_of_requests_and_then_hostile_outcomes():
     assert [known.observations for known in feed.account().policy.estimates().values()] == [25] * 4
 
 
-def test_a_decision_on_the_wire():
+def test_a_decision_on_the_wire(each_policy):
     feed = BudgetFeed(budget="0.25", arms={"a": {"max_cost": 0.25}})
     granted, refused = (msgspec.to_builtins(feed.request(n)) for n in (7, 8))
     assert granted.pop("event_id") != refused.pop("event_id")
+    assert each_policy == "published" or granted.pop("propensity") == 1
     assert granted == {"id": "7", "key": None, "status": "granted", "arm": "a", "reserved": "0.25"}
     assert refused == {"id": "8", "key": None, "status": "wait", "arm": None, "reserved": "0"}
 
@@ -87,6 +92,7 @@ def test_each_setting_of_the_policy_reaches_it(setting):
     assert pulls_of_the_worse(**changed) > 1.2 * pulls_of_the_worse()
 
 
+@first_value_counts
 @pytest.mark.parametrize("order", [("reward", "cost"), ("cost", "reward")])
 def test_reward_and_cost_may_come_apart_and_the_first_of_each_counts(order):
     feed = BudgetFeed()
@@ -135,7 +141,7 @@ def test_an_overcharge_is_charged_in_full_and_alerted_on():
     feed.outcome(1, reward=1, cost=12.5)
     feed.outcome(1, reward=1, cost=12.5)
     (alert,) = feed.alerts
-    assert msgspec.structs.astuple(alert)[1:] == ("1", None, "overcharge", "a", "1", "12.5", "3.5")
+    assert msgspec.structs.astuple(alert)[1:] == ("1", None, "overcharge", "a", "1", "12.5", "3.5", None)
     assert (feed.money(), feed.totals().overcharged) == ((10, 12.5, 1), 11_500_000)
     assert (feed.counts["overcharges"], feed.counts["outcomes_clipped"]) == (1, 1)
     assert feed.request(3).status == "wait"
@@ -150,6 +156,7 @@ def test_absurd_costs_can_be_saved_and_do_not_flood_the_log():
     assert (feed.account().spent, len(feed.alerts), len(feed.warnings)) == (50 * 10**18, 50, 2)
 
 
+@first_value_counts
 def test_a_late_cost_is_charged_as_far_as_it_passes_the_reservation_and_else_is_a_dead_letter():
     feed = BudgetFeed(spending=MINUTE)
     feed.request("low"), feed.request("high"), feed.request("told")
@@ -216,13 +223,16 @@ def test_past_max_pending_requests_wait_and_no_reservation_is_dropped():
     assert (feed.request(3).status, feed.counts["requests_overflowed"]) == ("granted", 1)
 
 
-def test_a_snapshot_rewrites_only_the_accounts_and_decisions_that_changed():
+def test_a_snapshot_rewrites_only_the_accounts_and_decisions_that_changed(each_policy):
     feed = BudgetFeed(key_field="site")
     feed.apply([feed.record(REQUESTS, {"id": n, "site": n % 1000}) for n in range(5000)])
     feed.restart()
     feed.outcome(0, site=0, reward=1, cost=1)
     parts = feed.engines[0].save()
-    assert {name for name, data in parts.items() if data} == {"engine", "ledger", "accounts/0", "closed/0"}
+    changed = {"engine", "ledger", "accounts/0", "closed/0"} | (
+        {"settled/1"} if each_policy == "campaign" else set()
+    )
+    assert {name for name, data in parts.items() if data} == changed
 
 
 def test_parts_of_different_snapshots_are_refused():

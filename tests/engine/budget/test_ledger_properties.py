@@ -23,9 +23,13 @@ class Granted:
     deadline: int
     charged: Decimal | None = None
     assumed: bool = False
+    reported: Decimal | None = None
+    in_period: Decimal = Decimal(0)  # the part of the charge that the present period has paid
 
 
 class Ledger(RuleBasedStateMachine):
+    SPENDING = {"policy": "published"}
+
     @initialize(overcharges=st.booleans(), shards=st.sampled_from([1, 3]))
     def start(self, overcharges, shards):
         self.feed = BudgetFeed(
@@ -33,7 +37,8 @@ class Ledger(RuleBasedStateMachine):
             shards=shards,
             budget=str(ALLOWANCE),
             arms={"a": {"max_cost": "0.7"}, "b": {"max_cost": 2}},
-            spending={"outcome_wait": f"{WAIT}ms", "renew_interval": f"{PERIOD}ms", "discount": 0.99},
+            spending={"outcome_wait": f"{WAIT}ms", "renew_interval": f"{PERIOD}ms", "discount": 0.99}
+            | self.SPENDING,
         )
         self.overcharges = overcharges
         self.answered, self.granted = set(), {}
@@ -49,9 +54,10 @@ class Ledger(RuleBasedStateMachine):
     @rule(key=keys, first=ids, count=st.integers(1, 4))
     def request(self, key, first, count):
         for number in range(first, first + count):
+            context = {"parity": number % 2, "word": "abc"[count % 3]}
             left = self.budget[key] - self.spent[key] - self.reserved(key)
             affordable = {arm for arm, price in self.prices[key].items() if price <= left}
-            decision = self.feed.request(number, site=key)
+            decision = self.feed.request(number, site=key, context=context)
             if (key, number) in self.answered:
                 assert decision is None
             elif affordable:
@@ -87,9 +93,12 @@ class Ledger(RuleBasedStateMachine):
                 for key in KEYS:
                     self.budget[key] = max(ALLOWANCE, min(self.budget[key], self.reserved(key)))
                     self.spent[key] = self.excess[key] = Decimal(0)
+                for grant in self.granted.values():
+                    grant.in_period = Decimal(0)
             for (key, _), grant in self.granted.items():
                 if grant.deadline == moment and grant.charged is None:
                     grant.charged, grant.assumed = grant.reserved, True
+                    grant.reported = grant.in_period = grant.reserved
                     self.spent[key] += grant.reserved
         self.feed.wait(seconds)
 
@@ -150,5 +159,42 @@ class Ledger(RuleBasedStateMachine):
             assert whole.account(key).save() == self.feed.account(key).save()
 
 
-TestLedger = Ledger.TestCase
+class CorrectedLedger(Ledger):
+    """Under the campaign policy, costs are corrected and grants declined, again and again."""
+
+    SPENDING = {"reward_wait": "30s", "randomise": 0.2}
+
+    @precondition(lambda self: self.granted)
+    @rule(
+        age=st.integers(1, 6),
+        share=shares,
+        reward=st.sampled_from([None, 0, 1, "declined"]),
+        over=st.booleans(),
+    )
+    def outcome(self, age, share, reward, over):
+        (key, number), grant = list(self.granted.items())[-min(age, len(self.granted))]
+        cost = share and round(grant.reserved * Decimal(share), 6)
+        if reward == "declined":
+            cost = Decimal(0)
+            self.feed.outcome(number, site=key, declined=True)
+        else:
+            if cost is not None and over:
+                cost += 3 if grant.charged is not None else self.overcharges
+            self.feed.outcome(number, site=key, reward=reward, cost=None if cost is None else float(cost))
+        if cost is None or cost == grant.reported:
+            return
+        before, left = grant.charged or 0, self.budget[key] - self.spent[key] - self.reserved(key)
+        if grant.charged is None:
+            grant.charged = cost
+            self.excess[key] += max(cost - grant.reserved, 0)
+        else:
+            grant.charged = min(cost, before + max(left, 0))
+        step = max(grant.charged - before, -grant.in_period)
+        self.spent[key] += step
+        grant.reported, grant.in_period = cost, grant.in_period + step
+        self.alerts += cost > grant.charged or grant.charged > max(before, grant.reserved)
+
+
+TestLedger, TestCorrectedLedger = Ledger.TestCase, CorrectedLedger.TestCase
 TestLedger.settings = settings(max_examples=120, stateful_step_count=50)
+TestCorrectedLedger.settings = settings(max_examples=60, stateful_step_count=50)

@@ -14,7 +14,7 @@ from thalweg.schemas.config.settings import EngineSettings
 
 StoredSettings = dict[str, Any]
 
-_FORMAT = 3
+_FORMAT = 4
 
 
 def _add_settings_of_format_2(old: StoredSettings) -> StoredSettings:
@@ -30,7 +30,12 @@ def _admit_every_feature(old: StoredSettings) -> StoredSettings:
     return old | {"min_feature_rows": 1}
 
 
-_MIGRATIONS: Migrations = {1: _add_settings_of_format_2, 2: _admit_every_feature}
+def _keep_published_policy(old: StoredSettings) -> StoredSettings:
+    spends = old.get("model") in ("omega-ucb", "omega-star-ucb")
+    return old | {"spending": old.get("spending", {}) | {"policy": "published"}} if spends else old
+
+
+_MIGRATIONS: Migrations = {1: _add_settings_of_format_2, 2: _admit_every_feature, 3: _keep_published_policy}
 
 
 def store_settings(settings: EngineSettings) -> StoredSettings:

@@ -1,13 +1,16 @@
 """One key's money and its bandit. All amounts are in millionths, the bandit's costs too."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 import msgspec
 
+from thalweg.models.bandits.campaign.policy import CampaignPolicy, SavedCampaign
 from thalweg.models.bandits.policy import Policy, SavedPolicy
-from thalweg.models.bandits.settings import BanditSettings, Ranges
+from thalweg.models.bandits.settings import CampaignSettings, Ranges
+from thalweg.models.core.state import StateError
 from thalweg.schemas.money import write_money
+from thalweg.workers.engine.programs.spend.pacing import Pacer
 
 _TOP_UP_IDS_KEPT = 100
 _price_text = lru_cache(maxsize=4096)(write_money)  # so that keys share their strings
@@ -31,19 +34,36 @@ class SavedAccount(msgspec.Struct, array_like=True):
     reward: float
     top_up_ids: list[str]
     pulls: list[int]
-    policy: SavedPolicy
+    policy: SavedPolicy | None
+    campaign: SavedCampaign | None = None
+    paused: list[str] = []
+    pacer: Pacer | None = None
+    uncharged: str = "0"
+
+
+class Pool:
+    """What all of a shard's accounts have taken together, and its part of `total_budget`, if there is one."""
+
+    def __init__(self) -> None:
+        self.budget: int | None = None
+        self.spent = self.reserved = 0
+        self.pacer: Pacer | None = None
 
 
 class Account:
     """`spent` + `reserved` passes `budget` only through an overcharge, or if the allowance is lowered."""
 
-    def __init__(self, key: str | None, allowance: int, policy: Policy) -> None:
+    def __init__(self, key: str | None, allowance: int, policy: Policy | CampaignPolicy, pool: Pool) -> None:
         self.key = key
         self.policy = policy
+        self.pool = pool
+        self.pacer: Pacer | None = None
+        self.paused: set[str] = set()
         self.budget = allowance  # with the top-ups
         self.topped_up = self.spent = self.reserved = 0
         self.spent_earlier = 0  # before the last renewal
         self.overcharged = 0  # ever
+        self.uncharged = 0  # of corrections for which no money was left
         self.reward = 0.0
         self.top_up_ids: list[str] = []
         self.changed = True
@@ -51,8 +71,20 @@ class Account:
         self._list_arms()
 
     @classmethod
-    def restore(cls, saved: SavedAccount, allowance: int, settings: BanditSettings) -> "Account":
-        account = cls(saved.key, allowance, Policy.restore(settings, saved.policy))
+    def restore(
+        cls, saved: SavedAccount, allowance: int, settings: CampaignSettings, pool: Pool
+    ) -> "Account":
+        if saved.campaign is not None:
+            account = cls(saved.key, allowance, CampaignPolicy.restore(settings, saved.campaign), pool)
+        elif saved.policy is not None:
+            account = cls(saved.key, allowance, Policy.restore(settings, saved.policy), pool)
+        else:
+            raise StateError("the saved ledger is damaged: an account has no bandit")
+        account.paused, account.pacer, account.uncharged = (
+            set(saved.paused),
+            saved.pacer,
+            int(saved.uncharged),
+        )
         account.top_up(int(saved.topped_up), None)
         account.spent, account.spent_earlier = int(saved.spent), int(saved.spent_earlier)
         account.reserved, account.overcharged = int(saved.reserved), int(saved.overcharged)
@@ -73,7 +105,11 @@ class Account:
             self.reward,
             self.top_up_ids,
             [arm.pulls for arm in self.arms.values()],
-            self.policy.save(),
+            self.policy.save() if isinstance(self.policy, Policy) else None,
+            None if isinstance(self.policy, Policy) else self.policy.save(),
+            sorted(self.paused),
+            self.pacer,
+            str(self.uncharged),
         )
 
     @property
@@ -81,21 +117,36 @@ class Account:
         """Negative if the budget has been passed."""
         return self.budget - self.spent - self.reserved
 
-    def grant(self) -> str | None:
-        """Choose an arm that is affordable at its highest cost, and reserve that."""
-        # A float holds every price exactly, so rounding a larger sum cannot change a comparison.
-        name = self.policy.choose(float(self.budget - self.spent - self.reserved))
-        if name is not None:
-            arm = self.arms[name]
-            arm.pulls += 1
-            self.reserved += arm.price
-            self.changed = True
-        return name
+    @property
+    def available(self) -> int:
+        """What is left, as far as the cap on all keys allows."""
+        left, pool = self.budget - self.spent - self.reserved, self.pool
+        return left if pool.budget is None else min(left, pool.budget - pool.spent - pool.reserved)
+
+    def cheapest(self, barred: Collection[str]) -> int | None:
+        return min((arm.price for name, arm in self.arms.items() if name not in barred), default=None)
+
+    def reserve(self, name: str) -> Arm:
+        arm = self.arms[name]
+        arm.pulls += 1
+        self.reserved += arm.price
+        self.pool.reserved += arm.price
+        self.changed = True
+        return arm
 
     def charge(self, reserved: int, cost: int) -> None:
         """Replace a reservation by the cost."""
-        self.reserved -= reserved
-        self.spent += cost
+        for holder in (self, self.pool):
+            holder.reserved -= reserved
+            holder.spent += cost
+            if holder.pacer is not None:
+                holder.pacer.note_cost(reserved, cost)
+        self.changed = True
+
+    def correct(self, in_this_period: int, in_earlier_ones: int) -> None:
+        self.spent += in_this_period
+        self.pool.spent += in_this_period
+        self.spent_earlier += in_earlier_ones
         self.changed = True
 
     def learn(self, arm: str, reward: float, cost: int) -> bool:
@@ -121,13 +172,20 @@ class Account:
             self.topped_up = min(self.topped_up, max(self.reserved - allowance, 0))
             self.set_allowance(allowance)
             self.spent_earlier += self.spent
+            self.pool.spent -= self.spent
             self.spent = 0
             self.changed = True
 
     def change_arms(self, changes: Mapping[str, Ranges | None]) -> None:
         self.policy.set_arms(with_changes(self.policy.ranges(), changes))
         self._list_arms()
+        self.paused &= self.arms.keys()
         self.changed = True
+
+    def pause(self, arm: str, paused: bool) -> None:
+        if arm in self.arms:
+            self.paused = self.paused | {arm} if paused else self.paused - {arm}
+            self.changed = True
 
     def _list_arms(self) -> None:
         pulls = {name: arm.pulls for name, arm in self.arms.items()}

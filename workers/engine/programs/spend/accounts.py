@@ -5,25 +5,32 @@ from collections.abc import Collection, Mapping
 import msgspec
 from xxhash import xxh3_64_intdigest
 
+from thalweg.models.bandits.campaign.policy import CampaignPolicy
 from thalweg.models.bandits.policy import Policy
-from thalweg.models.bandits.settings import BanditSettings, Ranges
+from thalweg.models.bandits.settings import CampaignSettings, Ranges
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.budget import MAX_ARMS, ArmConfig, BudgetCommand
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import read_exact_money
+from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.inputs import id_text, require_room_for_key
 from thalweg.workers.engine.core.parts import Parts
-from thalweg.workers.engine.programs.spend.account import Account, SavedAccount, with_changes
+from thalweg.workers.engine.programs.spend.account import Account, Pool, SavedAccount, with_changes
+from thalweg.workers.engine.programs.spend.pacing import Pacer
 
 _KIND = "account group"
-_FORMAT = 1
+_FORMAT = 2
+_MIGRATIONS = {1: list}  # Format 2 added fields, which an older version would drop unseen.
 _ACCOUNTS_PER_PART = 64
 
 
 class SavedAccounts(msgspec.Struct):
     arms: dict[str, Ranges]
     groups: int
+    paused: list[str] = []
+    pacer: Pacer | None = None
+    first_serial: int = 0
 
 
 class Accounts:
@@ -32,20 +39,33 @@ class Accounts:
     def __init__(self, settings: EngineSettings) -> None:
         self.by_key: dict[str | None, Account] = {}
         self.arms = _configured_arms(settings)  # what a new key starts with
-        self._settings = settings
+        self.paused: set[str] = set()  # likewise
+        self.pool = Pool()
+        self._first_serial = 0  # above that of every pull from before the latest change of policy
+        self._take(settings)
 
-    def configure(self, settings: EngineSettings) -> None:
+    def configure(self, settings: EngineSettings, granted: int) -> None:
+        """`granted` counts the shard's decisions so far."""
         old, new = _configured_arms(self._settings), _configured_arms(settings)
-        self._settings = settings
+        changes_policy = settings.spending.is_published != self._settings.spending.is_published
+        self._take(settings)
+        if changes_policy:
+            self._first_serial = granted
+            for account in self.by_key.values():
+                self._change_policy(account)
         if changes := {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}:
             self._change_arms(changes)
         for key, account in self.by_key.items():
             account.set_allowance(self._allowance(key))
             account.policy.configure(self._bandit_settings(key))
+            if account.pacer is not None and settings.spending.pacing == "off":
+                account.pacer, account.changed = None, True
 
     def fresh(self, key: str | None) -> Account:
         """Return what a key starts with, without keeping it."""
-        return Account(key, self._allowance(key), Policy(self._bandit_settings(key), self.arms))
+        account = Account(key, self._allowance(key), self._new_policy(key, self.arms), self.pool)
+        account.paused = set(self.paused)
+        return account
 
     def open(self, key: str | None) -> Account:
         if key not in self.by_key:
@@ -66,8 +86,10 @@ class Accounts:
             return None
         known = self.by_key[key].arms if key is not None and key in self.by_key else self.arms
         change = _checked_change(command, known)
-        if key is not None:
-            self.open(key).change_arms({command.arm: change})
+        if command.command in ("pause-arm", "resume-arm"):
+            self._pause(command.arm, command.command == "pause-arm", key)
+        elif key is not None:
+            self._change_arm_of(self.open(key), command.arm, change)
         elif change is not None:
             return self._add_for_all(command.arm, change)
         else:
@@ -85,14 +107,20 @@ class Accounts:
         if not everything:
             for account in accounts:
                 account.changed = False
-        return SavedAccounts(self.arms, len(starts))
+        return SavedAccounts(self.arms, len(starts), sorted(self.paused), self.pool.pacer, self._first_serial)
 
     def restore(self, saved: SavedAccounts, parts: Mapping[str, bytes]) -> None:
-        self.arms = saved.arms
+        self.arms, self.paused, self._first_serial = saved.arms, set(saved.paused), saved.first_serial
+        self.pool.pacer = saved.pacer
         for number in range(saved.groups):
-            for item in unpack_state(parts[f"accounts/{number}"], _KIND, _FORMAT, list[SavedAccount])[0]:
-                key = item.key
-                self.by_key[key] = Account.restore(item, self._allowance(key), self._bandit_settings(key))
+            group, _ = unpack_state(
+                parts[f"accounts/{number}"], _KIND, _FORMAT, list[SavedAccount], _MIGRATIONS
+            )
+            for item in group:
+                allowance, settings = self._allowance(item.key), self._bandit_settings(item.key)
+                account = self.by_key[item.key] = Account.restore(item, allowance, settings, self.pool)
+                self.pool.spent += account.spent
+                self.pool.reserved += account.reserved
 
     def _top_up(self, command: BudgetCommand, key: str | None) -> None:
         if key is None and (field := self._settings.key_field):
@@ -109,7 +137,7 @@ class Accounts:
         full = []
         for key, account in self.by_key.items():
             if _has_room(account.arms, arm):
-                account.change_arms({arm: ranges})
+                self._change_arm_of(account, arm, ranges)
             else:
                 full.append(str(key))
         if not full:
@@ -118,15 +146,53 @@ class Accounts:
 
     def _change_arms(self, changes: Mapping[str, Ranges | None]) -> None:
         self.arms = with_changes(self.arms, changes)
+        self.paused &= self.arms.keys()
         for account in self.by_key.values():
+            returning = self.paused.intersection(changes).difference(account.arms)
             account.change_arms(changes)
+            account.paused |= returning
+
+    def _change_arm_of(self, account: Account, arm: str, ranges: Ranges | None) -> None:
+        """An arm that is paused for all is paused for a key that gets it back, too."""
+        is_new = arm not in account.arms
+        account.change_arms({arm: ranges})
+        if is_new and arm in self.paused:
+            account.pause(arm, True)
+
+    def _pause(self, arm: str, paused: bool, key: str | None) -> None:
+        if key is None:
+            self.paused = self.paused | {arm} if paused else self.paused - {arm}
+        for account in self.by_key.values() if key is None else [self.open(key)]:
+            account.pause(arm, paused)
+
+    def _take(self, settings: EngineSettings) -> None:
+        self._settings, total = settings, settings.spending.total_budget
+        # Shards share no state, so each has an equal part.
+        self.pool.budget = None if total is None else read_exact_money(total) // settings.shards
+        if total is None or settings.spending.pacing == "off":
+            self.pool.pacer = None
+
+    def _new_policy(self, key: str | None, arms: Mapping[str, Ranges]) -> Policy | CampaignPolicy:
+        if self._settings.spending.is_published:
+            return Policy(self._bandit_settings(key), arms)
+        return CampaignPolicy(self._bandit_settings(key), arms, self._first_serial)
+
+    def _change_policy(self, account: Account) -> None:
+        old, account.changed = account.policy, True
+        if isinstance(old, Policy):
+            settings = self._bandit_settings(account.key)
+            account.policy = CampaignPolicy.succeeding(old, settings, self._first_serial)
+        else:
+            account.policy = self._new_policy(account.key, old.ranges())
 
     def _allowance(self, key: str | None) -> int:
         return read_exact_money(self._settings.spending.budgets.get(key or "", self._settings.budget))
 
-    def _bandit_settings(self, key: str | None) -> BanditSettings:
+    def _bandit_settings(self, key: str | None) -> CampaignSettings:
         spending = self._settings.spending
-        return BanditSettings(
+        return CampaignSettings(
+            reward_wait=milliseconds(spending.reward_wait or spending.outcome_wait) / 1000,
+            randomise=spending.randomise,
             estimate_variance=self._settings.model == "omega-star-ucb",
             rho=spending.rho,
             variance_floor=spending.variance_floor,

@@ -1,15 +1,18 @@
 """The pipeline that answers requests with arms, and never reserves more than a budget has left."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
 
 from thalweg.models.bandits import policy
+from thalweg.models.bandits.campaign import policy as campaign_policy
+from thalweg.models.bandits.campaign.contexts import ContextLimits, Contexts
+from thalweg.models.bandits.campaign.policy import CampaignPolicy
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
-from thalweg.schemas.budget import MAX_REWARD, Alert, BudgetCommand, Decision, Outcome
-from thalweg.schemas.money import MILLIONTHS, MoneyError, read_money, write_money
+from thalweg.schemas.budget import Alert, BudgetCommand, Decision, Status
+from thalweg.schemas.money import MILLIONTHS, write_money
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.wire.codec import EventDecoder, EventError
 from thalweg.workers.engine.core.framing import shard_of
@@ -17,18 +20,22 @@ from thalweg.workers.engine.core.inputs import Input, id_text
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Origin
+from thalweg.workers.engine.programs.spend.account import Account, Pool
 from thalweg.workers.engine.programs.spend.accounts import Accounts, SavedAccounts
+from thalweg.workers.engine.programs.spend.bookings import Excess
 from thalweg.workers.engine.programs.spend.decisions import (
     Decisions,
     Grant,
-    Overcharge,
     SavedDecisions,
     SpendingCounters,
 )
+from thalweg.workers.engine.programs.spend.pacing import Pacer, Period
+from thalweg.workers.engine.programs.spend.reading import barred_arms, read_context, read_outcome
 from thalweg.workers.engine.programs.spend.totals import Totals
 
 _PART = "ledger"
-_FORMAT = 1
+_FORMAT = 2
+_MIGRATIONS = {1: dict}  # Format 2 added fields, which an older version would drop unseen.
 _NEVER = 2**63
 _MAX_ARMS_SHOWN = 200  # Each key may have arms of its own.
 _decode_command = EventDecoder(BudgetCommand).decode
@@ -47,15 +54,20 @@ class BudgetProgram(Program):
         super().__init__(context)
         self.accounts = Accounts(context.settings)
         self._by_key = self.accounts.by_key
-        self._decisions = Decisions(self._by_key, context.counters)
+        self._decisions = Decisions(self._by_key, context.counters, self._warn)
         self._possible_repeats: set[str] = set()
+        self._ignored: list[str] = []  # what could not be used of the request in hand
+        self._unread = 0  # requests with fields that the published policy ignores; only for the log
         self._renews_at = self._period = _NEVER
         self._granted_at = 0  # of the latest grant; it never falls, although a wall clock may
+        # For a replay that estimates other settings. It is given each record that was not refused.
+        self.witness: Callable[[str, Any], None] | None = None
         self._read_settings()
 
     @classmethod
     def compile_kernels(cls) -> None:
         policy.compile_kernels()
+        campaign_policy.compile_kernels()
 
     @property
     def now(self) -> int:
@@ -76,16 +88,22 @@ class BudgetProgram(Program):
         totals = Totals().add(self._by_key.values())
         parts = {name: getattr(totals, name) for name in ("budget", "spent", "reserved", "left")}
         parts["over"] = totals.over_budget
+        if (cap := self.accounts.pool.budget) is not None:
+            parts["total"] = cap
+            parts["budget"] = min(totals.budget, cap)
+            parts["left"] = min(totals.left, max(cap - totals.spent - totals.reserved, 0))
         yield "keys", (), totals.keys
         yield from by_label("spending_events_total", self.counts())
         yield from by_label("budget_amount", {name: amount / MILLIONTHS for name, amount in parts.items()})
         yield "budget_spent_total", (), totals.spent_ever / MILLIONTHS
         yield "budget_overcharged_total", (), totals.overcharged / MILLIONTHS
+        yield "budget_uncharged", (), totals.uncharged / MILLIONTHS
         yield "budget_reward", (), totals.reward
         yield from by_label("arm_pulls", dict(totals.pulls.most_common(_MAX_ARMS_SHOWN)))
+        yield "arms_paused", (), len(self.accounts.paused.union(*(a.paused for a in self._by_key.values())))
 
     def configure(self) -> None:
-        self.accounts.configure(self.context.settings)
+        self.accounts.configure(self.context.settings, self._decisions.counters.granted)
         self._read_settings()
         self._decisions.advance(self.now)  # The wait may have become shorter.
 
@@ -95,7 +113,7 @@ class BudgetProgram(Program):
             self._decisions.advance(start - 1)  # Earlier deadlines are charged to the periods that ended.
             for account in self._by_key.values():
                 account.renew()
-            self._renews_at = start + self._period
+            self._renews_at, self._decisions.period = start + self._period, start
         self._decisions.advance(now)
 
     def extend_waits(self, slack: Mapping[str, int]) -> None:
@@ -114,7 +132,10 @@ class BudgetProgram(Program):
         key = command_key(event)
         if key is not None and shard_of(key, self.context.settings.shards) != self.context.shard:
             return None
-        return self.accounts.obey(event, key)
+        warning = self.accounts.obey(event, key)
+        if self.witness:
+            self.witness("control", event)
+        return warning
 
     def reporting_shard(self, value: bytes | None) -> int:
         try:
@@ -132,7 +153,7 @@ class BudgetProgram(Program):
         return {}
 
     def restore(self, saved: Any, parts: Mapping[str, bytes]) -> None:
-        ledger, _ = unpack_state(parts[_PART], _PART, _FORMAT, _Saved)
+        ledger, _ = unpack_state(parts[_PART], _PART, _FORMAT, _Saved, _MIGRATIONS)
         self._decisions.now, self._decisions.counters = ledger.now, ledger.counters
         self._granted_at = ledger.granted_at
         self.accounts.restore(ledger.accounts, parts)
@@ -143,6 +164,8 @@ class BudgetProgram(Program):
         settings = self.context.settings
         self._decisions.configure(settings)
         self._max_pending = settings.max_pending
+        self._is_published, self._paces = settings.spending.is_published, settings.spending.pacing == "even"
+        self._limits = ContextLimits(settings.max_features, settings.max_categories, settings.feature_types)
         self._renews_at = _NEVER
         if settings.spending.renew_interval is not None:
             self._period = milliseconds(settings.spending.renew_interval)
@@ -163,64 +186,139 @@ class BudgetProgram(Program):
                 counters.requests_repeated, f"request {request_id!r} repeats an id, and gets no answer"
             )
             return
-        account = self._by_key.get(key) or self.accounts.open_if_funded(key)
-        crowded = len(decisions.open.index) >= self._max_pending
-        if account and not crowded and (chosen := account.grant()) is not None:
-            arm = account.arms[chosen]
+        account, ignored = self._by_key.get(key), self._ignored
+        context, unwanted = self._read_request(record, account)
+        account = account or self.accounts.open_if_funded(key)
+        barred: Collection[str] = unwanted
+        hurry, crowded = 0.0, len(decisions.open.index) >= self._max_pending
+        if account is not None:
+            barred = account.paused.union(unwanted) if unwanted else account.paused
+            hurry = self._hurry(account) if self._paces else 0.0
+        grant = (
+            self._grant(account, context, barred, hurry) if account and hurry >= 0 and not crowded else None
+        )
+        if account and grant:
             counters.granted += 1
-            # Counted from the request, a backlog's deadlines would pass before anyone saw its decisions.
-            self._granted_at = max(self._granted_at, decisions.now, self.context.sequenced_at)
-            decisions.open.add(name, Grant(key, chosen, arm.price, self._granted_at))
-            decision = Decision(event_id, request_id, key, "granted", chosen, arm.price_text)
+            decisions.add_grant(name, grant)
+            propensity = grant.pull.propensity if grant.pull else None
+            price = account.arms[grant.arm].price_text
+            decision = Decision(event_id, request_id, key, "granted", grant.arm, price, propensity)
         else:
             decisions.add_refusal(name)
-            if crowded:
-                counters.requests_overflowed += 1
-                self._warn(
-                    counters.requests_overflowed, "max_pending decisions are open, so a request must wait"
-                )
-            if crowded or (account and account.reserved):
-                counters.told_to_wait += 1
-                decision = Decision(event_id, request_id, key, "wait", None, "0")
-            else:
-                counters.exhausted += 1
-                decision = Decision(event_id, request_id, key, "exhausted", None, "0")
+            decision = Decision(event_id, request_id, key, self._refusal(account, barred, crowded), None, "0")
         self.context.outputs.decisions.append(decision)
+        if ignored:
+            counters.fields_ignored += 1
+            self._warn(counters.fields_ignored, f"part of request {request_id!r} was ignored: {ignored[0]}")
+        if self.witness:
+            self.witness("requests", (record, decision, grant))
+
+    def _read_request(self, record: Input, account: Account | None) -> tuple[dict[str, Any], Collection[str]]:
+        """Return the context, and the arms that are not eligible."""
+        event, ignored = record.event, self._ignored
+        ignored.clear()
+        if not (event.context or event.eligible):
+            return {}, ()
+        if self._is_published:
+            self._unread += 1
+            self._warn(self._unread, 'context and eligible are ignored unless spending.policy = "campaign"')
+            return {}, ()
+        context, bandit = read_context(event.context, ignored), account.policy if account else None
+        (bandit.contexts if isinstance(bandit, CampaignPolicy) else Contexts()).check(context, self._limits)
+        return context, barred_arms(event.eligible, account.arms if account else self.accounts.arms, ignored)
+
+    def _hurry(self, account: Account) -> float:
+        """Negative if the account, or all of them together, are ahead of the plan."""
+        now, hurry = self._decisions.now, 1.0
+        period = Period(self._renews_at - self._period, self._period)
+        holders: tuple[Account, Pool] = account, account.pool
+        for holder in holders:
+            if holder.budget is not None:
+                holder.pacer = holder.pacer or Pacer(now)
+                hurry = min(
+                    hurry, holder.pacer.hurry(now, period, holder.budget, holder.spent, holder.reserved)
+                )
+        account.changed = True
+        return hurry
+
+    def _grant(
+        self, account: Account, context: dict[str, Any], barred: Collection[str], hurry: float
+    ) -> Grant | None:
+        """Choose an arm that is affordable at its highest cost, and reserve that."""
+        # Counted from the request, a backlog's deadlines would pass before anyone saw its decisions.
+        at = max(self._granted_at, self._decisions.now, self.context.sequenced_at)
+        # A float holds every price exactly, so rounding a larger sum cannot change a comparison.
+        bandit, available, pull = account.policy, float(account.available), None
+        if isinstance(bandit, CampaignPolicy):
+            rows = bandit.encode(context, self._limits, self._ignored) if context else ()
+            account.changed |= bool(context)
+            pull = bandit.choose(available, self._decisions.aging_now, float(at), rows, barred, hurry)
+            chosen = pull.arm if pull else None
+        else:
+            chosen = bandit.choose(available, barred)
+        if chosen is None:
+            return None
+        self._granted_at = at
+        return Grant(account.key, chosen, account.reserve(chosen).price, at, pull)
+
+    def _refusal(self, account: Account | None, barred: Collection[str], crowded: bool) -> Status:
+        counters, pool = self._decisions.counters, self.accounts.pool
+        cheapest = account.cheapest(barred) if account else None
+        if barred and cheapest is None and (account or len(barred) == len(self.accounts.arms)):
+            counters.none_eligible += 1
+            return "none_eligible"
+        waits = crowded
+        if crowded:
+            counters.requests_overflowed += 1
+            self._warn(counters.requests_overflowed, "max_pending decisions are open, so a request must wait")
+        elif account and cheapest is not None and cheapest <= account.left:
+            is_paced = cheapest <= account.available  # or else held by the cap on all keys
+            counters.paced += is_paced
+            waits = is_paced or pool.reserved > 0
+        elif account:
+            waits = account.reserved > 0
+        counters.told_to_wait += waits
+        counters.exhausted += not waits
+        return "wait" if waits else "exhausted"
 
     def _on_outcome(self, record: Input) -> None:
-        event: Outcome = record.event
-        reward = event.reward
-        if reward is not None and not (type(reward) is float and -MAX_REWARD <= reward <= MAX_REWARD):
-            reward = _read_reward(reward)
-        if event.cost is not None:
-            try:
-                cost = read_money(event.cost, "cost")
-            except MoneyError as error:
-                raise InputError("invalid_outcome", str(error)) from None
-        elif reward is None:
-            raise InputError("invalid_outcome", "the reward and the cost are both absent, null or not finite")
-        else:
-            cost = None
-        if overcharge := self._decisions.add_outcome(record.name, record.key, reward, cost):
-            self._alert(overcharge, record.key, record.origin)
+        reward, cost, declined = read_outcome(record.event, may_decline=not self._is_published)
+        counters = self._decisions.counters
+        late = counters.rewards_late
+        if excess := self._decisions.add_outcome(record.name, record.key, reward, cost, declined):
+            self._alert(excess, record.key, record.origin)
+        if counters.rewards_late > late:
+            self._warn(
+                late + 1, f"the reward of {record.origin.id!r} came after reward_wait: only its cost counts"
+            )
+        if self.witness:
+            self.witness(
+                "outcomes", (record, None if counters.rewards_late > late else reward, cost, declined)
+            )
 
-    def _alert(self, overcharge: Overcharge, key: str | None, origin: Origin) -> None:
+    def _alert(self, excess: Excess, key: str | None, origin: Origin) -> None:
         account, counters = self._by_key[key], self._decisions.counters
-        counters.overcharges += 1
-        account.overcharged += overcharge.cost - overcharge.reserved
+        account.overcharged += excess.overcharged
         alert = Alert(
             event_id=self.context.partitions.event_id("overcharge", origin),
             id=origin.id,
             key=key,
-            kind="overcharge",
-            arm=overcharge.arm,
-            reserved=write_money(overcharge.reserved),
-            cost=write_money(overcharge.cost),
+            kind=excess.kind,
+            arm=excess.arm,
+            reserved=write_money(excess.reserved),
+            cost=write_money(excess.cost),
             over_budget=write_money(max(-account.left, 0)),
+            uncharged=write_money(account.uncharged) if excess.kind == "uncharged" else None,
         )
         self.context.outputs.alerts.append(alert)
-        problem = f"decision {alert.id!r} cost {alert.cost}, but max_cost reserved only {alert.reserved}"
-        self._warn(counters.overcharges, f"{problem}; the budget holds only if max_cost is true")
+        if excess.kind == "uncharged":
+            counters.corrections_uncharged += 1
+            problem = f"the cost of {alert.id!r} was raised to {alert.cost}, which its budget cannot pay"
+            self._warn(counters.corrections_uncharged, f"{problem}; {alert.uncharged} is uncharged in all")
+        else:
+            counters.overcharges += 1
+            problem = f"decision {alert.id!r} cost {alert.cost}, but max_cost reserved only {alert.reserved}"
+            self._warn(counters.overcharges, f"{problem}; the budget holds only if max_cost is true")
 
     def _warn(self, occurrences: int, text: str) -> None:
         """Log the first occurrence, the tenth, the hundredth and so on."""
@@ -233,12 +331,3 @@ def command_key(command: BudgetCommand) -> str | None:
         return None if command.key is None else id_text(command.key)
     except InputError:
         raise InputError("invalid_key", "the key is empty, or too long") from None
-
-
-def _read_reward(given: float | str) -> float:
-    try:
-        if abs(reward := float(given)) <= MAX_REWARD and "_" not in str(given):  # Python reads "1_0" as 10.
-            return reward
-    except ValueError:
-        pass
-    raise InputError("invalid_outcome", f"reward is {given!r:.40}: give a number within ±{MAX_REWARD:g}")

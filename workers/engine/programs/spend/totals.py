@@ -19,6 +19,7 @@ class Totals:
     over_budget: int = 0  # One key's excess is not set against what another has left.
     spent_ever: int = 0
     overcharged: int = 0
+    uncharged: int = 0
     reward: float = 0.0
     pulls: Counter[str] = field(default_factory=Counter)  # of the current arms
 
@@ -32,6 +33,7 @@ class Totals:
             self.over_budget += max(-account.left, 0)
             self.spent_ever += account.spent + account.spent_earlier
             self.overcharged += account.overcharged
+            self.uncharged += account.uncharged
             self.reward += account.reward
             for name, arm in account.arms.items():
                 self.pulls[name] += arm.pulls

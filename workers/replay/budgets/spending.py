@@ -37,4 +37,4 @@ class SpendingSummary:
 
 
 def count_decisions(counts: Mapping[str, int]) -> int:
-    return counts["granted"] + counts["told_to_wait"] + counts["exhausted"]
+    return counts["granted"] + counts["told_to_wait"] + counts["exhausted"] + counts["none_eligible"]

@@ -1,0 +1,77 @@
+"""`thalweg replay` estimates what other settings would have earned, or says why it cannot."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from tests.support.campaigns import segmented_campaign, write_recording
+from thalweg.cli.main import app
+from thalweg.workers.errors import UsageError
+
+RATES = {"x": {"a": 0.5, "b": 0.1, "c": 0.3}, "y": {"a": 0.1, "b": 0.5, "c": 0.3}}
+PRICES = {"a": 1, "b": 1, "c": 1}
+REQUESTS = 1200
+
+
+def record(folder, requests=REQUESTS, randomise=0.5, **settings):
+    feed = segmented_campaign(RATES, PRICES, requests, 0, spending={"randomise": randomise}, **settings)
+    return write_recording(feed, folder / "ads.recording")
+
+
+@pytest.fixture(scope="module")
+def recorded(tmp_path_factory):
+    return record(tmp_path_factory.mktemp("recorded"))
+
+
+def other(folder, arms="abc", budget=10**6, more="", name="other"):
+    lines = "".join(f"arms.{arm}.max_cost = 1.5\n" for arm in arms)
+    (folder / f"{name}.toml").write_text(
+        f'[pipelines.ads]\nmodel = "omega-star-ucb"\nbudget = {budget}\n{lines}{more}'
+    )
+    return "-c", folder / f"{name}.toml"
+
+
+def replay(*arguments):
+    result = CliRunner().invoke(app, ["replay", *map(str, arguments)], catch_exceptions=False)
+    assert result.exit_code == 0, result.stderr
+    return result.stdout
+
+
+@pytest.mark.parametrize(("arms", "budget"), [("c", 10**6), ("abc", 10**6), ("abc", 600)])
+def test_the_estimate_is_near_what_the_other_settings_really_earn(recorded, tmp_path, arms, budget):
+    estimate = json.loads(replay(recorded, *other(tmp_path, arms, budget), "--json"))["estimate"]
+    live = [
+        segmented_campaign(RATES, PRICES, REQUESTS, seed, arms=arms, budget=budget).totals()
+        for seed in (1, 2, 3)
+    ]
+    reward, cost = sum(run.reward for run in live) / 3, sum(run.spent for run in live) / 3e6
+    for name, truth in (("reward", reward), ("cost", cost)):
+        least, most = estimate[f"{name}_interval"]
+        # Three standard errors. How often the interval itself holds the truth is for the benchmark to say.
+        assert abs(estimate[name] - truth) < 1.5 * (most - least) / 2 < 0.8 * truth
+    assert 100 < estimate["effective_sample_size"] < REQUESTS
+
+
+def test_the_summary_and_the_report_give_the_estimates(recorded, tmp_path):
+    assert "The other settings would have earned" in replay(recorded, *other(tmp_path, "c"))
+    both = *other(tmp_path, "c"), *other(tmp_path, "a", name="<i>")
+    lines = replay(recorded, *both, "--report", tmp_path / "report.html").splitlines()
+    assert (len(lines), "effective sample size" in lines[0], "as recorded" in lines[1]) == (4, True, True)
+    page = (tmp_path / "report.html").read_text()
+    assert ("What other settings would have earned" in page, "<i>.toml" in page) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("logged", "wanted", "reason"),
+    [
+        ({"randomise": 0}, {}, "choices were not random"),
+        ({"arms": "ab"}, {}, "they try the arm 'c', and the recording never pulled it"),
+        ({"budget": 300}, {}, "its budget had run out"),
+        ({"randomise": 0.3, "requests": 250}, {"arms": "c"}, "effective sample size is"),
+        ({}, {"more": 'key_field = "site"'}, "keep key_field"),
+    ],
+)
+def test_a_log_that_cannot_support_an_estimate_is_refused(tmp_path, logged, wanted, reason):
+    with pytest.raises(UsageError, match=reason):
+        replay(record(tmp_path, **{"requests": 500} | logged), *other(tmp_path, **wanted))

@@ -1,0 +1,157 @@
+"""Late rewards, corrections and declines under the campaign policy."""
+
+import random
+
+import pytest
+
+from tests.support.budget_feed import BudgetFeed
+from tests.support.campaigns import QuickFeed, play
+
+ONE = {"arms": {"a": {"max_cost": 3}}}
+MINUTE = {"outcome_wait": "1m"}
+
+
+def known(feed, arm="a"):
+    return feed.account().policy.estimates(feed.now)[arm]
+
+
+@pytest.mark.parametrize("zero_first", [False, True])
+def test_estimates_are_near_the_true_rates_long_before_any_deadline(zero_first):
+    def outcomes(_, decision):
+        yield 0, {"cost": 0.5} | ({"reward": 0} if zero_first else {})
+        if generator.random() < rates[decision.arm]:
+            yield 300_000 * generator.lognormvariate(0, 1), {"reward": 1}
+
+    generator, rates = random.Random(0), {"a": 0.2, "b": 0.5}
+    feed = QuickFeed(budget=10**6, spending={"reward_wait": "7d", "randomise": 1})
+    play(feed, range(feed.now, feed.now + 3_000_000, 1000), lambda _: {}, outcomes)
+    assert {arm: known(feed, arm).mean_reward for arm in rates} == pytest.approx(rates, rel=0.12)
+    assert feed.account().policy.median_delay() == pytest.approx(300_000, rel=0.4)
+
+
+def test_so_they_are_when_all_the_pulls_were_made_at_once():
+    feed = QuickFeed(budget=10**6, **ONE)
+    for n in range(200):
+        feed.outcome(feed.request(n).id, cost=1)
+    feed.wait(60)
+    for n in range(0, 200, 10):
+        feed.outcome(n, reward=1)
+    assert known(feed).mean_reward == pytest.approx(0.1, rel=0.1)
+
+
+def test_a_reward_of_0_and_then_1_counts_once():
+    feed = BudgetFeed(**ONE)
+    feed.request("r")
+    for reward in (0, 1, 1):
+        feed.outcome("r", reward=reward, cost=2)
+        feed.restart()
+    assert (feed.money(), feed.totals().reward) == ((10, 2, 0), 1)
+    assert (known(feed).observations, known(feed).mean_reward, known(feed).mean_cost) == (1, 1, 2e6)
+    assert feed.counts == {"granted": 1, "settled": 1, "corrections": 1, "outcomes_repeated": 1}
+
+
+def test_a_cost_after_the_deadline_replaces_the_reservation_once():
+    feed = BudgetFeed(**ONE, spending=MINUTE)
+    feed.request("r")
+    feed.wait(600)
+    assert feed.money() == (10, 3, 0)
+    for _ in range(2):
+        feed.restart()
+        feed.outcome("r", reward=1, cost="0.40")
+    assert (feed.money(), feed.reasons) == ((10, 0.4, 0), [])
+    assert (known(feed).observations, known(feed).mean_reward, known(feed).mean_cost) == (1, 1, 400_000)
+    feed.wait(86_400)
+    feed.outcome("r", cost=1)
+    assert (feed.money(), feed.reasons) == ((10, 0.4, 0), ["late_outcome"])
+
+
+def test_cost_and_reward_have_their_own_waits():
+    feed = BudgetFeed(**ONE, spending=MINUTE | {"reward_wait": "3d"})
+    feed.request("timely"), feed.request("late")
+    feed.wait(60)
+    assert (feed.money(), known(feed).pending) == ((10, 6, 0), 2)
+    feed.wait(3 * 86_400 - 61)
+    feed.outcome("timely", reward=1)
+    feed.wait(1)
+    feed.outcome("late", reward=1)
+    feed.outcome("late", reward=1, cost=1)
+    assert (feed.money(), known(feed).mean_reward, known(feed).pending) == ((10, 4, 0), 0.5, 0)
+    assert (feed.reasons, feed.counts["rewards_late"]) == (["late_outcome"], 1)
+    assert "only its cost counts" in feed.warnings[0]
+
+
+@pytest.mark.parametrize("limits", [{"budget": 4}, {"budget": 100, "spending": {"total_budget": 4}}])
+def test_raised_costs_cannot_overspend_and_the_rest_is_reported(limits):
+    feed = BudgetFeed(**ONE, **limits)
+    for n in range(10):
+        feed.outcome(feed.request(n).id, reward=0, cost=0)
+    feed.request("open")
+    for n in range(10):
+        feed.outcome(n, cost=3)
+    feed.outcome("open", reward=0, cost=3)
+    feed.restart()
+    assert (feed.money()[1:], feed.totals().uncharged) == ((4, 0), 29_000_000)
+    assert [(alert.kind, alert.uncharged) for alert in feed.alerts] == [
+        ("uncharged", str(n)) for n in range(2, 30, 3)
+    ]
+    assert "raised to 3, which its budget cannot pay" in feed.warnings[0]
+    feed.outcome(0, cost=0.25)
+    assert (feed.money()[1], feed.totals().uncharged) == (3.25, 27_000_000)
+
+
+def test_a_refund_of_an_earlier_period_is_no_new_money():
+    feed = BudgetFeed(**ONE, spending={"renew_interval": "1h"})
+    feed.outcome(feed.request("r").id, reward=0, cost=2)
+    feed.wait(3600)
+    feed.outcome("r", cost=3)
+    feed.outcome("r", cost=0.5)
+    assert (feed.money(), feed.totals().spent_ever) == ((10, 0, 0), 500_000)
+
+
+def test_a_decline_teaches_nothing_however_often_it_is_taken_back():
+    feed = BudgetFeed(**ONE)
+    feed.outcome(feed.request("kept", context={"x": "y"}).id, reward=0.5, cost=1)
+    feed.request("r", context={"x": "y"})
+    for _ in range(2):
+        for _ in range(2):
+            feed.outcome("r", declined=True)
+        feed.restart()
+        assert (feed.money(), feed.totals().reward) == ((10, 1, 0), 0.5)
+        assert (known(feed).observations, known(feed).mean_reward, known(feed).mean_cost) == (1, 0.5, 1e6)
+        feed.outcome("r", reward=1, cost=2)
+        assert (feed.money(), feed.totals().reward) == ((10, 3, 0), 1.5)
+        assert (known(feed).observations, known(feed).mean_reward, known(feed).mean_cost) == (2, 0.75, 1.5e6)
+    assert (feed.counts["declined"], feed.counts["outcomes_repeated"]) == (2, 2)
+
+
+def test_a_correction_across_a_change_of_min_reward_takes_back_what_was_learned():
+    feed = BudgetFeed(arms={"a": {"max_cost": 1}})
+    feed.outcome(feed.request(1).id, reward=0.5, cost=1)
+    feed.outcome(feed.request(2).id, reward=-3, cost=1)  # learned as 0
+    feed.request(3)
+    feed.configure(arms={"a": {"max_cost": 1, "min_reward": -10}})
+    assert known(feed).mean_reward == 0.25
+    feed.outcome(2, reward=-2)
+    feed.wait(3600)
+    assert (known(feed).observations, known(feed).mean_reward) == pytest.approx((3, -0.5))
+
+
+def test_a_retired_arms_outcomes_do_not_teach_its_namesake():
+    feed = BudgetFeed(**ONE)
+    feed.outcome(feed.request(1).id, reward=1, cost=1), feed.request(2)
+    feed.command("retire-arm", arm="a")
+    feed.command("add-arm", arm="a", max_cost=3)
+    feed.outcome(1, declined=True)
+    feed.outcome(2, reward=1, cost=2)
+    assert (feed.money(), known(feed).observations, known(feed).mean_cost) == ((10, 2, 0), 0, None)
+
+
+def test_settled_decisions_make_room_and_never_hold_up_a_request():
+    feed = BudgetFeed(budget=100, max_pending=2, spending=MINUTE | {"reward_wait": "1d"})
+    for n in range(6):
+        feed.outcome(feed.request(n).id, cost=1)
+        feed.wait(60)
+    feed.outcome(0, reward=1)
+    feed.outcome(5, reward=1)
+    assert (feed.counts["rewards_abandoned"], feed.reasons, feed.totals().reward) == (4, ["late_outcome"], 1)
+    assert "raise max_pending" in feed.warnings[0]

@@ -1,0 +1,155 @@
+"""Estimates what other settings would have earned and spent on a recording's requests.
+
+The other settings learn as they go, so they are rerun, with their own ledger, on outcomes borrowed from one
+half of the log. Their choices are then scored on the other half, by the doubly robust estimator: the borrowed
+mean, corrected by the true outcome over its propensity wherever the log made the same choice.
+"""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.money import MILLIONTHS
+from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.budgets.log import Logged, ShardLog
+from thalweg.workers.replay.budgets.rerun import Donors, rerun
+
+_RERUNS_PER_HALF = 2
+_Z = 1.96
+_LEAST_SAMPLE_SIZE = 50
+_FEWEST_REWARDS = 10
+_FEWEST_PULLS = 30
+_MOST_UNSUPPORTED = 0.01  # Up to this share of the decisions only widens the interval.
+_BINDING_SHARE = 0.01
+
+
+class _Scores:
+    """Sums over shards. Each pair is of the reward and the cost."""
+
+    def __init__(self) -> None:
+        self.by_rerun = np.zeros((2, _RERUNS_PER_HALF, 2))  # of the borrowed means
+        self.total, self.variance, self.doubt = np.zeros((3, 2))
+        self.weights = self.squared_weights = self.decisions = 0.0
+        self.rewards_seen = 0
+        self.arms: set[str | None] = set()
+        self.unsupported: Counter[str] = Counter()
+
+    def add(self, log: ShardLog, settings: EngineSettings) -> None:
+        count, share = len(log.requests), 1 / _RERUNS_PER_HALF
+        outcomes = np.array([(logged.reward, logged.cost) for logged in log.requests], float)
+        means, errors, expected_squares = np.zeros((3, count, 2))
+        weights, refused, spent, unsupported = np.zeros(count), 0.0, 0.0, 0.0
+        for half in range(2):
+            donors = Donors(log, half)
+            runs = [rerun(log, settings, donors, 2 * n + half) for n in range(_RERUNS_PER_HALF)]
+            self.arms.update(*(run.arms for run in runs))
+            refused += sum(run.refused_for_money for run in runs) * share / 2
+            spent += sum(run.spent for run in runs) * share / 2
+            for place in range(1 - half, count, 2):
+                logged, arms = log.requests[place], [run.arms[place] for run in runs]
+                for number, arm in enumerate(arms):
+                    if arm is None:
+                        continue
+                    self.decisions += share
+                    chance, near = logged.chances.get(arm), donors.near(place, arm)
+                    if not chance or near is None:
+                        self.unsupported[_why_unsupported(logged, arm)] += 1
+                        unsupported += share
+                    if near is not None:
+                        means[place] += share * near.mean
+                        self.by_rerun[half, number] += near.mean
+                    if chance and near is not None:
+                        expected_squares[place] += share * share * arms.count(arm) * near.variance / chance
+                        if arm == logged.arm:
+                            weights[place] += share / chance
+                            errors[place] += share / chance * (outcomes[place] - near.mean)
+        total, variance = (means + errors).sum(axis=0), (errors**2).sum(axis=0)
+        # An arm that was seldom matched shows little of its variance, so that which is expected is the least.
+        variance = np.maximum(variance, expected_squares.sum(axis=0))
+        if refused > _BINDING_SHARE * count and total[1] > 0:
+            # Their budget binds, so dearer pulls would have meant fewer of them, and not more spending.
+            ratio = total[0] / total[1]
+            variance[0] = max(variance[0], ((errors[:, 0] - ratio * errors[:, 1]) ** 2).sum())
+            total *= spent / total[1]
+        self.total += total
+        self.variance += variance
+        self.doubt += unsupported * np.abs(outcomes).max(axis=0)
+        self.weights += weights.sum()
+        self.squared_weights += (weights**2).sum()
+        self.rewards_seen += int(np.count_nonzero(weights * outcomes[:, 0]))
+
+
+def estimate(logs: Sequence[ShardLog], settings: EngineSettings) -> dict[str, Any]:
+    """Raise a `UsageError` with the reason where the logs cannot support an estimate."""
+    _check_propensities(logs)
+    scores = _Scores()
+    for log in logs:
+        if log.requests:
+            scores.add(log, settings)
+    _check_arms(scores.arms, logs)
+    unsupported = scores.unsupported.total() / _RERUNS_PER_HALF
+    if unsupported > _MOST_UNSUPPORTED * scores.decisions:
+        raise _refusal(
+            f"{unsupported / scores.decisions:.0%} of their decisions had no chance in the recording, "
+            f"mostly because {scores.unsupported.most_common(1)[0][0]}"
+        )
+    size = scores.weights**2 / scores.squared_weights if scores.weights else 0.0
+    if scores.decisions and (size < _LEAST_SAMPLE_SIZE or scores.rewards_seen < _FEWEST_REWARDS):
+        raise _refusal(
+            f"the recording made the same choices too seldom: the effective sample size is {size:.0f} with "
+            f"{scores.rewards_seen} rewards, and the least is {_LEAST_SAMPLE_SIZE} with {_FEWEST_REWARDS}. "
+            "Record for longer, or with a higher spending.randomise"
+        )
+    # What the settings learn differs from run to run.
+    between_reruns = (2 * scores.by_rerun).var(axis=1, ddof=1).mean(axis=0)
+    margin = _Z * np.sqrt(scores.variance + between_reruns) + scores.doubt
+    (reward, cost), (reward_margin, cost_margin) = (
+        (pair / [1, MILLIONTHS]).tolist() for pair in (scores.total, margin)
+    )
+    return {
+        "reward": reward,
+        "reward_interval": [reward - reward_margin, reward + reward_margin],
+        "cost": cost,
+        "cost_interval": [max(cost - cost_margin, 0.0), cost + cost_margin],
+        "effective_sample_size": float(size),
+        "decisions": scores.decisions,
+        "unsupported_decisions": unsupported,
+    }
+
+
+def _check_propensities(logs: Sequence[ShardLog]) -> None:
+    requests = [logged for log in logs for logged in log.requests]
+    if not any(0 < chance < 1 for logged in requests for chance in logged.chances.values()):
+        raise _refusal(
+            "the recording's choices were not random, so it has no propensities below 1, and the bandit "
+            "replays only as recorded. Record with spending.randomise = 0.1, or try `thalweg simulate`"
+        )
+
+
+def _check_arms(wanted: set[str | None], logs: Sequence[ShardLog]) -> None:
+    """A rerun would soon give up an arm without outcomes, however good that is."""
+    pulls = Counter(logged.arm for log in logs for logged in log.requests)
+    for arm in sorted(filter(None, wanted), key=lambda arm: (pulls[arm], arm)):
+        if pulls[arm] < _FEWEST_PULLS:
+            seen = f"pulled it only {pulls[arm]} times" if pulls[arm] else "never pulled it"
+            raise _refusal(
+                f"they try the arm {arm!r}, and the recording {seen}. Leave that arm out, or record until it "
+                f"has {_FEWEST_PULLS} pulls"
+            )
+
+
+def _why_unsupported(logged: Logged, arm: str) -> str:
+    if logged.status in ("wait", "exhausted"):
+        return "its budget had run out, or its pacing held requests back, and they would have granted those"
+    if logged.chances.get(arm):
+        return f"it pulled the arm {arm!r} too seldom"
+    if len(logged.chances) == 1:
+        return "it did not choose at random then, or had only one arm to choose"
+    return f"the arm {arm!r} was paused, retired or unaffordable there"
+
+
+def _refusal(reason: str) -> UsageError:
+    return UsageError(f"there is no estimate for the other settings: {reason}")
