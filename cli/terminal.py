@@ -13,7 +13,6 @@ from thalweg.workers.replay.reporter import Reporter
 
 INTERRUPTED_STATUS = 128 + signal.SIGINT
 _REJECTIONS_SHOWN = 10
-_FEATURES_SHOWN = 3
 
 
 def printable(text: str) -> str:
@@ -97,14 +96,9 @@ def print_commands(commands: list[dict[str, Any]]) -> None:
         say(f"Command at {item['time']}: {item['command']} {item['name'] or ''}".rstrip() + outcome)
 
 
-def describe_drift(
-    kind: str, key: str | None, detected_at: int, change_point: int, features: Sequence[str], severity: float
-) -> str:
-    named = ", ".join(features[:_FEATURES_SHOWN])
-    if len(features) > _FEATURES_SHOWN:
-        named += f" and {len(features) - _FEATURES_SHOWN} more"
-    text = f"{kind} drift at row {detected_at:,}, since row {change_point:,}, severity {severity:.3g}"
-    return ": ".join(filter(None, (key, text, named)))
+def describe_drift(kind: str, detected_at: int, change_point: int, summary: str, impact: float | None) -> str:
+    weight = "" if impact is None else f", impact {impact:.2f}"
+    return f"{kind} drift at row {detected_at:,}, since row {change_point:,}{weight}: {summary}"
 
 
 @contextmanager

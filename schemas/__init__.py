@@ -11,6 +11,7 @@ from thalweg.schemas.config.registry import RegistryConfig
 from thalweg.schemas.config.settings import ChallengerConfig
 from thalweg.schemas.events import (
     ArtifactChunk,
+    CategoryShare,
     ControlEvent,
     DeadLetter,
     DriftedFeature,
@@ -33,6 +34,7 @@ __all__ = [
     "ArmConfig",
     "ArtifactChunk",
     "BudgetCommand",
+    "CategoryShare",
     "ChallengerConfig",
     "Config",
     "ConfigError",

@@ -8,8 +8,10 @@ import msgspec
 
 EventId = str | int | float
 Label = str | bool | int | float
+ChangeKind = Literal["level", "spread", "stuck", "missing", "range", "category", "relation"]
 PlainName = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9._:-]{1,100}\Z")]
 
+HIGH_IMPACT = 0.1  # A new drift event with this much raises an alert.
 MAX_LABEL_LENGTH = 150
 MAX_LABEL_SIZE = 1e100  # of a regression's, so that squares and their sums stay finite
 
@@ -141,13 +143,25 @@ class Position(msgspec.Struct, kw_only=True):
     offset: int
 
 
-class DriftedFeature(msgspec.Struct, kw_only=True):
-    """A feature that changed. A categorical one has no means."""
+class CategoryShare(msgspec.Struct, kw_only=True):
+    """A category's share of the rows on both sides of a change."""
+
+    category: str
+    before: float
+    after: float
+
+
+class DriftedFeature(msgspec.Struct, kw_only=True, omit_defaults=True):
+    """A feature that changed. `before` and `after` are the figures that show that kind of `change`."""
 
     name: str
     score: float
     mean_before: float | None
     mean_after: float | None
+    change: ChangeKind | None = None
+    before: float | None = None
+    after: float | None = None
+    categories: list[CategoryShare] = []
 
 
 class DriftEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
@@ -165,6 +179,11 @@ class DriftEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
     error_rate_after: float | None = None
     mae_before: float | None = None  # of a regression, whose error rate is the share of large errors
     mae_after: float | None = None
+    # Only events that an earlier version wrote lack these three.
+    summary: str | None = None
+    recurring: bool | None = None  # This state was seen before.
+    impact: float | None = None  # from 0 to 1: how much the change moves the model's answers
+    ended: bool = False  # It reports the end of a fault.
 
 
 class DeadLetter(msgspec.Struct, kw_only=True):

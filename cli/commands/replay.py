@@ -49,6 +49,12 @@ def replay(
     ] = None,
     leaves: Annotated[LeafKind | None, Option(help="How a leaf predicts. Default: adaptive.")] = None,
     drift: Annotated[DriftKind | None, Option(help="The drift detector's encoder. Default: pca.")] = None,
+    drift_params: Annotated[
+        list[str] | None,
+        Option(
+            "--drift-param", metavar="NAME=VALUE", help="Such as false_alarms_per_million=1, or ignore=id."
+        ),
+    ] = None,
     costs: Annotated[
         Path | None,
         Option(metavar="COSTS.csv", help="For ufodt: columns feature and cost. Default: 1 for each."),
@@ -94,6 +100,7 @@ def replay(
         "task": task,
         "leaves": leaves,
         "drift": drift,
+        "drift_params": _read_drift_parameters(drift_params) if drift_params else None,
         "seed": seed,
         "explain": explain or None,
         "entities": entities or None,
@@ -121,11 +128,23 @@ def replay(
         raise typer.Exit(1)
 
 
-def _read_parameter(given: str) -> tuple[str, object]:
+def _read_drift_parameters(given: list[str]) -> dict[str, object]:
+    """`ignore` takes a list, or names with commas between them, and may be repeated."""
+    parameters: dict[str, object] = {}
+    ignored: list[object] = []
+    for item in given:
+        name, value = _read_parameter(item, "--drift-param", "window=2000")
+        if name == "ignore":
+            ignored += value if isinstance(value, list) else options.read_names(item.partition("=")[2])
+        parameters[name] = ignored if name == "ignore" else value
+    return parameters
+
+
+def _read_parameter(given: str, flag: str = "--param", example: str = "max_depth=4") -> tuple[str, object]:
     """The value is spelled as in a configuration, but text needs no quotes."""
     name, _, value = (part.strip() for part in given.partition("="))
     if not name or not value:
-        raise UsageError(f"--param {given!r} needs a name and a value, as in --param max_depth=4")
+        raise UsageError(f"{flag} {given!r} needs a name and a value, as in {flag} {example}")
     try:
         return name, tomllib.loads(f"value = {value.lower() if value in ('True', 'False') else value}")[
             "value"

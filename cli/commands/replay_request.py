@@ -29,6 +29,7 @@ Summary = dict[str, Any]
 _AS_RECORDED = Variant("as recorded", {})
 _FLAGS_BY_SETTING = {
     "params": "param",
+    "drift_params": "drift-param",
     "segments": "segment",
     "entities": "entity",
     "positive_label": "positive",

@@ -58,16 +58,15 @@ class _Scoreboard:
                     self._report()
 
     def _report(self) -> None:
-        """Covertype drifts every few hundred rows, so only the severest event of each kind is spelled out."""
+        """Covertype drifts often, so of each kind only the new event of most impact is spelled out."""
         lately, self._hits_reported = (self.hits - self._hits_reported) / _REPORT_EVERY_ROWS, self.hits
-        events, self._unreported = self._unreported, []
+        events, self._unreported = [event for event in self._unreported if not event.recurring], []
         scores = f"accuracy {percent(self.accuracy)} (lately {percent(lately)})"
         self._say(f"{self._client.answered:>6,} rows  {scores}  new drift events: {len(events)}")
-        severest = {event.kind: event for event in sorted(events, key=lambda event: event.severity)}
-        for kind, event in sorted(severest.items()):
-            features = [feature.name for feature in event.features]
-            rows = int(event.detection.id), int(event.onset.id)
-            self._say(" " * 13 + describe_drift(kind, None, *rows, features, event.severity))
+        weightiest = {event.kind: event for event in sorted(events, key=lambda event: event.impact or 0)}
+        for kind, event in sorted(weightiest.items()):
+            rows, first = (int(event.detection.id), int(event.onset.id)), (event.summary or "").split(";")[0]
+            self._say(" " * 13 + describe_drift(kind, *rows, first, event.impact))
 
 
 def demo(brokers: str | None, say: Say) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from thalweg.cli.reports.slots_summary import print_slots
 from thalweg.cli.terminal import decimal, describe_drift, percent, say, say_some, tabulate
 
 _DRIFTS_SHOWN = 10
+_FEATURES_SHOWN = 5
 
 
 def print_summary(result: dict[str, Any]) -> None:
@@ -32,9 +33,24 @@ def _print_scores(result: dict[str, Any]) -> None:
     print_slots(result)
     if "cost" in result:
         _print_purchases(result)
-    drifts = result["drifts"]
-    say(f"Drift events: {len(drifts):,}")
-    say_some([f"  {describe_drift(**drift)}" for drift in drifts], _DRIFTS_SHOWN)
+    _print_drifts(result["drifts"])
+
+
+def _print_drifts(drifts: list[dict[str, Any]]) -> None:
+    """The new ones, by impact. An older recording's events have none, and no summary."""
+    new = sorted(
+        (drift for drift in drifts if not drift["recurring"]), key=lambda drift: -(drift["impact"] or 0)
+    )
+    folded = f" ({len(drifts) - len(new):,} recurring, not listed)" if len(new) < len(drifts) else ""
+    say(f"Drift events: {len(drifts):,}{folded}")
+    lines = []
+    for drift in new:
+        summary = drift["summary"] or ", ".join(drift["features"][:_FEATURES_SHOWN]) or "more errors"
+        text = describe_drift(
+            drift["kind"], drift["detected_at"], drift["change_point"], summary, drift["impact"]
+        )
+        lines.append("  " + ": ".join(filter(None, (drift["key"], text))))
+    say_some(lines, _DRIFTS_SHOWN)
 
 
 def _print_purchases(result: dict[str, Any]) -> None:

@@ -221,6 +221,12 @@ groups:
         annotations:
           summary: "The error rate of {{ $labels.pipeline }} has risen."
           action: The model adapts by itself. If accuracy stays low, read the drift topic and check the labels.
+      - alert: ThalwegInputsChanged
+        expr: sum by (pipeline) (increase(thalweg_input_drifts_total{verdict="high_impact"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "The features of {{ $labels.pipeline }} have changed in a new way, which moves its answers."
+          action: Read the latest summaries on the drift topic. If a source is broken, `thalweg model freeze` until it is mended.
       - alert: ThalwegTrainingFailed
         expr: sum by (pipeline) (increase(thalweg_training_jobs_total{state="failed"}[1h])) > 0
         labels: { severity: warning }

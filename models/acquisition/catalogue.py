@@ -130,6 +130,9 @@ class Catalogue:
         other = codes.get(None, NOVEL)
         return [codes.get(category, other) for category in categories]
 
+    def category(self, column: int, code: float) -> str | None:
+        return next((name for name, known in (self._codes[column] or {}).items() if known == code), None)
+
     def type_of(self, name: str) -> FeatureType | None:
         shape = self.learner.shapes[self.columns[name]] if name in self.columns else 0
         if shape == 0:

@@ -8,8 +8,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from thalweg.models.blend.learner import BlendLearner
-from thalweg.models.blend.stream import PROBE
-from thalweg.models.core.learner import Answers, Floats, Operations
+from thalweg.models.core.learner import PROBE, Answers, Floats, Operations
 from thalweg.models.core.vocabulary import stack_rows
 
 _MOST_WAITING_BYTES = 64_000_000

@@ -4,8 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from thalweg.models.blend.stream import PROBE
-from thalweg.models.core.learner import Answers, Effects, Floats, Operations
+from thalweg.models.core.learner import PROBE, Answers, Effects, Floats, Operations
 
 _MOST_PROBES = 64  # for a row. In a wider one, they go to the features that have mattered most.
 _CELLS_AT_ONCE = 1_000_000

@@ -18,8 +18,8 @@ from thalweg.models.blend.mixer import (
     YOURS,
 )
 from thalweg.models.core.compiled import Floats, Records, Singles, entry, inner, spliced
+from thalweg.models.core.learner import PROBE
 
-PROBE = -1  # in place of a record: the row is answered, but leaves no trace
 # A record begins with these. Its inputs follow, and then the experts' opinions.
 N_INPUTS, N_OUTPUTS_KEPT, STAMP, QUANTITIES = range(4)
 RECORD_HEAD = QUANTITIES + quantities.KEPT

@@ -13,6 +13,7 @@ from thalweg.models.core.vocabulary import FeatureSpace
 Floats = NDArray[np.float64]
 Operator = Literal["<=", ">", "==", "!="]
 
+PROBE = -1  # the place of a row that is no part of the stream: answering it must change nothing
 _REASONS = 5
 
 
@@ -146,3 +147,9 @@ class Learner(ABC):
     def describe(self, classes: Sequence[str]) -> Sequence[Any] | None:
         """The nodes of its tree, as `trees.export.describe` gives them, if it has one."""
         return None
+
+
+def answer_only(learner: Learner, rows: Floats) -> Answers:
+    """Ask about rows that are no part of the stream. It leaves the learner as it was."""
+    targets, places = np.full(len(rows), np.nan), np.full(len(rows), PROBE, np.intp)
+    return learner.run(Operations(rows, targets, np.full((1, learner.record_width), np.nan), places), False)

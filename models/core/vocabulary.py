@@ -20,6 +20,8 @@ MAX_NAME_LENGTH = 256
 # A prediction lists every class, and must fit in one Kafka record.
 MAX_LABEL_LENGTH = 150
 _MAX_CATEGORY_LENGTH = 256
+# Missing to a learner. Its sign tells the watch on the inputs that the row did bring a value.
+_PAST_LIMIT = math.copysign(math.nan, -1)
 _MISSING = struct.pack("d", math.nan)
 
 
@@ -270,7 +272,7 @@ class FeatureSpace:
             self._overflowed.append(name)
         if self.on_overflow is not None:
             self.on_overflow(name, first)
-        return math.nan
+        return _PAST_LIMIT
 
     def _add_category(self, column: int, category: str) -> float:
         codes, categories = self._codes[column], self._categories[column]

@@ -1,6 +1,6 @@
 """ABCD over arrays: collects rows, trains a monitor on them, and starts again after each change."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Self
 
 import msgspec
@@ -25,6 +25,8 @@ _CHUNK_CELLS = 32_768
 # How often, in rows, the detector asks whether its scaling still fits the columns.
 _REVIEW = 256
 
+# Is given an alarm with a view of the rows up to the one that raised it, which is soon overwritten.
+OnAlarm = Callable[[Alarm, Floats], None]
 _Monitor = ImprovedMonitor | PublishedMonitor
 _MONITORS: dict[str, type[_Monitor]] = {"improved": ImprovedMonitor, "published": PublishedMonitor}
 
@@ -74,7 +76,7 @@ class InputDetector:
         self._history.widen(len(nominal))
         self._adopt(self._monitor)
 
-    def update(self, rows: Floats) -> list[Alarm]:
+    def update(self, rows: Floats, on_alarm: OnAlarm | None = None) -> list[Alarm]:
         """Take a matrix of rows, and return the alarms that they raise."""
         if rows.ndim != 2 or rows.shape[1] != len(self._nominal):
             raise ValueError(f"expected rows of {len(self._nominal)} columns, got shape {rows.shape}")
@@ -87,7 +89,7 @@ class InputDetector:
             while self._done < stop:
                 if self._monitor is None:
                     self._collect(stop)
-                elif alarm := self._watch(self._monitor, stop):
+                elif alarm := self._watch(self._monitor, stop, on_alarm):
                     alarms.append(alarm)
         return alarms
 
@@ -134,7 +136,7 @@ class InputDetector:
         if self._done == due:
             self._train()
 
-    def _watch(self, monitor: _Monitor, stop: int) -> Alarm | None:
+    def _watch(self, monitor: _Monitor, stop: int, on_alarm: OnAlarm | None) -> Alarm | None:
         history, start = self._history, self._done
         stop = min(stop, _next_review(start))
         reached = monitor.watch(history.rows(start - 1, stop), history.losses(start, stop), start)
@@ -147,6 +149,8 @@ class InputDetector:
         rows = history.rows(first, reached)
         finding = monitor.explain(rows, history.losses(first, reached), first)
         alarm = describe(finding, rows, first, self._nominal)
+        if on_alarm is not None and alarm.columns:
+            on_alarm(alarm, rows)
         self._regime_start = alarm.change_point
         self._adopt(None)
         if reached - alarm.change_point >= self.settings.training_rows:

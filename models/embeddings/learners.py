@@ -6,7 +6,7 @@ from typing import NoReturn
 import numpy as np
 
 from thalweg.models.core.cut import Cut
-from thalweg.models.core.learner import Answers, Columns, Floats, Learner, Operations
+from thalweg.models.core.learner import Answers, Columns, Floats, Learner, Operations, answer_only
 from thalweg.models.embeddings.artifact import Artifact
 
 _CELLS_AT_ONCE = 1_000_000
@@ -97,6 +97,11 @@ class Embedded(_Trained):
 
     def embed(self, rows: Floats) -> Floats:
         return self.artifact.transform(self._translate(rows))
+
+    def answer_embedded(self, embedded: Floats) -> Answers:
+        """Ask about rows that are embedded already. Any raw columns beside those count as missing."""
+        raw = np.full((len(embedded), len(self._columns.names) * self.artifact.keeps_raw), np.nan)
+        return answer_only(self._inner, np.hstack((embedded, raw)))
 
     def run(self, operations: Operations, explain: bool) -> Answers:
         size, pieces = max(1, _CELLS_AT_ONCE // self.artifact.width), []

@@ -22,7 +22,7 @@ class PipelineKind(NamedTuple):
 
 _ROW_FIELDS = ("id", "features", "label", "time")
 _ROW_SETTINGS = (
-    *("label_wait", "feature_types", "performance_drift", "warm_start"),
+    *("label_wait", "feature_types", "drift_params", "performance_drift", "warm_start"),
     *("max_pending_megabytes", "max_features", "min_feature_rows", "max_classes"),
 )
 _LEARNER_SETTINGS = ("leaves", "max_categories", "max_model_megabytes", "drift_on")

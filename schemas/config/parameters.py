@@ -33,6 +33,13 @@ def with_parameters_placed(given: EngineSettings, overriding: bool = False) -> E
         except msgspec.ValidationError as error:
             raise ValueError(f"params.{name}: {str(error).replace(f' - at `$.{name}`', '')}") from None
         settings = msgspec.structs.replace(settings, **{section: placed}) if section else placed
+    if types := given.drift_params.feature_types:
+        if settings.feature_types not in ({}, types) and not overriding:
+            raise ValueError(
+                "drift_params.feature_types and feature_types are one setting: give only one of them"
+            )
+        drift_params = msgspec.structs.replace(given.drift_params, feature_types={})
+        settings = msgspec.structs.replace(settings, feature_types=types, drift_params=drift_params)
     return msgspec.structs.replace(settings, params=params)
 
 

@@ -5,6 +5,7 @@ import msgspec
 from thalweg.schemas.acquisition import check_acquisition
 from thalweg.schemas.budget import check_budget
 from thalweg.schemas.config.derived_rules import check_derived
+from thalweg.schemas.config.drift import check_drift_params
 from thalweg.schemas.config.kinds import ACQUIRE, KINDS, PREDICT, SPEND, WATCH
 from thalweg.schemas.config.parameters import check_models, with_parameters_placed
 from thalweg.schemas.config.settings import MAX_SEGMENTS, EngineSettings
@@ -43,6 +44,7 @@ def check_settings(given: EngineSettings) -> None:
         raise ValueError('model = "none" with drift = "off" leaves nothing to do')
     if settings.drift_on == "embedding" and settings.drift == "off":
         raise ValueError('drift_on = "embedding" needs a detector, but drift is "off"')
+    check_drift_params(settings.drift_params, settings.drift)
     _check_key(settings)
     check_derived(settings)
     _check_label("default_label", settings.default_label)

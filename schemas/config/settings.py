@@ -9,6 +9,7 @@ from thalweg.schemas.acquisition import AcquisitionConfig, Costs, Policy
 from thalweg.schemas.budget import ArmConfig, SpendingConfig
 from thalweg.schemas.config.decision import DecisionConfig
 from thalweg.schemas.config.derived import Definition
+from thalweg.schemas.config.drift import DriftParams
 from thalweg.schemas.config.kinds import WATCH, PipelineKind, kind_of
 from thalweg.schemas.events import Label
 from thalweg.schemas.money import Amount
@@ -24,7 +25,7 @@ TaskName = Literal["classification", "regression"]
 DEFAULT_MODEL, DEFAULT_TREE = "blend", "plastic-a"
 MAX_CHALLENGERS = 4
 MAX_SEGMENTS = 4
-NOT_KEYS = ("model_is_named", "first_rules")  # the fields that no configuration sets
+NOT_KEYS = ("model_is_named", "first_rules", "bare_alarms")  # the fields that no configuration sets
 # The names of the configuration's own `model`, and of one that has left it but still serves.
 MAIN, RETIRING = "main", "retiring"
 EXPERT_ALONE = "expert"  # the model that only passes on the answers of the user's own
@@ -52,6 +53,8 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     task: TaskName = "classification"
     leaves: LeafKind = cast(LeafKind, "")  # "adaptive", once it has been seen that none was given
     drift: DriftKind = "pca"
+    drift_params: DriftParams = msgspec.field(default_factory=DriftParams)
+    bare_alarms: bool = False  # In a journal before format 4, drift events are ABCD's alarms as they come.
     performance_drift: bool = True
     explain: bool = False
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0

@@ -13,6 +13,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tests.support import budget_feed
+from tests.support.alarm_rows import events, mishaps
 from tests.support.data import ROOT
 from tests.support.feed import threshold_rows
 from tests.tables.writers import json_lines
@@ -79,10 +80,24 @@ def test_the_page_has_the_results_and_users_text_stays_text(table, report):
     assert result | {"rows_per_second": 0} == plain | {"rows_per_second": 0}
     page, shown = Page(report), re.escape(MARKUP.replace("\u202e", "\\u202e"))
     assert f"{result['accuracy']:.1%}accuracy of blend" in page.text
-    assert re.search(rf"input 1,500 [\d,]+ [\d.]+ b{shown} 0\.\d+ → 5\.\d+", page.text)
+    assert re.search(rf"input 1,500 [\d,]+ 0[\d.]* [\d.]+ b{shown} rose from 0\.\d+ to 5\.\d+", page.text)
     assert re.search(rf"' <= 0\.\d+ → False{shown}", page.text)
     assert "\u202e" not in page.text
     assert [b"script" in plot for plot in page.plots] == [False] * 4
+
+
+def test_the_page_sorts_drift_by_impact_and_folds_what_recurs(tmp_path, report):
+    table = tmp_path / "mishaps.jsonl"
+    rows = (event["features"] | {"class": event["label"]} for event in events(2700, mishaps))
+    table.write_bytes(json_lines(rows))
+    drifts = [it for it in run("replay", table, "--report", report)["drifts"] if it["kind"] == "input"]
+    assert [it["recurring"] for it in drifts] == [False, False, True, True, False]
+    text = Page(report).text
+    assert text.index("a is missing") < text.index("b rose")
+    assert "a known state came back: 2" in text
+    assert "b fell" not in text
+    ignoring = run("replay", table, "--drift-param", "ignore=a,b", "--drift-param", "window=500")["drifts"]
+    assert [it["features"] for it in ignoring if it["kind"] == "input"] == [["shop"]]
 
 
 @pytest.mark.parametrize("as_events", [False, True])

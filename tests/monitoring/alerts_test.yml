@@ -149,3 +149,16 @@ tests:
         eval_time: 400m
         exp_samples:
           - { labels: '{alertname="ThalwegClockStopped", pipeline="ahead"}', value: 1 }
+  # Only a change that is new and moves the answers is worth an alert.
+  - interval: 5m
+    input_series:
+      - { series: 'thalweg_input_drifts_total{pipeline="broken", verdict="high_impact"}', values: 0x78 1 1 }
+      - { series: 'thalweg_input_drifts_total{pipeline="mended", verdict="high_impact"}', values: 0x60 1x19 }
+      - { series: 'thalweg_input_drifts_total{pipeline="daily", verdict="high_impact"}', values: 0x80 }
+      - { series: 'thalweg_input_drifts_total{pipeline="daily", verdict="low_impact"}', values: 0+1x80 }
+      - { series: 'thalweg_input_drifts_total{pipeline="daily", verdict="recurring"}', values: 0+9x80 }
+    promql_expr_test:
+      - expr: 'count by (alertname, pipeline) (ALERTS{pipeline!=""})'
+        eval_time: 400m
+        exp_samples:
+          - { labels: '{alertname="ThalwegInputsChanged", pipeline="broken"}', value: 1 }

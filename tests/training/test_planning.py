@@ -72,6 +72,16 @@ def test_examples_that_do_not_fit_the_latest_are_counted_and_left_out():
     assert (space.names, len(labelled), refused) == (["a", "b"], 2, 2)
 
 
+def test_a_recurring_drift_starts_no_job_and_crowds_out_no_new_one():
+    planner = planner_with(range(1000))
+    planner.note_drift(replace(drift(400), recurring=True), 0)
+    assert planner.due({}, [], MINUTE) is None
+    planner.note_drift(replace(drift(500), recurring=False), 1)
+    for row in range(600, 800):
+        planner.note_drift(replace(drift(row), recurring=True), row)
+    assert planner.due({}, [], MINUTE).status.drift == "d500"
+
+
 def test_a_drift_is_answered_once_on_the_rows_after_its_onset():
     planner = planner_with(row for row in range(400) if row != 301)
     planner.note_drift(drift(301), 5)

@@ -148,17 +148,19 @@ class Engine:
         except Exception as error:
             raise EngineCrashError(f"the engine failed on {_describe_records(frame)}") from error
         outputs, self.context.outputs = self.context.outputs, Outputs()
-        self.counters.drifts += len(outputs.drifts)
-        self.counters.performance_drifts += sum(event.kind == "performance" for event in outputs.drifts)
+        self.counters.count_drifts(outputs.drifts)
         return outputs
 
     def _configure(self, given: EngineSettings) -> None:
         old = self.settings
         settings = inheriting_model(given, old)
-        # That one setting changes no model, and every upgrade brings it: so model_version stays.
-        unchanged = msgspec.structs.replace(old, min_feature_rows=settings.min_feature_rows)
+        # These settings change no model, and an upgrade brings them: so model_version stays.
+        upgraded = {name: getattr(settings, name) for name in ("min_feature_rows", "bare_alarms")}
+        unchanged = msgspec.structs.replace(old, **upgraded)
         if settings == unchanged and _labels_of(settings) == _labels_of(old):
             self.context.settings = unchanged
+            if old.bare_alarms != settings.bare_alarms and isinstance(self.program, LabelledProgram):
+                self.program.model_set.configure_models()
             return
         try:
             if differences := Identity.of(old).differences(Identity.of(given)):

@@ -51,9 +51,12 @@ METRICS = {
     "snapshot_bytes": _of_shard("The compressed size of the last snapshot."),
     "snapshot_duration_seconds": _of_shard("How long the last snapshot took."),
     "recovery_duration_seconds": _of_shard("How long it took to rebuild the shard from its snapshot."),
-    "drift_timestamp_seconds": _of_shard("When the latest drift event was raised.", "kind"),
-    "drift_severity": _of_shard("The severity of the latest drift event.", "kind"),
-    "drift_feature_score": _of_shard("The top features of the latest input drift.", "rank", "feature"),
+    "drift_timestamp_seconds": _of_shard("When the latest new drift event was raised.", "kind"),
+    "drift_severity": _of_shard("The severity of the latest new drift event.", "kind"),
+    "drift_impact": _of_shard(
+        "The impact of the latest new input drifts, by their first feature.", "feature", "change"
+    ),
+    "drift_feature_score": _of_shard("The top features of the latest new input drift.", "rank", "feature"),
     # A shard, as of its last snapshot
     "rows_total": _of_shard("Rows that were predicted or watched."),
     "pending": _of_shard("Rows, cases or decisions that wait for their feedback."),
@@ -67,6 +70,7 @@ METRICS = {
     ),
     "dead_letters_total": _of_shard("Input records that were refused.", "reason"),
     "drift_events_total": _of_shard("Drift events.", "kind"),
+    "input_drifts_total": _of_shard("Input drifts: recurring, or new and of low or high impact.", "verdict"),
     "labels_scored_total": _of_shard("Predictions that have been compared with their label."),
     "hits_total": _of_shard("Right answers, of the model and of the two baselines.", "predictor"),
     "accuracy_ratio": _of_shard("Accuracy on the latest 1,000 labels or more.", "predictor"),

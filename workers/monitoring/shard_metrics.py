@@ -16,6 +16,7 @@ from thalweg.workers.monitoring.score_metrics import ServedScores, regression_sa
 _LATENCIES_PER_FRAME = 64
 _WINDOW_LABELS = 1000
 _TOP_FEATURES = 3
+_IMPACTS_KEPT = 5
 _PREDICTORS = ("model", "majority", "no_change")
 _ENGINE_EVENTS = (
     *("ids_forgotten", "categories_overflowed", "records_redelivered", "settings_refused"),
@@ -38,6 +39,7 @@ class ShardMetrics:
         self._clock = 0
         self._of_snapshot: list[Sample] = []
         self._of_drifts: dict[str, list[Sample]] = {}
+        self._impacts: list[Sample] = []
         self._tallies = deque([(0, 0, 0, 0)])  # the labels scored, then each predictor's hits
 
     def note_frame(self, frame: Frame, outputs: Outputs, clock: int) -> None:
@@ -50,7 +52,14 @@ class ShardMetrics:
             self._served.note(outputs.predictions)
         if outputs.label_delays:
             self._label_delay.observe(outputs.label_delays)
-        for event in {event.kind: event for event in outputs.drifts}.values():
+        new = [event for event in outputs.drifts if not event.recurring]
+        for event in new:
+            if event.features and event.impact is not None:
+                first = event.features[0]
+                earlier = [it for it in self._impacts if it.labels != (first.name, first.change)]
+                latest = Sample("drift_impact", event.impact, (first.name, first.change or ""))
+                self._impacts = [*earlier[1 - _IMPACTS_KEPT :], latest]
+        for event in {event.kind: event for event in new}.values():
             self._of_drifts = self._of_drifts | {event.kind: list(_drift_samples(event, clock))}
 
     def note_snapshot(self, engine: Engine, size: int, seconds: float | None) -> None:
@@ -78,6 +87,7 @@ class ShardMetrics:
         if self._clock:
             yield Sample("clock_timestamp_seconds", self._clock / 1000)
         yield from self._of_snapshot
+        yield from self._impacts
         for samples in self._of_drifts.values():
             yield from samples
 

@@ -149,7 +149,7 @@ def _settings(
     # Keys are independent, so one shard serves for all. Row numbers never repeat, so none need be kept.
     remembered = (variant.pipeline or EngineSettings()).max_remembered_ids if table.roles.id else 1
     forced: dict[str, Any] = {"shards": 1, "fields": None, "max_remembered_ids": remembered}
-    forced["first_rules"] = False
+    forced["first_rules"] = forced["bare_alarms"] = False
     if table.roles.key is not None and base.key_field is None:
         forced["key_field"] = key_field_for(table.roles.key.name)
     names = [column.name for column in filter(None, (*table.roles.features, table.roles.key))]
@@ -173,6 +173,11 @@ def _settings(
     if "positive_label" in variant.flags and table.roles.target is not None:
         forced["positive_label"] = table.roles.target.read_text(variant.flags["positive_label"])
     settings = variant.settings(otherwise, **forced)
+    for name in settings.drift_params.ignore:
+        if name not in (*table.feature_types, *settings.derived):
+            reporter.warn(
+                f"drift_params.ignore names {name!r}, which is no feature column: {suggest(name, names)}"
+            )
     for name in settings.segments:
         if name not in (*table.feature_types, *settings.derived, settings.key_field):
             raise UsageError(

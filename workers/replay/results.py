@@ -245,4 +245,9 @@ def _summarise_drift(event: DriftEvent) -> dict[str, Any]:
         "change_point": event.onset.offset,
         "features": [feature.name for feature in event.features],
         "severity": event.severity,
+        "changes": [feature.change for feature in event.features],
+        "summary": event.summary,
+        "recurring": bool(event.recurring),
+        "impact": event.impact,
+        "ended": event.ended,
     }

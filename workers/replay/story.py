@@ -50,7 +50,7 @@ class Reading(NamedTuple):
 
 
 class Drift(NamedTuple):
-    severity: float
+    weight: tuple[float, float]  # its impact and its severity
     number: int
     event: DriftEvent
     features_named: int
@@ -73,9 +73,10 @@ class Story:
         self.markers: set[tuple[str, float]] = set()  # a kind of drift, and the rows at a reading
         self.drift_counts: Counter[str] = Counter()
         self.drifted_features: Counter[str] = Counter()
+        self.recurring: Counter[str] = Counter()  # by first feature; no other field counts these events
         self.bought: Counter[str] = Counter()  # features, or arms
         self.tree: FinalTree | None = None
-        self._severest: dict[str, list[Drift]] = {"input": [], "performance": []}
+        self._weightiest: dict[str, list[Drift]] = {"input": [], "performance": []}
         self._engine: Engine | None = None
         self._offset = np.zeros(len(Reading._fields))
         self._spent_on_features = 0.0
@@ -90,10 +91,8 @@ class Story:
 
     @property
     def drifts(self) -> list[Drift]:
-        """The severest events of each kind, in the order that they came."""
-        return sorted(
-            (drift for kept in self._severest.values() for drift in kept), key=lambda drift: drift.number
-        )
+        """The weightiest new events of each kind, highest impact first."""
+        return sorted((drift for kept in self._weightiest.values() for drift in kept), reverse=True)
 
     def begin(self, engine: Engine) -> None:
         self._engine = engine
@@ -152,12 +151,15 @@ class Story:
         return Reading(_rows(engine), scores.labelled, *hits, self._spent_on_features, 0, *losses)
 
     def _add_drift(self, event: DriftEvent) -> None:
+        if event.recurring:
+            self.recurring[event.features[0].name] += 1
+            return
         self.markers.add((event.kind, self.readings[-1].rows))
         self.drift_counts[event.kind] += 1
         self.drifted_features.update(feature.name for feature in event.features)
         shortened = msgspec.structs.replace(event, features=event.features[:_FEATURES_KEPT])
-        kept = self._severest[event.kind]
-        heapq.heappush(kept, Drift(event.severity, self.drift_counts.total(), shortened, len(event.features)))
+        kept, weight = self._weightiest[event.kind], (event.impact or 0.0, event.severity)
+        heapq.heappush(kept, Drift(weight, self.drift_counts.total(), shortened, len(event.features)))
         if len(kept) > _EVENTS_KEPT_OF_A_KIND:
             heapq.heappop(kept)
 

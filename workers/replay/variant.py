@@ -49,6 +49,12 @@ class Variant:
         # A state's or a recording's parameters are those of its own model.
         inherited = base.params if self.pipeline or fields["model"] == base.model else {}
         fields["params"] = {name: inherited[name] for name in inherited if name not in self.flags} | params
+        fields["drift_params"] = msgspec.structs.asdict(base.drift_params) | self.flags.get(
+            "drift_params", {}
+        )
+        if self.flags.get("drift") == "off" and "drift_params" not in self.flags:
+            del fields["drift_params"]
+        fields["bare_alarms"] &= "drift_params" not in self.flags
         if "leaves" in params and "leaves" not in self.flags:
             del fields["leaves"]
         nested = {name: fields.pop(name) for name in AcquisitionConfig.__struct_fields__ if name in fields}

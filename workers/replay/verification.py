@@ -15,7 +15,10 @@ _NAME = np.dtype((np.void, 16))
 _EXAMPLES = 5
 # The kinds that an input record causes at once. A `performance` event names a row that came long before,
 # and so do a case's later queries and its prediction.
-_IMMEDIATE_KINDS = ("prediction", "input", "dead-letter", "decision", "overcharge", "query1")
+_IMMEDIATE_KINDS = (
+    *("prediction", "dead-letter", "decision", "overcharge", "query1"),
+    *("input", "input.2", "input.3", "input.4", "input.5"),
+)
 
 
 class _Output(msgspec.Struct):

@@ -37,6 +37,8 @@ class Context:
     shard: int = 0
     sequenced_at: int = 0
     heard_at: int = 0
+    # The counters, clocks and ids that have been warned of, so that many keys give one warning.
+    unwatched: set[str] = field(default_factory=set)
 
     def is_quarantined(self, origin: Origin) -> bool:
         source = self.partitions.all[origin.source]

@@ -4,6 +4,8 @@ from typing import Any
 
 import msgspec
 
+from thalweg.schemas.events import HIGH_IMPACT, DriftEvent
+
 NO_ANSWER = -1
 
 
@@ -77,4 +79,16 @@ class Counters(msgspec.Struct):
     times_astray: int = 0
     drifts: int = 0
     performance_drifts: int = 0  # among them
+    recurring_drifts: int = 0  # likewise
+    high_impact_drifts: int = 0  # the new input drifts that have it
     dead_letters: dict[str, int] = {}
+
+    def count_drifts(self, events: list[DriftEvent]) -> None:
+        for event in events:
+            self.drifts += 1
+            if event.kind == "performance":
+                self.performance_drifts += 1
+            elif event.recurring:
+                self.recurring_drifts += 1
+            elif (event.impact or 0) >= HIGH_IMPACT:
+                self.high_impact_drifts += 1

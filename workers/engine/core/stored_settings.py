@@ -35,7 +35,11 @@ def _keep_published_policy(old: StoredSettings) -> StoredSettings:
     return old | {"spending": old.get("spending", {}) | {"policy": "published"}} if spends else old
 
 
-_MIGRATIONS: Migrations = {1: _add_settings_of_format_2, 2: _admit_every_feature, 3: _keep_published_policy}
+def _keep_policy_and_alarms(old: StoredSettings) -> StoredSettings:
+    return _keep_published_policy(old) | {"bare_alarms": True}
+
+
+_MIGRATIONS: Migrations = {1: _add_settings_of_format_2, 2: _admit_every_feature, 3: _keep_policy_and_alarms}
 
 
 def store_settings(settings: EngineSettings) -> StoredSettings:

@@ -1,26 +1,38 @@
 """Runs one model's drift detectors, and turns their alarms into events that name rows and features."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.learner import Columns
 from thalweg.models.drift.alarms import Alarm
 from thalweg.models.drift.detector import InputDetector
 from thalweg.models.drift.errors import ErrorAlarm, ErrorDetector
-from thalweg.models.drift.settings import DetectorSettings
-from thalweg.schemas.config.settings import DriftKind, EngineSettings
+from thalweg.models.drift.watch.changes import MOST_NAMED, Notice
+from thalweg.models.drift.watch.impact import Ask, find_impact
+from thalweg.models.drift.watch.watch import InputWatch
+from thalweg.schemas.config.settings import DriftKind
 from thalweg.schemas.events import DriftedFeature, DriftEvent
-from thalweg.workers.engine.core.partitions import InputPartitions
+from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Origin
+from thalweg.workers.engine.learning import drift_words
 from thalweg.workers.engine.learning.recent_origins import RecentOrigins
 
-Found = Iterator[tuple[int, DriftEvent]]  # each with the index, in the batch, of the row that raised it
 
-# An event must fit in one Kafka record.
-_MAX_FEATURES_NAMED = 250
+class Sighting(NamedTuple):
+    """An event, with the index in the batch of the row that raised it."""
+
+    place: int
+    event: DriftEvent
+    notice: Notice | None = None  # if its impact has yet to be found
+
+    def weigh(self, ask: Ask | None) -> None:
+        if self.notice is not None:
+            self.event.impact = round(find_impact(self.notice, ask), 4)
 
 
 class SavedWatch(msgspec.Struct):
@@ -30,35 +42,48 @@ class SavedWatch(msgspec.Struct):
     errors: bytes | None = None
     error_origins: RecentOrigins = msgspec.field(default_factory=RecentOrigins)
     embedding: str | None = None
+    columns: bytes | None = None  # the `InputWatch` around `inputs`
 
 
 class DriftWatch:
     def __init__(
         self,
         key: str | None,
-        partitions: InputPartitions,
+        context: Context,
         saved: SavedWatch | None = None,
         error_detector: type[ErrorDetector] = ErrorDetector,
     ) -> None:
         saved = saved or SavedWatch()
         self._key = key
-        self._partitions = partitions
+        self._context = context
         self._kind = saved.kind
         self._error_detector = error_detector
         self.embedding = saved.embedding
         self.inputs = None if saved.inputs is None else InputDetector.from_bytes(saved.inputs)
         self.errors = None if saved.errors is None else error_detector.from_bytes(saved.errors)
+        self._around: InputWatch | None = None  # A pipeline with `bare_alarms` has none.
+        if self.inputs is not None and saved.columns is not None:
+            self._around = InputWatch.from_bytes(saved.columns, self.inputs)
         # The latest rows that each detector saw, as far back as it can place an onset.
         self.input_origins = saved.input_origins
         self.error_origins = saved.error_origins
 
-    def configure(self, settings: EngineSettings, embedding: str | None = None) -> None:
-        """Start a detector afresh where its setting has changed, or the embedding that it sees."""
-        if (settings.drift, embedding) != (self._kind, self.embedding):
-            self.embedding = embedding
-            self._kind, self.inputs, self.input_origins = settings.drift, None, RecentOrigins()
-            if settings.drift != "off":
-                self.inputs = InputDetector(DetectorSettings(encoder=settings.drift, seed=settings.seed))
+    def configure(self, embedding: str | None = None) -> None:
+        """Start a detector afresh where its settings have changed, or the embedding that it sees."""
+        settings = self._context.settings
+        wanted = None
+        if settings.drift != "off":
+            # A new seed for the models is no reason to lose the detector.
+            seed = self.inputs.settings.seed if self.inputs else settings.seed
+            wanted = settings.drift_params.detector(settings.drift, seed)
+        if (settings.drift, embedding, wanted) != (
+            self._kind,
+            self.embedding,
+            self.inputs and self.inputs.settings,
+        ):
+            self._kind, self.embedding = settings.drift, embedding
+            self._restart()
+        self._surround()
         if not settings.performance_drift or settings.drift == "off" or settings.model == "none":
             self.errors, self.error_origins = None, RecentOrigins()
         elif self.errors is None:
@@ -67,52 +92,121 @@ class DriftWatch:
     def restart_inputs(self) -> None:
         """Its columns have changed."""
         if self.inputs is not None and self.embedding is None:
-            self.inputs, self.input_origins = InputDetector(self.inputs.settings), RecentOrigins()
+            self.inputs, self.input_origins, self._around = (
+                InputDetector(self.inputs.settings),
+                RecentOrigins(),
+                None,
+            )
+            self._surround()
 
-    def see_rows(self, rows: NDArray[np.float64], origins: list[Origin], names: list[str]) -> Found:
-        def details(alarm: Alarm) -> dict[str, Any]:
-            features = [
-                DriftedFeature(name=names[column], score=score, mean_before=before, mean_after=after)
-                for column, score, before, after in alarm.columns[:_MAX_FEATURES_NAMED]
-            ]
-            return {"features": features, "localised": alarm.localised}
+    def reshape(self, columns: Columns, unseen: Collection[int] = ()) -> None:
+        """The detectors do not see the columns `unseen`, nor those that `drift_params` ignores."""
+        ignored = set(self._context.settings.drift_params.ignore)
+        self._columns = columns
+        self._unseen = sorted({*unseen, *(at for at, name in enumerate(columns.names) if name in ignored)})
+        if self._around is not None:
+            self._around.reshape(columns.nominal, self._unseen)
+        elif self.inputs is not None:
+            self.inputs.reshape(columns.nominal)
 
-        return self._see("input", self.inputs, self.input_origins, rows, origins, details)
+    def see_rows(self, rows: NDArray[np.float64], origins: list[Origin]) -> list[Sighting]:
+        """The caller has each one weighed, by the model as it stands at that row."""
+        assert self.inputs is not None
+        if self._around is None:
+            rows[:, self._unseen] = np.nan
+            alarms = self.inputs.update(rows)
+            return list(self._place("input", self.inputs, self.input_origins, origins, alarms, self._bare))
+        notices = self._around.update(rows)
+        while self._around.recognised:
+            column, role = self._around.recognised.pop(0)
+            if (name := self._columns.names[column]) not in self._context.unwatched:
+                self._context.unwatched.add(name)
+                self._context.outputs.warnings.append(drift_words.warn_of_role(name, role))
+        found = self._place("input", self._around, self.input_origins, origins, notices, self._in_words)
+        return [it._replace(notice=notice) for it, notice in zip(list(found), notices, strict=True)]
 
-    def see_errors(self, errors: NDArray[Any], origins: list[Origin]) -> Found:
-        def details(alarm: ErrorAlarm) -> dict[str, Any]:
-            rates = {"error_rate_before": alarm.rate_before, "error_rate_after": alarm.rate_after}
-            sizes = {"mae_before": alarm.size_before, "mae_after": alarm.size_after}
-            return {"features": [], "localised": False, **rates, **sizes}
-
-        return self._see("performance", self.errors, self.error_origins, errors, origins, details)
+    def see_errors(self, errors: NDArray[Any], origins: list[Origin]) -> list[Sighting]:
+        assert self.errors is not None
+        alarms = self.errors.update(errors)
+        return list(
+            self._place("performance", self.errors, self.error_origins, origins, alarms, self._of_errors)
+        )
 
     def save(self) -> SavedWatch:
-        inputs = None if self.inputs is None else self.inputs.to_bytes()
-        errors = None if self.errors is None else self.errors.to_bytes()
-        return SavedWatch(self._kind, inputs, self.input_origins, errors, self.error_origins, self.embedding)
+        inputs, errors, around = (
+            it.to_bytes() if it else None for it in (self.inputs, self.errors, self._around)
+        )
+        return SavedWatch(
+            self._kind, inputs, self.input_origins, errors, self.error_origins, self.embedding, around
+        )
 
-    def _see(
+    def _restart(self) -> None:
+        settings = self._context.settings
+        self.inputs, self.input_origins, self._around = None, RecentOrigins(), None
+        if settings.drift != "off":
+            self.inputs = InputDetector(settings.drift_params.detector(settings.drift, settings.seed))
+
+    def _surround(self) -> None:
+        """Only the settings say whether there is a watch, so it starts at the same row in every replay."""
+        settings = self._context.settings
+        if self.inputs is None or settings.bare_alarms:
+            self._around = None
+        else:
+            rate = settings.drift_params.false_alarms_per_million
+            self._around = self._around or InputWatch(self.inputs, rate)
+            self._around.false_alarms = rate
+
+    def _bare(self, alarm: Alarm) -> dict[str, Any]:
+        features = [
+            DriftedFeature(
+                name=self._columns.names[column], score=score, mean_before=before, mean_after=after
+            )
+            for column, score, before, after in alarm.columns[:MOST_NAMED]
+        ]
+        return {"features": features, "localised": alarm.localised}
+
+    def _in_words(self, notice: Notice) -> dict[str, Any]:
+        return {
+            "features": drift_words.drifted_features(notice, self._columns),
+            "localised": notice.localised,
+            "summary": drift_words.summarise(notice, self._columns),
+            "recurring": notice.recurring,
+            "ended": notice.ended,
+        }
+
+    def _of_errors(self, alarm: ErrorAlarm) -> dict[str, Any]:
+        details: dict[str, Any] = {"features": [], "localised": False}
+        details |= {"error_rate_before": alarm.rate_before, "error_rate_after": alarm.rate_after}
+        details |= {"mae_before": alarm.size_before, "mae_after": alarm.size_after}
+        if not self._context.settings.bare_alarms:
+            impact = round(max(0.0, alarm.rate_after - alarm.rate_before), 4)
+            details |= {"summary": drift_words.summarise_errors(alarm), "recurring": False, "impact": impact}
+        return details
+
+    def _place(
         self,
         kind: Any,
         detector: Any,
         latest: RecentOrigins,
-        values: Any,
         origins: list[Origin],
-        details: Any,
-    ) -> Found:
-        alarms = detector.update(values)
+        alarms: list[Any],
+        details: Callable[[Any], dict[str, Any]],
+    ) -> Iterator[Sighting]:
+        """`detector` has just raised `alarms` on the rows of `origins`."""
+        partitions, raised = self._context.partitions, Counter[int]()
         recent, seen = latest.unpack() + origins if alarms else [], detector.rows_seen
         for alarm in alarms:
             onset, detection = recent[alarm.change_point - seen], recent[alarm.detected_at - seen]
+            raised[alarm.detected_at] += 1
+            nth = raised[alarm.detected_at]
             event = DriftEvent(
-                event_id=self._partitions.event_id(kind, detection),
+                event_id=partitions.event_id(kind if nth == 1 else f"{kind}.{nth}", detection),
                 key=self._key,
                 kind=kind,
-                onset=self._partitions.position(onset),
-                detection=self._partitions.position(detection),
+                onset=partitions.position(onset),
+                detection=partitions.position(detection),
                 severity=alarm.severity,
                 **details(alarm),
             )
-            yield alarm.detected_at - seen + len(origins), event
+            yield Sighting(alarm.detected_at - seen + len(origins), event)
         latest.extend(origins, detector.look_back)

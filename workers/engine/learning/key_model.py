@@ -18,7 +18,7 @@ from thalweg.schemas.events import DriftEvent, Prediction
 from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
-from thalweg.workers.engine.learning.drift_watch import DriftWatch, Found
+from thalweg.workers.engine.learning.drift_watch import DriftWatch, Sighting
 from thalweg.workers.engine.learning.newcomers import Newcomers, Usage
 from thalweg.workers.engine.learning.regression import Regression
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
@@ -83,7 +83,7 @@ class KeyModel(ABC):
         self.features = FeatureSpace(on_overflow=self._note_overflow)
         self.task = TASKS[shared.context.settings.task](saved.task if saved else None, shared.scoreboard)
         watch = saved.watch if saved else None
-        self.watch = DriftWatch(key, shared.context.partitions, watch, self.task.error_detector)
+        self.watch = DriftWatch(key, shared.context, watch, self.task.error_detector)
         self.newcomers = saved.newcomers if saved else Newcomers()
         self.has_begun = saved is not None  # Its first row may bring any number of features.
         self._usage = saved.usage if saved else Usage()
@@ -293,8 +293,8 @@ class KeyModel(ABC):
         outputs.answered += batch.observed
         outputs.labelled += zip(batch.labelled, labels, strict=True)
 
-    def _add_drifts(self, found: Found, steps: list[int], seen: NDArray[np.bool_]) -> None:
-        self._shared.drifts += [(steps[np.flatnonzero(seen)[index]], event) for index, event in found]
+    def _add_drifts(self, found: list[Sighting], steps: list[int], seen: NDArray[np.bool_]) -> None:
+        self._shared.drifts += [(steps[np.flatnonzero(seen)[it.place]], it.event) for it in found]
 
     def _check_variety(self, row: Row) -> None:
         if self._first_values is None:

@@ -177,6 +177,10 @@ class LabelledProgram(Program, Generic[Model]):
         )
         yield "drift_events_total", ("input",), counters.drifts - counters.performance_drifts
         yield "drift_events_total", ("performance",), counters.performance_drifts
+        new = counters.drifts - counters.performance_drifts - counters.recurring_drifts
+        yield "input_drifts_total", ("recurring",), counters.recurring_drifts
+        yield "input_drifts_total", ("low_impact",), new - counters.high_impact_drifts
+        yield "input_drifts_total", ("high_impact",), counters.high_impact_drifts
 
     def figures(self, models: list[Model]) -> dict[str, int]:
         """What `thalweg model show` sums over the shards, for these of the models."""

@@ -27,6 +27,8 @@ class Planner:
 
     def note_drift(self, event: DriftEvent, published_at: int) -> None:
         """A worker that recovers publishes some again, and they keep their first time."""
+        if event.recurring:
+            return
         self._drifts.setdefault(event.event_id, (published_at, event))
         if len(self._drifts) > REMEMBERED_DRIFTS:
             del self._drifts[min(self._drifts, key=lambda name: self._drifts[name][0])]

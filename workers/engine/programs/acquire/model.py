@@ -11,12 +11,13 @@ from numpy.typing import NDArray
 from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue
 from thalweg.models.acquisition.settings import LABELS_KEPT_AFTER_DRIFT, MAX_COST, AcquisitionSettings, Terms
 from thalweg.models.core.cut import Cut
+from thalweg.models.core.learner import Columns
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureSpace, InputError, stack_rows
 from thalweg.schemas.money import read_exact_money
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
-from thalweg.workers.engine.learning.drift_watch import DriftWatch, Found
+from thalweg.workers.engine.learning.drift_watch import DriftWatch, Sighting
 from thalweg.workers.engine.learning.key_model import Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 
@@ -127,8 +128,10 @@ class AcquisitionModel(KeyModel):
             self._free_rows = []
             columns = [self.catalogue.columns[name] for name in self.features.names]
             matrix = np.ascontiguousarray(stack_rows(rows, len(self.catalogue.names))[:, columns])
-            found = self.watch.see_rows(matrix, origins, self.features.names)
-            self._shared.drifts += [(steps[index], event) for index, event in found]
+            for sighting in self.watch.see_rows(matrix, origins):
+                # The model has learned labels since that row, and how many depends on the batches.
+                sighting.weigh(None)
+                self._shared.drifts.append((steps[sighting.place], sighting.event))
 
     def _configure(self, terms: Terms) -> None:
         shared, catalogue, settings = self._shared, self.catalogue, self._shared.context.settings
@@ -138,11 +141,11 @@ class AcquisitionModel(KeyModel):
         for label in catalogue.labels[len(self.task.labels) :]:  # those that priors name
             self.task.add_class(label)
         if self.features.nominal != list(map(self._is_nominal, self.features.names)):
-            self.features, self.watch = FeatureSpace(), DriftWatch(self.key, shared.context.partitions)
+            self.features, self.watch = FeatureSpace(), DriftWatch(self.key, shared.context)
         self._free_names = set(self.features.names)
         self._forgets = settings.acquisition.forget_on_drift
         self._alarmed &= self._forgets
-        self.watch.configure(settings)
+        self.watch.configure()
         self._reshape()
 
     def _add_free(self, features: Mapping[str, Any], values: NDArray[np.float64]) -> None:
@@ -168,14 +171,16 @@ class AcquisitionModel(KeyModel):
 
     def _reshape(self) -> None:
         self.row_bytes = 8 * len(self.catalogue.names)
-        if self.watch.inputs is not None:
-            self.watch.inputs.reshape(self.features.nominal)
+        self.watch.reshape(Columns(self.features.names.copy(), self.features.nominal.copy(), self._category))
+
+    def _category(self, column: int, code: float) -> str | None:
+        return self.catalogue.category(self.catalogue.columns[self.features.names[column]], code)
 
     def _run(self, batch: Batch) -> None:
         """Its rows have been decided and learned already."""
         self._labels_learned += 0 if self._shared.frozen else len(batch.labelled)
 
-    def _add_drifts(self, found: Found, steps: list[int], seen: NDArray[np.bool_]) -> None:
+    def _add_drifts(self, found: list[Sighting], steps: list[int], seen: NDArray[np.bool_]) -> None:
         before = len(self._shared.drifts)
         super()._add_drifts(found, steps, seen)
         self._alarmed |= self._forgets and len(self._shared.drifts) > before

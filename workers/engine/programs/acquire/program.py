@@ -15,7 +15,7 @@ from thalweg.models.acquisition.kernels.layout import NONE
 from thalweg.models.acquisition.learner import case_row
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
-from thalweg.models.drift import detector
+from thalweg.models.drift.watch import watch
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.events import ControlEvent, Prediction
 from thalweg.schemas.money import MILLIONTHS, write_money
@@ -68,7 +68,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
     @classmethod
     def compile_kernels(cls) -> None:
         learner.compile_kernels()
-        detector.compile_kernels()
+        watch.compile_kernels()
 
     @property
     def open_cases(self) -> int:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import compress
 from typing import Any
 
@@ -9,13 +10,14 @@ import numpy as np
 from msgspec.structs import replace
 
 from thalweg.models.core.cut import Cut
-from thalweg.models.core.learner import Answers, Columns, Learner
+from thalweg.models.core.learner import Answers, Columns, Learner, answer_only
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded
 from thalweg.models.external.learners import Expert, Uploaded
 from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.events import PathStep, Prediction, Reason
+from thalweg.workers.engine.learning.drift_watch import Sighting
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest, flag, second_commonest
@@ -67,7 +69,7 @@ class PredictModel(KeyModel):
         self._watched = None  # the embedding that the detector sees in place of the features
         if settings.drift_on == "embedding" and isinstance(self.serving, Embedded):
             self._watched = self.serving
-        self.watch.configure(settings, self._watched.artifact.name if self._watched else None)
+        self.watch.configure(self._watched.artifact.name if self._watched else None)
         super().configure()
         for label in self.serving.fixed_classes or ():
             if label not in self.task.targets:
@@ -149,28 +151,37 @@ class PredictModel(KeyModel):
             self._expert.reshape(columns, self.task.labels)
         for mine in self.by_slot.values():
             mine.learner.reshape(columns, len(self.task.labels))
-        if self.watch.inputs is not None:
-            self.watch.inputs.reshape(
-                [False] * len(self._watched.names) if self._watched else columns.nominal
-            )
+        if self._watched is not None:
+            names = self._watched.names
+            self.watch.reshape(Columns(names, [False] * len(names), columns.category))
+        elif self._shared.context.settings.drift_on == "all":
+            self.watch.reshape(columns)
+        else:
+            self.watch.reshape(columns, self.derived_columns.values())  # Windows fill, and calendars turn.
 
     def _run(self, batch: Batch) -> None:
-        shared = self._shared
-        if shared.context.settings.kind is not WATCH:
+        shared, found = self._shared, []
+        if batch.observed and self.watch.inputs is not None:
+            rows = batch.matrix[batch.is_observed]
+            found = self.watch.see_rows(self._watched.embed(rows) if self._watched else rows, batch.origins)
+            self._add_drifts(found, batch.steps, batch.is_observed)
+        if shared.context.settings.kind is WATCH:
+            for sighting in found:
+                sighting.weigh(None)
+        else:
             lesson = batch.without_labels() if shared.frozen else batch
-            decided, own = self._answer(shared.slots.serving, batch, lesson, publishes=True)
+            decided, own = self._answer(shared.slots.serving, batch, lesson, publishes=True, found=found)
             self.task.note(batch.observed, decided, own, self.serving)
             for slot in shared.slots.challengers:
                 configured = shared.context.settings.challengers.get(slot.name)
                 decided, _ = self._answer(slot, batch, lesson, configured is not None and configured.publish)
                 self._compare(batch, slot, decided)
-        if batch.observed and self.watch.inputs is not None:
-            rows, names = batch.matrix[batch.is_observed], self.features.names
-            if self._watched is not None:
-                rows, names = self._watched.embed(rows), self._watched.names
-            elif self.derived_columns and shared.context.settings.drift_on != "all":
-                rows[:, list(self.derived_columns.values())] = np.nan  # Windows fill, and calendars turn.
-            self._add_drifts(self.watch.see_rows(rows, batch.origins, names), batch.steps, batch.is_observed)
+
+    def _weigh(self, sighting: Sighting) -> None:
+        mine = self.by_slot[self._shared.slots.serving.number]
+        sighting.weigh(
+            partial(answer_only, mine.learner) if self._watched is None else self._watched.answer_embedded
+        )
 
     def _compare(self, batch: Batch, slot: Slot, answers: Answers) -> None:
         """A trial counts only the rows that were answered while it ran."""
@@ -185,11 +196,14 @@ class PredictModel(KeyModel):
         labelled = batch.labelled, batch.labelled_targets, batch.constant
         trial.add(task.compare(*labelled, trial.number, self._shared.context.settings))
 
-    def _answer(self, slot: Slot, batch: Batch, lesson: Batch, publishes: bool) -> tuple[Answers, Answers]:
+    def _answer(
+        self, slot: Slot, batch: Batch, lesson: Batch, publishes: bool, found: Sequence[Sighting] = ()
+    ) -> tuple[Answers, Answers]:
         """Return the answers as they were decided, and the learner's own."""
         shared, context, mine = self._shared, self._shared.context, self.by_slot[slot.number]
         publishes, labels_before = publishes and context.wants_predictions, mine.labels
-        own = mine.run(lesson, explain=publishes and context.settings.explain)
+        pauses = [(sighting.place, partial(self._weigh, sighting)) for sighting in found if sighting.notice]
+        own = mine.run(lesson, publishes and context.settings.explain, pauses)
         decided = self._decide(own, mine, batch)
         if not publishes:
             return decided, own

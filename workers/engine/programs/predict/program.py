@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from thalweg.models.core.state import StateError
-from thalweg.models.drift import detector
+from thalweg.models.drift.watch import watch
 from thalweg.models.embeddings import artifact
 from thalweg.models.external.own_model import OwnModel
 from thalweg.models.registry import LEARNERS
@@ -50,7 +50,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
         """Those of every learner, since the state may hold one that the configuration no longer names."""
         for learner in LEARNERS.values() if cls._learns else ():
             learner.compile_kernels()
-        detector.compile_kernels()
+        watch.compile_kernels()
         artifact.compile_kernels()
 
     def configure(self) -> None:

@@ -1,5 +1,6 @@
 """The learner that one key has in one slot, with the records that it keeps on waiting rows."""
 
+from collections.abc import Callable, Sequence
 from typing import NoReturn, Self
 
 import numpy as np
@@ -19,6 +20,9 @@ from thalweg.workers.engine.learning.saved_models import Learned
 from thalweg.workers.engine.programs.predict.deciding import Flagging
 from thalweg.workers.engine.programs.predict.slots import Design
 
+# Each is called when the learner has answered that many rows and one more, before it goes on.
+Pauses = Sequence[tuple[int, Callable[[], None]]]
+
 _NO_RECORDS, _NO_PLACES = np.empty((0, 0)), np.empty(0, np.intp)
 
 
@@ -29,16 +33,18 @@ class SlotLearner:
         self.labels = labels  # that it has learned
         self.flagging = flagging
 
-    def run(self, batch: Batch, explain: bool) -> Answers:
+    def run(self, batch: Batch, explain: bool, pauses: Pauses = ()) -> Answers:
         self.labels += len(batch.labelled)
         if not self.learner.record_width:
-            return self.learner.run(Operations(batch.matrix, batch.targets, _NO_RECORDS, _NO_PLACES), explain)
+            return self._run(
+                Operations(batch.matrix, batch.targets, _NO_RECORDS, _NO_PLACES), explain, pauses
+            )
         # A row that is both answered and learned in this batch has one record for the two.
         distinct = {id(row): row for row in batch.rows}
         place_of = {identity: place for place, identity in enumerate(distinct)}
         places = np.array([place_of[id(row)] for row in batch.rows], np.intp)
         records = stack_rows(list(map(self._record, distinct.values())), self.learner.record_width)
-        answers = self.learner.run(Operations(batch.matrix, batch.targets, records, places), explain)
+        answers = self._run(Operations(batch.matrix, batch.targets, records, places), explain, pauses)
         for row, record in zip(batch.observed, records[places[batch.is_observed]], strict=True):
             row.records = (row.records or {}) | {self.number: record.tobytes()}
         return answers
@@ -46,6 +52,20 @@ class SlotLearner:
     def save(self, key: str | None) -> Learned:
         flagging = self.flagging.save() if self.flagging else None
         return Learned(key, self.labels, self.learner.to_bytes(), flagging=flagging)
+
+    def _run(self, operations: Operations, explain: bool, pauses: Pauses) -> Answers:
+        if not pauses:
+            return self.learner.run(operations, explain)
+        rows, targets, records, places = operations
+        ends, pieces, start = operations.wants_answer.nonzero()[0] + 1, [], 0
+        for stop, act in [*((ends[answered], act) for answered, act in pauses), (len(rows), None)]:
+            if stop > start:
+                piece = Operations(rows[start:stop], targets[start:stop], records, places[start:stop])
+                pieces.append(self.learner.run(piece, explain))
+            if act is not None:
+                act()
+            start = stop
+        return Answers.joined([piece for piece in pieces if len(piece.targets)])
 
     def _record(self, row: Row) -> bytes:
         return (row.records or {}).get(self.number, b"")[: 8 * self.learner.record_width]
