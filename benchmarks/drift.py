@@ -15,6 +15,7 @@ import numpy as np
 from sklearn.datasets import load_digits
 from threadpoolctl import threadpool_limits
 
+from benchmarks import alarms as pipeline_alarms
 from tests.models.drift.streams import (
     DIGIT_CHANGES,
     FAULT_ROW,
@@ -26,8 +27,8 @@ from tests.models.drift.streams import (
 )
 from tests.support.data import DATA, require_data
 from thalweg.models.drift.abcd import Abcd
-from thalweg.models.drift.detector import compile_kernels
 from thalweg.models.drift.errors import ErrorDetector
+from thalweg.models.drift.watch.watch import compile_kernels
 
 PEER = Path(__file__).with_name("peers") / "capymoa_abcd.py"
 ENCODERS = ["pca", "kpca", "autoencoder"]
@@ -134,22 +135,28 @@ def show_speed(python: str | None) -> None:
         print("CapyMOA was not run: give --capymoa-python.")
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--capymoa-python", metavar="PATH", help="a Python with capymoa, to run its ABCD")
-    parts = {
+def parts(capymoa_python: str | None, river_python: str | None) -> dict:
+    of_abcd = {
         "digits": show_digits,
         "generated": show_generated,
         "plant": show_plant,
         "recorded": show_recorded,
     }
-    parser.add_argument("--only", choices=[*parts, "speed"])
+    return of_abcd | {"speed": lambda: show_speed(capymoa_python)} | pipeline_alarms.parts(river_python)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--capymoa-python", metavar="PATH", help="a Python with capymoa, to run its ABCD")
+    parser.add_argument("--river-python", metavar="PATH", help="one with River, if that is another")
+    parser.add_argument("--only", nargs="+", choices=parts(None, None))
     arguments = parser.parse_args()
     require_data()
     compile_kernels()
+    python = arguments.capymoa_python
     with threadpool_limits(1):
-        for name, show in (parts | {"speed": lambda: show_speed(arguments.capymoa_python)}).items():
-            if arguments.only in (None, name):
+        for name, show in parts(python, arguments.river_python or python).items():
+            if arguments.only is None or name in arguments.only:
                 show()
 
 

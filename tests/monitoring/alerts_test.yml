@@ -61,6 +61,8 @@ tests:
       - { series: 'thalweg_recent_error{pipeline="ill", predictor="constant", score="rmse"}', values: 20x80 }
       - { series: 'thalweg_drift_events_total{pipeline="well", kind="input"}', values: 0+1x80 }
       - { series: 'thalweg_drift_events_total{pipeline="ill", kind="performance"}', values: 0+1x80 }
+      - { series: 'thalweg_input_drifts_total{pipeline="well", verdict="recurring"}', values: 0+1x80 }
+      - { series: 'thalweg_input_drifts_total{pipeline="ill", verdict="high_impact"}', values: 0+1x80 }
       - { series: 'thalweg_training_jobs_total{pipeline="well", state="done"}', values: 0+1x80 }
       - { series: 'thalweg_training_jobs_total{pipeline="ill", state="failed"}', values: 0x75 1x5 }
       - { series: 'thalweg_spending_events_total{pipeline="well", event="overcharges"}', values: 0x5 1x75 }
@@ -102,6 +104,7 @@ tests:
           - { labels: '{alertname="ThalwegWorseThanMajority"}', value: 1 }
           - { labels: '{alertname="ThalwegWorseThanMean"}', value: 1 }
           - { labels: '{alertname="ThalwegErrorRateRose"}', value: 1 }
+          - { labels: '{alertname="ThalwegInputsChanged"}', value: 1 }
           - { labels: '{alertname="ThalwegTrainingFailed"}', value: 1 }
           - { labels: '{alertname="ThalwegOvercharged"}', value: 1 }
           - { labels: '{alertname="ThalwegCostsUncharged"}', value: 1 }
