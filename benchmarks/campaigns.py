@@ -108,12 +108,14 @@ def show_coverage(logs: int, requests: int = 2500, truth_runs: int = 12) -> None
     """The truth is the mean of live runs of the other settings. A refused log counts as a miss."""
     rates = {"x": {"a": 0.3, "b": 0.1, "c": 0.2, "d": 0.3}, "y": {"a": 0.1, "b": 0.3, "c": 0.2, "d": 0.25}}
     prices = {"a": 1, "b": 1, "c": 1, "d": 2}
+    paced = {"budget": 3500, "spending": {"pacing": "even", "renew_interval": "5000s"}}
     cases = {  # the settings of the log, and the other settings
         "Without the two best arms": ({}, {"arms": "cd"}),
         "Exploring much more": ({}, {"spending": {"rho": 10}}),
         "The published policy": ({}, {"spending": {"policy": "published", "reward_wait": None}}),
         "A budget that runs out": ({}, {"budget": 1500}),
         "Less budget than one that ran out": ({"budget": 2400}, {"budget": 1800}),
+        "Paced, without the two best arms": (paced, paced | {"arms": "cd"}),
     }
     print(f"\nThe 95% interval for other settings, over {logs} logs of {requests:,} requests")
     print(f"{'':36}{'true reward':>12}  estimate  margin  holds it  the cost  refused")
@@ -124,7 +126,8 @@ def show_coverage(logs: int, requests: int = 2500, truth_runs: int = 12) -> None
         variant = Variant(name, {}, msgspec.convert(runs[0].given, PipelineConfig))
         counts: Counter[str] = Counter()
         for seed in range(FIRST_SEED + number, FIRST_SEED + logs, len(cases)):
-            feed = segmented_campaign(rates, prices, requests, seed, spending={"randomise": 0.3}, **logged)
+            randomised = logged | {"spending": logged.get("spending", {}) | {"randomise": 0.3}}
+            feed = segmented_campaign(rates, prices, requests, seed, **randomised)
             with tempfile.TemporaryDirectory() as folder:
                 path = write_recording(feed, Path(folder) / "log")
                 try:

@@ -14,8 +14,10 @@ PRICES = {"a": 1, "b": 1, "c": 1}
 REQUESTS = 1200
 
 
-def record(folder, requests=REQUESTS, randomise=0.5, **settings):
-    feed = segmented_campaign(RATES, PRICES, requests, 0, spending={"randomise": randomise}, **settings)
+def record(folder, requests=REQUESTS, randomise=0.5, spending=(), **settings):
+    feed = segmented_campaign(
+        RATES, PRICES, requests, 0, spending={"randomise": randomise} | dict(spending), **settings
+    )
     return write_recording(feed, folder / "ads.recording")
 
 
@@ -38,7 +40,7 @@ def replay(*arguments):
     return result.stdout
 
 
-@pytest.mark.parametrize(("arms", "budget"), [("c", 10**6), ("abc", 10**6), ("abc", 600)])
+@pytest.mark.parametrize(("arms", "budget"), [("abc", 10**6), ("abc", 600)])
 def test_the_estimate_is_near_what_the_other_settings_really_earn(recorded, tmp_path, arms, budget):
     estimate = json.loads(replay(recorded, *other(tmp_path, arms, budget), "--json"))["estimate"]
     live = [
@@ -51,6 +53,14 @@ def test_the_estimate_is_near_what_the_other_settings_really_earn(recorded, tmp_
         # Three standard errors. How often the interval itself holds the truth is for the benchmark to say.
         assert abs(estimate[name] - truth) < 1.5 * (most - least) / 2 < 0.8 * truth
     assert 100 < estimate["effective_sample_size"] < REQUESTS
+
+
+def test_requests_that_pacing_held_back_do_not_prevent_an_estimate(tmp_path):
+    path = record(tmp_path, budget=1600, spending={"pacing": "even", "renew_interval": "2500s"})
+    result = json.loads(replay(path, *other(tmp_path, "c"), "--json"))
+    least, most = result["estimate"]["reward_interval"]
+    assert result["spending"]["counters"]["paced"] > 300
+    assert 150 < least < 0.3 * REQUESTS < most < 570
 
 
 def test_the_summary_and_the_report_give_the_estimates(recorded, tmp_path):

@@ -135,6 +135,12 @@ def test_costs_of_at_most_1_are_chances_only_with_a_warning(tmp_path):
     assert result("--costs", "real") == result("--reward-delay", "5") == ("real", False, True, False)
 
 
+def test_a_large_cost_may_have_thousands_and_a_stray_capital_is_noticed(tmp_path):
+    path, warnings = table(tmp_path, 'arm,reward,cost,segment\na,0.5,"1,250.5",tv\na,0.5,2,TV\n'), []
+    assert [row.cost for row in read_arms(path, TableOptions(), warnings)] == [1250.5, 2]
+    assert warnings == ["some segments differ only in their capitals, and count as different ones"]
+
+
 def test_real_costs_segments_changes_and_delays(tmp_path):
     rows = "a,0.1,3,,\nb,0.1,3,,\nc,0.2,12,,\ndead,0,0,,\na,0.4,3,x,\nb,0.4,3,y,\na,0.05,3,x,1000\n"
     arms = table(tmp_path, "arm,reward,cost,segment,start\n" + rows)

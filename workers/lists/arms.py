@@ -37,7 +37,7 @@ def read_arms(path: Path, options: TableOptions, warnings: list[str]) -> list[Ar
             if _THOUSANDS_OR_DECIMAL.fullmatch(cells["cost"]):
                 doubtful = doubtful or f"on line {line}, the cost {quote(cells['cost'])}"
             else:
-                has_decimal_comma |= "," in cells["cost"]
+                has_decimal_comma |= _has_decimal_comma(cells["cost"])
             has_decimal_comma |= "," in cells["reward"]
         for given, name in zip(grid.names, names, strict=True):
             if name not in _NEEDED + _OPTIONAL:
@@ -49,6 +49,9 @@ def read_arms(path: Path, options: TableOptions, warnings: list[str]) -> list[Ar
         raise TableError("no arm costs anything, so no budget would end. Give one a cost.")
     if len({row.segment for row in rows.values()} - {""}) > MAX_CATEGORIES:
         raise TableError(f"it passes the limit of {MAX_CATEGORIES} segments. Put some together.")
+    for kind, named in (("arms", arms), ("segments", {row.segment for row in rows.values()})):
+        if len({name.casefold() for name in named}) < len(named):
+            warnings.append(f"some {kind} differ only in their capitals, and count as different ones")
     return list(rows.values())
 
 
@@ -68,9 +71,13 @@ def _read_row(cells: dict[str, str], line: int) -> ArmRow:
     return ArmRow(cells["arm"], reward, cost, cells.get("segment", ""), int(float(start)))
 
 
+def _has_decimal_comma(cell: str) -> bool:
+    return cell.rfind(",") > cell.rfind(".")
+
+
 def _number(cells: dict[str, str], column: str, line: int, highest: float, meaning: str) -> float:
     cell = cells[column]
-    number = Notation("," if "," in cell else ".", ()).parse(cell)
+    number = Notation("," if _has_decimal_comma(cell) else ".", ()).parse(cell)
     if number is None:
         raise TableError(
             f"on line {line}, the {column} {quote(cell)} is not a number. Give one such as 0.25."

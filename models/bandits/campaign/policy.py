@@ -17,6 +17,7 @@ from thalweg.models.core.compiled import Records
 from thalweg.models.core.state import StateError
 
 _ROW = np.dtype("<u2")
+_FIRST_RING_SIZE = 16
 _TELLING_SPREAD = 0.02
 _LEAST_WEIGHT = 1e-9  # Less is what rounding has left of a pull that was taken back.
 
@@ -56,7 +57,7 @@ class CampaignPolicy:
         self._offset = self.next_serial = first_serial
         self._version = self._room = 0
         self._in_hand: tuple[int, ...] = ()
-        self.state = _empty_state(0, self.contexts, 1, 1)
+        self.state = _empty_state(0, self.contexts, _FIRST_RING_SIZE, 1)
         self.state.head["usual_reward"] = self.state.head["usual_cost"] = 0.5
         self.configure(settings)
         self.set_arms(arms)

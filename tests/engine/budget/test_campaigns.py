@@ -105,7 +105,8 @@ def test_a_field_that_means_something_else_is_ignored_with_a_warning(policy, fie
     feed = BudgetFeed(spending={"policy": policy})
     feed.send(REQUESTS, b'{"id": 1, %s}' % field)
     feed.outcome(1, reward=1, cost=0.5, declined=True)
-    feed.outcome(feed.request(2).id, reward=0, cost=0.25, declined={"by": "bank"})
+    feed.outcome(feed.request(2).id, cost=0.25, declined={"by": "bank"})
+    feed.outcome(2, reward=0, declined=True)
     assert (feed.reasons, feed.money(), feed.totals().reward) == ([], (10, 0.75, 0), 1)
     assert ("request '1' was ignored" if policy == "campaign" else "are ignored unless") in feed.warnings[0]
 

@@ -15,7 +15,7 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import MILLIONTHS
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.budgets.log import Logged, ShardLog
-from thalweg.workers.replay.budgets.rerun import Donors, rerun
+from thalweg.workers.replay.budgets.rerun import Donors, Rerun, rerun
 
 _RERUNS_PER_HALF = 2
 _Z = 1.96
@@ -24,6 +24,44 @@ _FEWEST_REWARDS = 10
 _FEWEST_PULLS = 30
 _MOST_UNSUPPORTED = 0.01  # Up to this share of the decisions only widens the interval.
 _BINDING_SHARE = 0.01
+
+
+class _Choices:
+    """The choices of one shard's reruns, beside its log. Each rerun of a half has an equal share."""
+
+    def __init__(self, log: ShardLog) -> None:
+        self._requests = log.requests
+        self.outcomes = np.array([(logged.reward, logged.cost) for logged in log.requests], float)
+        self.errors, self.weights = np.zeros_like(self.outcomes), np.zeros(len(log.requests))
+        self.means, self.expected_squares = np.zeros((2, 2))
+        self.decisions = self.paced = self.refused = self.spent = 0.0
+        self.unsupported: Counter[str] = Counter()  # by reason, over all reruns
+
+    def score(self, runs: list[Rerun], donors: Donors, places: range) -> np.ndarray:
+        """Return each rerun's sums of the borrowed means."""
+        share, sums = 1 / len(runs), np.zeros((len(runs), 2))
+        self.refused += sum(run.refused_for_money for run in runs) * share / 2
+        self.spent += sum(run.spent for run in runs) * share / 2
+        for place in places:
+            logged, arms = self._requests[place], [run.arms[place] for run in runs]
+            for number, arm in enumerate(arms):
+                if arm is None:
+                    continue
+                self.decisions += share
+                chance, near = logged.chances.get(arm), donors.near(place, arm)
+                if near is not None:
+                    sums[number] += near.mean
+                if near is None or not (chance or logged.paced):
+                    self.unsupported[_why_unsupported(logged, arm)] += 1
+                elif not chance:
+                    self.paced += share
+                else:
+                    self.expected_squares += share * share * arms.count(arm) * near.variance / chance
+                    if arm == logged.arm:
+                        self.weights[place] += share / chance
+                        self.errors[place] += share / chance * (self.outcomes[place] - near.mean)
+        self.means += share * sums.sum(axis=0)
+        return sums
 
 
 class _Scores:
@@ -38,48 +76,33 @@ class _Scores:
         self.unsupported: Counter[str] = Counter()
 
     def add(self, log: ShardLog, settings: EngineSettings) -> None:
-        count, share = len(log.requests), 1 / _RERUNS_PER_HALF
-        outcomes = np.array([(logged.reward, logged.cost) for logged in log.requests], float)
-        means, errors, expected_squares = np.zeros((3, count, 2))
-        weights, refused, spent, unsupported = np.zeros(count), 0.0, 0.0, 0.0
+        shard = _Choices(log)
         for half in range(2):
             donors = Donors(log, half)
             runs = [rerun(log, settings, donors, 2 * n + half) for n in range(_RERUNS_PER_HALF)]
             self.arms.update(*(run.arms for run in runs))
-            refused += sum(run.refused_for_money for run in runs) * share / 2
-            spent += sum(run.spent for run in runs) * share / 2
-            for place in range(1 - half, count, 2):
-                logged, arms = log.requests[place], [run.arms[place] for run in runs]
-                for number, arm in enumerate(arms):
-                    if arm is None:
-                        continue
-                    self.decisions += share
-                    chance, near = logged.chances.get(arm), donors.near(place, arm)
-                    if not chance or near is None:
-                        self.unsupported[_why_unsupported(logged, arm)] += 1
-                        unsupported += share
-                    if near is not None:
-                        means[place] += share * near.mean
-                        self.by_rerun[half, number] += near.mean
-                    if chance and near is not None:
-                        expected_squares[place] += share * share * arms.count(arm) * near.variance / chance
-                        if arm == logged.arm:
-                            weights[place] += share / chance
-                            errors[place] += share / chance * (outcomes[place] - near.mean)
-        total, variance = (means + errors).sum(axis=0), (errors**2).sum(axis=0)
+            self.by_rerun[half] += shard.score(runs, donors, range(1 - half, len(log.requests), 2))
+        # Pacing holds requests back whoever asks, so those that it let through speak for the others.
+        scale = shard.decisions / (shard.decisions - shard.paced or 1)
+        errors, weights, share = scale * shard.errors, scale * shard.weights, 1 / _RERUNS_PER_HALF
+        total = shard.means + errors.sum(axis=0)
         # An arm that was seldom matched shows little of its variance, so that which is expected is the least.
-        variance = np.maximum(variance, expected_squares.sum(axis=0))
-        if refused > _BINDING_SHARE * count and total[1] > 0:
+        variance = np.maximum((errors**2).sum(axis=0), scale**2 * shard.expected_squares)
+        if shard.refused > _BINDING_SHARE * len(log.requests) and total[1] > 0:
             # Their budget binds, so dearer pulls would have meant fewer of them, and not more spending.
             ratio = total[0] / total[1]
             variance[0] = max(variance[0], ((errors[:, 0] - ratio * errors[:, 1]) ** 2).sum())
-            total *= spent / total[1]
+            total *= shard.spent / total[1]
+        if not weights.any():
+            shard.unsupported["it made none of their choices in a shard"] += round(shard.paced / share)
         self.total += total
         self.variance += variance
-        self.doubt += unsupported * np.abs(outcomes).max(axis=0)
+        self.doubt += scale * share * shard.unsupported.total() * np.abs(shard.outcomes).max(axis=0)
+        self.decisions += shard.decisions
+        self.unsupported.update({reason: round(scale * n) for reason, n in shard.unsupported.items()})
         self.weights += weights.sum()
         self.squared_weights += (weights**2).sum()
-        self.rewards_seen += int(np.count_nonzero(weights * outcomes[:, 0]))
+        self.rewards_seen += int(np.count_nonzero(weights * shard.outcomes[:, 0]))
 
 
 def estimate(logs: Sequence[ShardLog], settings: EngineSettings) -> dict[str, Any]:
@@ -142,10 +165,10 @@ def _check_arms(wanted: set[str | None], logs: Sequence[ShardLog]) -> None:
 
 
 def _why_unsupported(logged: Logged, arm: str) -> str:
-    if logged.status in ("wait", "exhausted"):
-        return "its budget had run out, or its pacing held requests back, and they would have granted those"
-    if logged.chances.get(arm):
+    if logged.chances.get(arm) or logged.paced:
         return f"it pulled the arm {arm!r} too seldom"
+    if logged.status in ("wait", "exhausted"):
+        return "its budget had run out, and they would have gone on granting"
     if len(logged.chances) == 1:
         return "it did not choose at random then, or had only one arm to choose"
     return f"the arm {arm!r} was paused, retired or unaffordable there"

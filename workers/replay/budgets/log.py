@@ -1,14 +1,18 @@
 """What a budget pipeline was asked, what it granted with which chances, and what came of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from thalweg.models.bandits.campaign.contexts import ContextLimits
 from thalweg.models.bandits.campaign.policy import CampaignPolicy
+from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.budget import BudgetCommand, Decision
 from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.programs.spend.decisions import Grant
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
+from thalweg.workers.engine.programs.spend.reading import read_context
 
 
 class Report(NamedTuple):
@@ -31,6 +35,7 @@ class Logged:
     reports: list[Report] = field(default_factory=list)
     reward: float = 0.0
     cost: int = 0
+    paced: bool = False
 
 
 class ShardLog:
@@ -44,6 +49,7 @@ class ShardLog:
         # In order: those requests, commands, and the outcomes of decisions from before the recording.
         self.events: list[tuple[int, Logged | BudgetCommand | Input]] = []
         self._granted: dict[str, Logged] = {}
+        self._paced = self.program.counts()["paced"]
         self.program.witness = self._note
 
     def _note(self, role: str, what: Any) -> None:
@@ -68,5 +74,12 @@ class ShardLog:
             if isinstance(policy, CampaignPolicy) and grant.pull is not None:
                 logged.chances, logged.rows = policy.chances(), grant.pull.rows
             self._granted[record.name] = logged
+        elif decision.status == "wait" and (paced := self.program.counts()["paced"]) > self._paced:
+            self._paced, logged.paced = paced, True
+            if isinstance(policy := self.program.accounts.by_key[record.key].policy, CampaignPolicy):
+                context = read_context(record.event.context, [])
+                limits = ContextLimits(declared=self.engine.settings.feature_types)
+                with suppress(InputError):
+                    logged.rows = tuple(policy.contexts.peek(context, limits))
         self.requests.append(logged)
         self.events.append((now, logged))

@@ -42,7 +42,7 @@ def barred_arms(eligible: msgspec.Raw, arms: Collection[str], ignored: list[str]
 
 
 def read_outcome(event: SentOutcome, may_decline: bool) -> tuple[float | None, int | None, bool]:
-    """Return the reward, the cost, and whether the grant was declined. One that earned or cost was not."""
+    """Return the reward, the cost, and whether the grant was declined. One that may have cost was not."""
     reward, cost = event.reward, None
     if reward is not None and not (type(reward) is float and -MAX_REWARD <= reward <= MAX_REWARD):
         reward = _read_reward(reward)
@@ -51,7 +51,8 @@ def read_outcome(event: SentOutcome, may_decline: bool) -> tuple[float | None, i
             cost = read_money(event.cost, "cost")
         except MoneyError as error:
             raise InputError("invalid_outcome", str(error)) from None
-    if may_decline and not reward and not cost and bytes(event.declined) == b"true":
+    is_void = (cost == 0 and not reward) or (cost is None and reward is None)
+    if may_decline and is_void and bytes(event.declined) == b"true":
         return 0.0, 0, True
     if reward is None and cost is None:
         raise InputError("invalid_outcome", "the reward and the cost are both absent, null or not finite")
