@@ -27,7 +27,7 @@ from thalweg.workers.replay.from_recording import RecordingReplay
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.replay.variant import Variant
 
-FIRST_SEED = 1000
+FIRST_SEED, FIRST_LOG = 1000, 2000
 # The hours for which a click waits for its conversion, and the flags.
 VOWPAL_SETTINGS = [(0, "--squarecb --gamma_scale 30"), (0, "--squarecb --gamma_scale 1000")]
 _SILENT = Reporter(*[lambda *_: None] * 3)
@@ -125,7 +125,7 @@ def show_coverage(logs: int, requests: int = 2500, truth_runs: int = 12) -> None
         truth = np.mean([(feed.totals().reward, feed.totals().spent / 1e6) for feed in runs], axis=0)
         variant = Variant(name, {}, msgspec.convert(runs[0].given, PipelineConfig))
         counts: Counter[str] = Counter()
-        for seed in range(FIRST_SEED + number, FIRST_SEED + logs, len(cases)):
+        for seed in range(FIRST_LOG + number, FIRST_LOG + logs, len(cases)):
             randomised = logged | {"spending": logged.get("spending", {}) | {"randomise": 0.3}}
             feed = segmented_campaign(rates, prices, requests, seed, **randomised)
             with tempfile.TemporaryDirectory() as folder:

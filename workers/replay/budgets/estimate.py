@@ -17,8 +17,8 @@ from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.budgets.log import Logged, ShardLog
 from thalweg.workers.replay.budgets.rerun import Donors, Rerun, rerun
 
-_RERUNS_PER_HALF = 2
-_Z = 1.96
+_RERUNS_PER_HALF = 3
+_Z, _T = 1.96, 2.78  # The second is Student's, for the spread between the reruns.
 _LEAST_SAMPLE_SIZE = 50
 _FEWEST_REWARDS = 10
 _FEWEST_PULLS = 30
@@ -128,7 +128,9 @@ def estimate(logs: Sequence[ShardLog], settings: EngineSettings) -> dict[str, An
         )
     # What the settings learn differs from run to run.
     between_reruns = (2 * scores.by_rerun).var(axis=1, ddof=1).mean(axis=0)
-    margin = _Z * np.sqrt(scores.variance + between_reruns) + scores.doubt
+    # As in a score interval, few rewards need more room than their own variance shows.
+    z = _Z + _Z**2 / 2 / max(scores.rewards_seen, 1) ** 0.5
+    margin = np.sqrt(z**2 * scores.variance + _T**2 * between_reruns) + scores.doubt
     (reward, cost), (reward_margin, cost_margin) = (
         (pair / [1, MILLIONTHS]).tolist() for pair in (scores.total, margin)
     )
