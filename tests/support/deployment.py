@@ -119,7 +119,11 @@ class Deployment:
             return {
                 p: self._watcher.get_watermark_offsets(TopicPartition(topic, p), 30)[1] for p in partitions
             }
-        except (KeyError, KafkaException):
+        except KeyError:
+            return None
+        except KafkaException:
+            with suppress(KafkaException):  # An idle client does not hear that a leader has moved.
+                self._watcher.list_topics(topic, timeout=5)
             return None
 
     def count(self, use):
