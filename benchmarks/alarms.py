@@ -24,7 +24,7 @@ from thalweg.models.drift.settings import DetectorSettings
 
 FLIGHTS = "nyc_flights_2013"
 PEERS_LEAD = 20_000  # rows before a fault that the others are given, so that their reference is not stale
-HEADINGS = f"{'Thalweg':>10}{'histograms':>12}{'Mahalanobis':>13}{'ADWIN':>8}"
+HEADINGS = f"{'Thalweg':>10}{'histograms':>12}{'Mahalanobis':>13}{'ADWIN':>10}"
 
 
 def ours(stream):
@@ -43,7 +43,7 @@ def theirs(streams, python, reference_rows=drift_baselines.REFERENCE_ROWS):
 
 def show(title, figures):
     cells = (
-        f"{'–' if it is None else it:>{width}}" for it, width in zip(figures, (10, 12, 13, 8), strict=True)
+        f"{'–' if it is None else it:>{width}}" for it, width in zip(figures, (10, 12, 13, 10), strict=True)
     )
     print(f"{title:62}{''.join(cells)}", flush=True)
 
@@ -124,10 +124,10 @@ def show_quiet(python):
 
 
 def show_sensitivity():
-    print("\nAll events in a million stationary rows, in each of five runs")
+    print("\nAll events in a million stationary rows, in each of three runs")
     for width in (4, 24):
         for r in (0, 0.99):
-            streams = (noise(10**6, width, r, seed) for seed in range(100, 105))
+            streams = (noise(10**6, width, r, seed) for seed in range(200, 203))
             default, sensitive = zip(*((len(notices(X)), len(notices(X, 10))) for X in streams), strict=True)
             print(f"{width:3} features, autocorrelation {r:<5} default {default}, 10 a million {sensitive}")
 

@@ -25,6 +25,7 @@ from thalweg.models.drift.watch.memory import Memory
 from thalweg.models.drift.watch.relations import FAR, PAIR_BLOCKS, Relations
 
 _ROWS_BEFORE = 256
+_LONG_REFERENCE = 128  # blocks
 _MANY_COLUMNS = 4
 
 _LEAST_PAIR_CHANGE = 0.4
@@ -68,6 +69,8 @@ def sort_alarm(
     if not found:
         return None
     leaders = [(change, is_new) for change, is_new in found if change.score >= found[0][0].score / 2]
+    if len(leaders) == 1 and _can_wait(found[0][0], columns):
+        return None
     if all(is_new is None for _, is_new in leaders):
         found[0] = _explain_jointly(
             found[0][0], [change for change, _ in found], before, after, nominal, memory
@@ -95,6 +98,14 @@ def sort_alarm(
     if is_news and len(alarm.columns) >= _MANY_COLUMNS and alarm.localised:
         memory.upheaval = alarm.detected_at
     return Notice(alarm.detected_at, onset, changes, not is_news, before, after, alarm.localised)
+
+
+def _can_wait(change: Change, columns: Records) -> bool:
+    """Over millions of rows ABCD's weakest alarms are chance. If not, a long reference soon shows it."""
+    column = columns[change.column]
+    is_known_well = column["valued_blocks"] >= _LONG_REFERENCE and not _wanders(columns)[change.column]
+    would_show = change.kind == "level" or (change.kind == "spread" and change.severity > 0.6)
+    return bool(is_known_well and would_show and change.score < 2 * _SUFFICIENT)
 
 
 def _wanders(columns: Records) -> NDArray[np.bool_]:

@@ -32,8 +32,8 @@ _LOOK_BACK = 1000
 _FOLLOW_EVERY = 2 * BLOCK
 _LONGEST_HOLD = 12  # rows
 _CHOOSE_EVERY = 16 * BLOCK
-# The level's three windows overlap, and give chance about as many tries as two that did not.
-_TRIES = 2
+# The level's three windows overlap, and give chance fewer tries than three would.
+_TRIES = 1.5
 
 
 class _Saved(msgspec.Struct):

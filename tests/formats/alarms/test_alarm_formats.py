@@ -22,7 +22,7 @@ def resume(folder):
     return feed, records(feed, events(ROWS, mishaps))[SAVED_AT:]
 
 
-@pytest.mark.parametrize("folder", ["v3-alarms"])
+@pytest.mark.parametrize("folder", ["v3-alarms", "v4-alarms"])
 def test_the_events_that_follow_are_the_same_bytes(folder):
     feed, rest = resume(folder)
     feed.apply_in_pieces(rest, repeat(250), restarts=True)

@@ -203,6 +203,17 @@ def test_the_sensitivity_is_the_rate_of_false_alarms(autocorrelation):
     assert 6 <= len(notices(X, false_alarms=100)) <= 60
 
 
+def test_a_brief_weak_shift_is_chance_on_a_long_stream_and_a_lasting_one_is_not():
+    X = noise(30_000, 4)
+    X[20_000:20_060, 1] += 0.9
+    X[25_000:, 2] += 0.9
+    detector = new_watch([False] * 4).detector
+    assert 20_000 < detector.update(X)[0].detected_at < 20_200
+    (notice,) = notices(X)
+    assert told([notice]) == [("new", 2, "level")]
+    assert 25_000 < notice.detected_at < 25_300
+
+
 def eventful():
     X = np.column_stack((related(7000), np.random.default_rng(0).integers(0, 5, 7000), np.arange(7000)))
     X[:1500, 5] = X[2000:2300, 4] = np.nan
