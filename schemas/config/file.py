@@ -12,6 +12,7 @@ from msgspec import inspect
 
 from thalweg.schemas.config.decision import EXAMPLES, DecisionConfig
 from thalweg.schemas.config.derived import Definition
+from thalweg.schemas.config.drift import DriftParams
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.secrets import with_files_in
 from thalweg.schemas.config.settings import NOT_KEYS
@@ -107,7 +108,8 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
     except msgspec.ValidationError as error:
         problem, _, key = str(error).partition(" - at `$.")
         where = prefix + key.rstrip("`") if key else place
-        if key.endswith(("_wait`", "_settle`", "_timeout`", "_interval`", "_retention`", "window`")):
+        is_time = key.endswith(("_wait`", "_settle`", "_timeout`", "_interval`", "_retention`", "window`"))
+        if is_time and expected.cls is not DriftParams:  # Its window counts rows.
             problem = 'give a duration with its unit, in quotes, such as "90s" or "6h"'
         elif key and expected.cls is DecisionConfig:
             problem += f"; write it as in {EXAMPLES[key.rstrip('`').partition('[')[0]]}"

@@ -69,6 +69,7 @@ def test_a_file_saved_on_windows_reads_the_same(load, encoding):
         ("[pipelines.p.drift_params]\nfalse_alarms_per_million = nan", "false_alarms_per_million must be"),
         ("[pipelines.p]\ndrift = 'off'\ndrift_params.window = 500", "drift_params needs a detector"),
         ("[pipelines.p]\ndrift = 'kpca'\ndrift_params.encoder = 'autoencoder'", "are one setting"),
+        ("[pipelines.p.drift_params]\nwindow = '1h'", "drift_params.window: Expected `int`"),
         ("[pipelines.p]\nbare_alarms = true", "unknown key"),
         ("[pipelines.p]\ndefault_label = nan", "default_label"),
         ("[pipelines.p]\njournal_retention = '1m'", "at least an hour"),
