@@ -252,6 +252,7 @@ groups:
         expr: >-
           sum by (pipeline) (thalweg_budget_amount{part="left"})
           < 0.05 * sum by (pipeline) (thalweg_budget_amount{part="budget"})
+          unless sum by (pipeline) (increase(thalweg_spending_events_total{event="paced"}[1d])) > 0
         for: 5m
         labels: { severity: warning }
         annotations:

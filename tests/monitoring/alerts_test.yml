@@ -165,3 +165,17 @@ tests:
         eval_time: 400m
         exp_samples:
           - { labels: '{alertname="ThalwegInputsChanged", pipeline="broken"}', value: 1 }
+  # A paced budget is meant to run out.
+  - interval: 5m
+    input_series:
+      - { series: 'thalweg_budget_amount{pipeline="paced", part="budget"}', values: 100x80 }
+      - { series: 'thalweg_budget_amount{pipeline="paced", part="left"}', values: 1x80 }
+      - { series: 'thalweg_spending_events_total{pipeline="paced", event="paced"}', values: 0+9x80 }
+      - { series: 'thalweg_budget_amount{pipeline="free", part="budget"}', values: 100x80 }
+      - { series: 'thalweg_budget_amount{pipeline="free", part="left"}', values: 1x80 }
+      - { series: 'thalweg_spending_events_total{pipeline="free", event="paced"}', values: 0x80 }
+    promql_expr_test:
+      - expr: 'count by (alertname, pipeline) (ALERTS{pipeline!=""})'
+        eval_time: 400m
+        exp_samples:
+          - { labels: '{alertname="ThalwegBudgetLow", pipeline="free"}', value: 1 }
