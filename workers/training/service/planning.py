@@ -11,7 +11,7 @@ from thalweg.schemas.section import milliseconds
 from thalweg.schemas.training import JobStatus, TrainingConfig, Trigger
 from thalweg.workers.training.rows.recent import HeldExample, RecentExamples, since
 
-REMEMBERED_DRIFTS = 100
+_REMEMBERED_DRIFTS = 100
 
 
 class Job(NamedTuple):
@@ -30,7 +30,7 @@ class Planner:
         if event.recurring:
             return
         self._drifts.setdefault(event.event_id, (published_at, event))
-        if len(self._drifts) > REMEMBERED_DRIFTS:
+        if len(self._drifts) > _REMEMBERED_DRIFTS:
             del self._drifts[min(self._drifts, key=lambda name: self._drifts[name][0])]
 
     def due(self, statuses: Mapping[str, JobStatus], requests: Iterable[str], now: int) -> Job | None:

@@ -17,13 +17,14 @@ from thalweg.workers.kafka.remote.control import send_artifact
 from thalweg.workers.training.service.job_process import Answer, JobProcess
 from thalweg.workers.training.service.jobs_topic import JobsTopic, post
 from thalweg.workers.training.service.metrics import Metrics
-from thalweg.workers.training.service.planning import REMEMBERED_DRIFTS, Planner
+from thalweg.workers.training.service.planning import Planner
 from thalweg.workers.training.service.tail import Tail
 from thalweg.workers.training.terms import UNREADABLE
 
 log = logging.getLogger("thalweg")
 
 _MAX_ATTEMPTS = 5  # in case it is the job that kills the trainer
+_DRIFTS_READ_AT_START = 10_000  # Most may be recurring, which start no job.
 _decode_drift = msgspec.json.Decoder(DriftEvent).decode
 _decode_command = msgspec.json.Decoder(ControlEvent).decode
 
@@ -37,7 +38,7 @@ class ServedPipeline:
         self._topics = config.topics(name)
         self._planner = Planner(settings)
         self._examples = Tail(self._topics.examples, settings.max_rows)
-        self._drifts = Tail(self._topics.drift, REMEMBERED_DRIFTS)
+        self._drifts = Tail(self._topics.drift, _DRIFTS_READ_AT_START)
         self._running: tuple[JobStatus, JobProcess] | None = None
         self._jobs = JobsTopic(self._topics.jobs)
         self._jobs.catch_up(reader)
