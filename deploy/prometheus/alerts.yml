@@ -247,7 +247,7 @@ groups:
         labels: { severity: critical }
         annotations:
           summary: "A cost of {{ $labels.pipeline }} was raised by more than its budget had left."
-          action: The alerts topic names the decision, and `thalweg budget show` the sum. Settle it outside the budget.
+          action: The alerts topic names the decision, and `thalweg budget show` the sum. A top-up before the renewal pays it.
       - alert: ThalwegBudgetLow
         expr: >-
           sum by (pipeline) (thalweg_budget_amount{part="left"})

@@ -96,7 +96,36 @@ def test_raised_costs_cannot_overspend_and_the_rest_is_reported(limits):
     ]
     assert "raised to 3, which its budget cannot pay" in feed.warnings[0]
     feed.outcome(0, cost=0.25)
-    assert (feed.money()[1], feed.totals().uncharged) == (3.25, 27_000_000)
+    assert (feed.money()[1], feed.totals().uncharged) == (4, 26_250_000)
+
+
+@pytest.mark.parametrize("capped", [False, True])
+def test_freed_money_pays_for_a_raised_cost_before_it_is_granted_again(capped):
+    limits = {"budget": 100, "spending": {"total_budget": 30}} if capped else {"budget": 30}
+    feed, other = BudgetFeed(**ONE, **limits, key_field="site"), "y" if capped else "x"
+    feed.outcome(feed.request("r", site="x").id, site="x", reward=0, cost=0)
+    for n in range(9):
+        feed.request(n, site=other)
+    feed.outcome("r", site="x", cost=24)
+    for n in range(9):
+        feed.restart()
+        feed.outcome(n, site=other, reward=0, cost=0)
+    statuses = [feed.request(n, site=other).status for n in range(10, 14)]
+    assert statuses == ["granted", "granted", "wait", "wait"]
+    assert feed.totals().spent + feed.totals().uncharged == 24_000_000
+
+
+def test_a_top_up_pays_what_is_owed_and_a_renewal_leaves_it_uncharged():
+    feed = BudgetFeed(**ONE, spending={"renew_interval": "1h"})
+    feed.outcome(feed.request("r").id, reward=0, cost=1)
+    feed.outcome("r", cost=20)
+    feed.command("top-up", amount=4)
+    assert (feed.money(), feed.totals().uncharged) == ((14, 14, 0), 6_000_000)
+    assert feed.request("at once").status == "exhausted"
+    feed.wait(3600)
+    assert (feed.money(), feed.totals().uncharged) == ((10, 0, 0), 6_000_000)
+    feed.outcome("r", cost=2)
+    assert (feed.money(), feed.totals().uncharged, feed.totals().spent_ever) == ((10, 0, 0), 0, 2_000_000)
 
 
 def test_a_refund_of_an_earlier_period_is_no_new_money():

@@ -47,6 +47,13 @@ class Ledger(RuleBasedStateMachine):
         self.prices = {key: {"a": Decimal("0.7"), "b": Decimal(2)} for key in KEYS}
         self.common_arms = {"a", "b"}
         self.alerts = 0
+        self.owed = defaultdict(Decimal)
+
+    def pay(self, key):
+        """What is owed takes all the money that there is. A negative debt is a refund."""
+        paid = min(self.owed[key], max(self.budget[key] - self.spent[key] - self.reserved(key), 0))
+        self.spent[key] += paid
+        self.owed[key] -= paid
 
     def reserved(self, key):
         return sum(g.reserved for (owner, _), g in self.granted.items() if owner == key and g.charged is None)
@@ -92,7 +99,7 @@ class Ledger(RuleBasedStateMachine):
             if moment % PERIOD == 0:
                 for key in KEYS:
                     self.budget[key] = max(ALLOWANCE, min(self.budget[key], self.reserved(key)))
-                    self.spent[key] = self.excess[key] = Decimal(0)
+                    self.spent[key] = self.excess[key] = self.owed[key] = Decimal(0)
                 for grant in self.granted.values():
                     grant.in_period = Decimal(0)
             for (key, _), grant in self.granted.items():
@@ -106,6 +113,7 @@ class Ledger(RuleBasedStateMachine):
     def top_up(self, key, amount):
         self.feed.command("top-up", key=key, amount=str(amount))
         self.budget[key] += amount
+        self.pay(key)
 
     @rule(key=st.none() | keys, arm=st.sampled_from("abc"), price=st.none() | amounts)
     def change_arm(self, key, arm, price):
@@ -138,7 +146,10 @@ class Ledger(RuleBasedStateMachine):
             books = (self.budget[key], self.spent[key], self.reserved(key))
             assert [account.budget, account.spent, account.reserved] == [amount * 10**6 for amount in books]
             assert self.spent[key] + self.reserved(key) <= self.budget[key] + self.excess[key]
-        assert self.feed.totals().spent_ever == sum(g.charged or 0 for g in self.granted.values()) * 10**6
+            assert account.owed == self.owed[key] * 10**6
+        totals, costs = self.feed.totals(), sum(g.charged or 0 for g in self.granted.values())
+        assert totals.spent_ever + totals.uncharged == costs * 10**6
+        assert totals.uncharged == 0 or self.SPENDING != Ledger.SPENDING
         assert len(self.feed.alerts) == self.alerts
 
     def teardown(self):
@@ -183,16 +194,15 @@ class CorrectedLedger(Ledger):
             self.feed.outcome(number, site=key, reward=reward, cost=None if cost is None else float(cost))
         if cost is None or cost == grant.reported:
             return
-        before, left = grant.charged or 0, self.budget[key] - self.spent[key] - self.reserved(key)
-        if grant.charged is None:
-            grant.charged = cost
-            self.excess[key] += max(cost - grant.reserved, 0)
-        else:
-            grant.charged = min(cost, before + max(left, 0))
-        step = max(grant.charged - before, -grant.in_period)
-        self.spent[key] += step
-        grant.reported, grant.in_period = cost, grant.in_period + step
-        self.alerts += cost > grant.charged or grant.charged > max(before, grant.reserved)
+        before, is_first = grant.charged or 0, grant.charged is None
+        step = max(cost - before, -grant.in_period)
+        (self.spent if is_first else self.owed)[key] += step
+        self.excess[key] += max(cost - grant.reserved, 0) if is_first else 0
+        grant.charged = grant.reported = cost
+        grant.in_period += step
+        self.pay(key)
+        is_unpaid = not is_first and cost > before and self.owed[key] > 0
+        self.alerts += is_unpaid or cost > max(before, grant.reserved)
 
 
 TestLedger, TestCorrectedLedger = Ledger.TestCase, CorrectedLedger.TestCase

@@ -50,7 +50,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         moments.append(engine.now)
         renews_at, spending, paused = program.renews_at, engine.settings.spending, program.accounts.paused
         if (pool := program.accounts.pool).budget is not None:
-            total_left += max(pool.budget - pool.spent - pool.reserved, 0)
+            total_left += max(pool.budget - pool.spent - pool.reserved - pool.owed, 0)
         for item in engine.commands:  # Only the shard that owns a key knows whether it refused.
             if item.error or (item.partition, item.offset) not in commands:
                 entry = {"time": iso_time(item.at), "command": item.command, "name": item.name}

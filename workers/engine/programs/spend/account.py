@@ -39,6 +39,7 @@ class SavedAccount(msgspec.Struct, array_like=True):
     paused: list[str] = []
     pacer: Pacer | None = None
     uncharged: str = "0"
+    owed: str = "0"
 
 
 class Pool:
@@ -46,7 +47,7 @@ class Pool:
 
     def __init__(self) -> None:
         self.budget: int | None = None
-        self.spent = self.reserved = 0
+        self.spent = self.reserved = self.owed = 0
         self.pacer: Pacer | None = None
 
 
@@ -64,6 +65,7 @@ class Account:
         self.spent_earlier = 0  # before the last renewal
         self.overcharged = 0  # ever
         self.uncharged = 0  # of corrections for which no money was left
+        self.owed = 0  # this period's part of that, which has the first claim on any money
         self.reward = 0.0
         self.top_up_ids: list[str] = []
         self.changed = True
@@ -88,6 +90,7 @@ class Account:
         account.top_up(int(saved.topped_up), None)
         account.spent, account.spent_earlier = int(saved.spent), int(saved.spent_earlier)
         account.reserved, account.overcharged = int(saved.reserved), int(saved.overcharged)
+        account.owed = int(saved.owed)
         account.reward, account.top_up_ids = saved.reward, saved.top_up_ids
         for arm, pulls in zip(account.arms.values(), saved.pulls, strict=True):
             arm.pulls = pulls
@@ -110,6 +113,7 @@ class Account:
             sorted(self.paused),
             self.pacer,
             str(self.uncharged),
+            str(self.owed),
         )
 
     @property
@@ -119,9 +123,11 @@ class Account:
 
     @property
     def available(self) -> int:
-        """What is left, as far as the cap on all keys allows."""
-        left, pool = self.budget - self.spent - self.reserved, self.pool
-        return left if pool.budget is None else min(left, pool.budget - pool.spent - pool.reserved)
+        """What is left, and not owed, as far as the cap on all keys allows."""
+        left, pool = self.budget - self.spent - self.reserved - self.owed, self.pool
+        if pool.budget is None:
+            return left
+        return min(left, pool.budget - pool.spent - pool.reserved - pool.owed)
 
     def cheapest(self, barred: Collection[str]) -> int | None:
         return min((arm.price for name, arm in self.arms.items() if name not in barred), default=None)
@@ -141,13 +147,17 @@ class Account:
             holder.spent += cost
             if holder.pacer is not None:
                 holder.pacer.note_cost(reserved, cost)
+        self._pay()
         self.changed = True
 
     def correct(self, in_this_period: int, in_earlier_ones: int) -> None:
-        self.spent += in_this_period
-        self.pool.spent += in_this_period
-        self.spent_earlier += in_earlier_ones
-        self.changed = True
+        """A rise is owed until there is money for it. A refund first cancels what was never charged."""
+        owed = max(in_this_period, -self.owed)
+        lapsed = max(in_earlier_ones, self.owed - self.uncharged)
+        self._book(in_this_period - owed, owed)
+        self.uncharged += lapsed
+        self.spent_earlier += in_earlier_ones - lapsed
+        self._pay()
 
     def learn(self, arm: str, reward: float, cost: int) -> bool:
         """Say whether the outcome was outside the arm's ranges."""
@@ -157,17 +167,21 @@ class Account:
 
     def set_allowance(self, allowance: int) -> None:
         self.budget = allowance + self.topped_up
+        self._pay()
 
     def top_up(self, amount: int, top_up_id: str | None) -> None:
         self.topped_up += amount
         self.budget += amount
         if top_up_id is not None:
             self.top_up_ids = [*self.top_up_ids[1 - _TOP_UP_IDS_KEPT :], top_up_id]
+        self._pay()
         self.changed = True
 
     def renew(self) -> None:
         """Open reservations move to the new period. Top-ups lapse, except as far as those need them."""
-        if self.spent or self.topped_up:
+        if self.spent or self.topped_up or self.owed:
+            self.pool.owed -= self.owed
+            self.owed = 0  # It stays uncharged.
             allowance = self.budget - self.topped_up
             self.topped_up = min(self.topped_up, max(self.reserved - allowance, 0))
             self.set_allowance(allowance)
@@ -186,6 +200,21 @@ class Account:
         if arm in self.arms:
             self.paused = self.paused | {arm} if paused else self.paused - {arm}
             self.changed = True
+
+    def _pay(self) -> None:
+        if self.owed:
+            room, pool = self.left, self.pool
+            if pool.budget is not None:
+                room = min(room, pool.budget - pool.spent - pool.reserved)
+            if (paid := min(self.owed, room)) > 0:
+                self._book(paid, -paid)
+
+    def _book(self, spent: int, owed: int) -> None:
+        for holder in (self, self.pool):
+            holder.spent += spent
+            holder.owed += owed
+        self.uncharged += owed
+        self.changed = True
 
     def _list_arms(self) -> None:
         pulls = {name: arm.pulls for name, arm in self.arms.items()}

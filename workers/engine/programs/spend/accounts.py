@@ -121,6 +121,7 @@ class Accounts:
                 account = self.by_key[item.key] = Account.restore(item, allowance, settings, self.pool)
                 self.pool.spent += account.spent
                 self.pool.reserved += account.reserved
+                self.pool.owed += account.owed
 
     def _top_up(self, command: BudgetCommand, key: str | None) -> None:
         if key is None and (field := self._settings.key_field):

@@ -15,7 +15,7 @@ class Excess(NamedTuple):
     arm: str | None  # Under the published policy it is no longer known after the deadline.
     reserved: int
     cost: int
-    overcharged: int  # what this has charged above the reservation
+    overcharged: int  # what this has added above the reservation
 
 
 class Booking(msgspec.Struct, array_like=True, gc=False):
@@ -31,7 +31,7 @@ class Booking(msgspec.Struct, array_like=True, gc=False):
     declined: bool = False
 
     def charge(self, account: Account, cost: int, period: int) -> Excess | None:
-        """A first cost is charged in full. A correction can take only what the budget has left."""
+        """A first cost is charged in full. What the budget lacks for a correction is owed."""
         if self.charged is None:
             account.charge(self.reserved, cost)
             self.charged, self.period, self.charged_then = cost, period, cost
@@ -40,14 +40,12 @@ class Booking(msgspec.Struct, array_like=True, gc=False):
             return None
         if self.period != period:
             self.period, self.charged_then = period, 0
-        step = min(cost - self.charged, max(account.available, 0))
+        before = self.cost or 0
+        step, over = cost - before, max(cost - max(before, self.reserved), 0)
         # What an earlier period paid is refunded to that period, and so is no new money in this one.
         step_now = max(step, -self.charged_then)
         account.correct(step_now, step - step_now)
-        over_before, unpaid_before = max(self.charged, self.reserved), max((self.cost or 0) - self.charged, 0)
-        self.charged, self.charged_then = self.charged + step, self.charged_then + step_now
-        account.uncharged += cost - self.charged - unpaid_before
-        over = max(self.charged - over_before, 0)
-        if cost > self.charged:
+        self.charged, self.charged_then = cost, self.charged_then + step_now
+        if step > 0 and account.owed:
             return Excess("uncharged", self.pull.arm, self.reserved, cost, over)
         return Excess("overcharge", self.pull.arm, self.reserved, cost, over) if over else None

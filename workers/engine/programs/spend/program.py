@@ -91,7 +91,8 @@ class BudgetProgram(Program):
         if (cap := self.accounts.pool.budget) is not None:
             parts["total"] = cap
             parts["budget"] = min(totals.budget, cap)
-            parts["left"] = min(totals.left, max(cap - totals.spent - totals.reserved, 0))
+            taken = totals.spent + totals.reserved + self.accounts.pool.owed
+            parts["left"] = min(totals.left, max(cap - taken, 0))
         yield "keys", (), totals.keys
         yield from by_label("spending_events_total", self.counts())
         yield from by_label("budget_amount", {name: amount / MILLIONTHS for name, amount in parts.items()})
