@@ -184,3 +184,16 @@ def test_settled_decisions_make_room_and_never_hold_up_a_request():
     feed.outcome(5, reward=1)
     assert (feed.counts["rewards_abandoned"], feed.reasons, feed.totals().reward) == (4, ["late_outcome"], 1)
     assert "raise max_pending" in feed.warnings[0]
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_which_decision_makes_room_does_not_depend_on_a_restart(restarts):
+    feed = BudgetFeed(**ONE, budget=100, max_pending=3)
+    for n in range(4):
+        feed.outcome(feed.request(n).id, reward=0, cost=1)
+    feed.outcome(1, cost=2)
+    if restarts:
+        feed.restart()
+    feed.outcome(feed.request(4).id, reward=0, cost=1)
+    feed.outcome(1, cost=3)
+    assert (feed.money(), feed.reasons) == ((100, 7, 0), [])

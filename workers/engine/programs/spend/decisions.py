@@ -166,7 +166,8 @@ class Decisions:
             if reward is None and cost is None:
                 return None
             excess = self._revise(booking, reward, cost)
-        # What has been saved cannot change, so it is added anew.
+        # What has been saved cannot change, so it is added anew. The map tells that by its identity.
+        booking = copy(booking)
         (self._settled if grant is None else self._begun).pop(name)
         if grant is None:
             self._settled.add(name, booking)
