@@ -9,6 +9,8 @@ from thalweg.models.core.compiled import inlined, inner
 _SMALLEST_STEP = 0.005
 _KNOWN_SHARE, _KNOWN_REWARDS = 0.9, 20
 _DOUBTED_REWARDS = 3.0  # A stage that few pulls have reached cannot claim most of the chance.
+# Unless few pulls are silent, some arm's failures may go untold, and a long silence must count as one.
+_MOST_TOLD, _FEW_SILENT_SHARE, _FEW_SILENT = 0.9, 0.4, 10
 
 
 @inner
@@ -143,4 +145,6 @@ def fit_delays(state: State) -> None:
             head["known"] = 1.0
     # Where most failures are reported, silence is more likely a late report than a failure.
     told = head["zeros"] / max(due - head["rewards"], 1.0)
-    head["told"] = min(max(2 * told - 0.2, 0.0), 1.0) * trust_in_zeros(state)
+    silent = head["end"] - head["rewards"] - head["zeros"]
+    most = 1.0 if silent <= _FEW_SILENT_SHARE * head["zeros"] + _FEW_SILENT else _MOST_TOLD
+    head["told"] = min(max(2 * told - 0.2, 0.0), most) * trust_in_zeros(state)

@@ -155,7 +155,9 @@ class CampaignPolicy:
                 self._shift(pull.rows, column, side, pending=-1)
             else:
                 self._shift(pull.rows, column, side, weight=-1)
-        state.head["zeros"] += waiting and pull.reward is None  # It is no silent failure.
+        if waiting and pull.reward is None:  # It leaves the share of the failures that are told as it was.
+            head = state.head[0]
+            head["zeros"] += min(head["zeros"] / max(head["end"] - head["rewards"], 1.0), 1.0)
         state.cells["declines"][[*pull.rows, WHOLE], column, COST] += 1
         pull.reward, pull.cost, pull.declined = None, None, True
 

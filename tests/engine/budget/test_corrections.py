@@ -197,3 +197,18 @@ def test_which_decision_makes_room_does_not_depend_on_a_restart(restarts):
     feed.outcome(feed.request(4).id, reward=0, cost=1)
     feed.outcome(1, cost=3)
     assert (feed.money(), feed.reasons) == ((100, 7, 0), [])
+
+
+@pytest.mark.parametrize(("refusal", "error"), [({"declined": True}, 0.12), ({"reward": 0, "cost": 0}, 0.3)])
+def test_refusals_of_one_arm_do_not_hide_the_silent_failures_of_another(refusal, error):
+    def outcomes(_, decision):
+        yield 0, refusal if decision.arm == "a" else {"cost": 0.5}
+        if decision.arm == "b" and generator.random() < 0.3:
+            yield 100_000 * generator.lognormvariate(0, 1), {"reward": 1}
+
+    generator, feed = (
+        random.Random(0),
+        QuickFeed(budget=10**6, spending={"reward_wait": "7d", "randomise": 1}),
+    )
+    play(feed, range(feed.now, feed.now + 2_000_000, 1000), lambda _: {}, outcomes)
+    assert known(feed, "b").mean_reward == pytest.approx(0.3, rel=error)
