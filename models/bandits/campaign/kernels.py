@@ -8,7 +8,12 @@ import numpy as np
 from thalweg.models.bandits.campaign import delays
 from thalweg.models.bandits.campaign.changes import fade, watch
 from thalweg.models.bandits.campaign.layout import COST, NO_ARM, REWARD, WHOLE, State, add_to_cells
-from thalweg.models.bandits.campaign.pooling import estimate, estimate_all, fit_spreads
+from thalweg.models.bandits.campaign.pooling import (
+    estimate,
+    estimate_all,
+    fit_spreads,
+    stop_borrowing_if_idle,
+)
 from thalweg.models.bandits.omega import bounds, noise
 from thalweg.models.core.compiled import entry, inlined, inner
 
@@ -71,6 +76,8 @@ def learn_reward(
             delays.show_to_watch(state, pull, pull["weight"])
     else:
         add_to_cells(state.cells, state.rows, arm, REWARD, 0.0, kept * (new - before), 0.0)
+    if new:
+        _end_streaks(state, arm, REWARD)
     if new and not before:
         delays.note_reward(state, now - at, not is_first)
     elif is_first:
@@ -83,6 +90,8 @@ def learn_cost(arm: int, old: float, new: float, faded: float, *arrays: Any) -> 
     """Like `learn_reward`. A cost also shows that the arm is no longer declined."""
     state = State(*arrays)
     known = state.sides[arm, COST]
+    if new:
+        _end_streaks(state, arm, REWARD)
     if old == old:
         kept = math.exp(known["faded"] - faded)
         known["squares"] += kept * (new * new - old * old)
@@ -93,10 +102,11 @@ def learn_cost(arm: int, old: float, new: float, faded: float, *arrays: Any) -> 
     known["squares"] += new * new
     add_to_cells(state.cells, state.rows, arm, COST, 1.0, new, -1.0)
     watch(state, arm, COST, 1.0, new, known["mean"] / known["overall"])
+    _end_streaks(state, arm, COST)
     for row in state.rows:
-        state.cells[row, arm, COST]["declines"] = 0.0
         if row == WHOLE:
             break
+        state.cells[row, arm, REWARD]["streak"] += new == 0
     return float(faded)
 
 
@@ -109,6 +119,14 @@ def describe(now: float, *arrays: Any) -> None:
         estimate_all(state)
         delays.reweigh_all(state)
     _fill_indices(state, np.inf, 0.0)
+
+
+@inlined
+def _end_streaks(state: State, arm: int, side: int) -> None:
+    for row in state.rows:
+        state.cells[row, arm, side]["streak"] = 0.0
+        if row == WHOLE:
+            break
 
 
 @inlined
@@ -138,6 +156,7 @@ def _fill_indices(state: State, available: float, hurry: float) -> None:
     head, most, dearest = state.head[0], -np.inf, 1.0
     for arm in range(len(state.arms)):
         reward, cost = state.sides[arm, REWARD], state.sides[arm, COST]
+        stop_borrowing_if_idle(state, arm)
         z_squared = 2 * head["rho"] * math.log(2 + head["rounds"] / reward["count"])
         for known in (reward, cost):
             lower, upper = bounds(known["count"], known["mean"], z_squared * known["eta"])
@@ -156,7 +175,7 @@ def _fill_indices(state: State, available: float, hurry: float) -> None:
         else:
             # Hope is never free. An arm with a steady low price is not held to more than that, though.
             hope = 1 - max(_in_units(reward, reward["mean"]), 0.0) / reward["upper"]
-            when_charged = cost["squares"] / charged if charged > 0 else cost["highest"]
+            when_charged = cost["squares"] / charged if charged > 0 else np.inf
             least = hope * min(_PRICE_OF_HOPE * dearest, when_charged)
             state.arms[arm]["index"] = reward["upper"] / (max(cost["lower"], least) + price)
 
@@ -175,7 +194,7 @@ def _leader(state: State, available: float) -> int:
         if _is_allowed(state, arm, available):
             declines = 0.0
             for row in state.rows:
-                declines = max(declines, state.cells[row, arm, COST]["declines"])
+                declines = max(declines, state.cells[row, arm, COST]["streak"])
                 if row == WHOLE:
                     break
             rest = min(int(declines) - _DECLINES_BEFORE_REST, _LONGEST_REST)

@@ -39,8 +39,9 @@ ARM = _record("index chance", "barred")
 SIDE = _record("lowest highest squares faded watched_weight watched_total eta overall mean count lower upper")
 # By arm, side and direction: the evidence for a change, and the sums since it began to grow.
 WATCH = _record("evidence mass weight")
-# By row, arm and side. A pull is split between `weight` and `pending`. `declines` counts those in a row.
-CELL = _record("weight total pending declines")
+# By row, arm and side. A pull is split between `weight` and `pending`. The cost's `streak` counts declines
+# in a row, and the reward's counts costs of 0 since the last reward or other cost.
+CELL = _record("weight total pending streak")
 # By feature and side. `spread` is the variance between its values, relative to an arm's squared mean.
 FEATURE = _record("spread scatter expected variance exposure")
 # The pulls before the serial `entered` have reached the stage. Of the chance of a reward, the share

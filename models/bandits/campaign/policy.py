@@ -158,7 +158,7 @@ class CampaignPolicy:
         if waiting and pull.reward is None:  # It leaves the share of the failures that are told as it was.
             head = state.head[0]
             head["zeros"] += min(head["zeros"] / max(head["end"] - head["rewards"], 1.0), 1.0)
-        state.cells["declines"][[*pull.rows, WHOLE], column, COST] += 1
+        state.cells["streak"][[*pull.rows, WHOLE], column, COST] += 1
         pull.reward, pull.cost, pull.declined = None, None, True
 
     def close(self, pull: Pull) -> bool:

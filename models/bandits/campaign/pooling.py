@@ -6,7 +6,7 @@ How much it borrows is learned for each feature over all arms, so one that is no
 import math
 from typing import Any
 
-from thalweg.models.bandits.campaign.layout import REWARD, UNUSED, WHOLE, State, mass_of
+from thalweg.models.bandits.campaign.layout import COST, REWARD, UNUSED, WHOLE, State, mass_of
 from thalweg.models.bandits.omega import OBSERVATIONS_FOR_ETA
 from thalweg.models.core.compiled import inlined, inner
 
@@ -17,6 +17,7 @@ _SPREADS = (0.02, 0.06, 0.2, 0.6, 2.0)  # what a feature's spread may be, if it 
 _TELLING_FEATURES = 0.5  # how many of the features are expected to matter
 _LEAST_SPREAD = 0.004
 _BORROWING = 1.0
+_MISSED_EVENTS = 12.0  # Chance misses so many in a row once in 160,000 times.
 
 
 @inlined
@@ -68,6 +69,28 @@ def estimate(state: State, arm: int, side: int) -> None:
             rest = max(count - own_count, prior)
             variance += max(1 / (own_count + rest / (1 + rest * spread * signal)) - 1 / count, 0.0)
     known["overall"], known["mean"], known["count"] = overall, min(mean, 1.0), 1 / variance
+
+
+@inlined
+def stop_borrowing_if_idle(state: State, arm: int) -> None:
+    """Where an arm has long cost nothing and earned nothing, only those pulls speak for its reward.
+
+    Costs are learned faster than rewards, so it would seem to earn there what it does elsewhere, for free.
+    """
+    reward, squares = state.sides[arm, REWARD], state.sides[arm, COST]["squares"]
+    whole = state.cells[WHOLE, arm, COST]
+    for row in state.rows:
+        if row == WHOLE:
+            break
+        earned, paid = state.cells[row, arm, REWARD], state.cells[row, arm, COST]
+        idle = earned["streak"]
+        if idle >= _MISSED_EVENTS and min(squares, whole["total"], whole["weight"]) > 0:
+            charge = squares / whole["total"]  # its usual cost, when it has one
+            usual = whole["total"] / charge / whole["weight"]
+            events = max(paid["total"] / charge, _clipped_mass(reward, earned))
+            if idle * min(usual, (events + usual) / (max(paid["weight"] - idle, 0.0) + 1)) >= _MISSED_EVENTS:
+                nothing = max(mass_of(reward, 0.0, 1.0), 0.0)
+                reward["mean"], reward["count"] = min(nothing, reward["mean"]), idle
 
 
 @inlined

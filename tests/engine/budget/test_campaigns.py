@@ -51,6 +51,20 @@ def test_so_does_one_that_is_dead_in_one_segment_only(per_click):
     assert per_click or share("a", decisions[1500::2]) > 0.8
 
 
+@pytest.mark.parametrize("dies_at", [0, 1500])
+def test_so_does_the_best_arm_in_one_segment_of_many(dies_at):
+    def segment(number):
+        return {"context": {"segment": number % 8}, "late": number >= 2 * dies_at}
+
+    def outcome(arm, fields):
+        is_dead = (arm, fields["context"]["segment"]) == ("a", 0) and fields["late"]
+        return {"reward": 0, "cost": 0} if is_dead else usual(arm, fields)
+
+    usual = clicks({"a": 0.15, "b": 0.05, "c": 0.1}, False)
+    decisions = run(QuickFeed(**THREE), 4000 + 2 * dies_at, outcome, segment)
+    assert (share("a", decisions[-2000::8]) < 0.05, share("a", decisions[-1999::8]) > 0.5) == (True, True)
+
+
 @pytest.mark.parametrize("delay", [0, 50_000])
 @pytest.mark.parametrize("refusal", [{"declined": True}, {"reward": 0, "cost": 0}])
 def test_so_does_a_leader_that_the_caller_begins_to_decline(refusal, delay):
