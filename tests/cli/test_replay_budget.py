@@ -1,11 +1,12 @@
 """`thalweg replay` estimates what other settings would have earned, or says why it cannot."""
 
 import json
+import random
 
 import pytest
 from typer.testing import CliRunner
 
-from tests.support.campaigns import segmented_campaign, write_recording
+from tests.support.campaigns import QuickFeed, play, segmented_campaign, write_recording
 from thalweg.cli.main import app
 from thalweg.workers.errors import UsageError
 
@@ -53,6 +54,42 @@ def test_the_estimate_is_near_what_the_other_settings_really_earn(recorded, tmp_
         # Three standard errors. How often the interval itself holds the truth is for the benchmark to say.
         assert abs(estimate[name] - truth) < 1.5 * (most - least) / 2 < 0.8 * truth
     assert 100 < estimate["effective_sample_size"] < REQUESTS
+
+
+@pytest.mark.parametrize(
+    ("context", "best"),
+    [
+        (lambda number, _: {"segment": "ab"[number % 2]}, lambda context: context["segment"]),
+        (
+            lambda _, generator: {arm: generator.random() < 0.4 for arm in "abcd"},
+            lambda context: [arm for arm in context if context[arm]],
+        ),
+    ],
+    ids=["segments that take turns", "a feature for each arm"],
+)
+def test_the_estimate_learns_what_the_context_tells(tmp_path, context, best):
+    def live(randomise):
+        def outcomes(fields, decision):
+            rate = 0.9 if decision.arm in best(fields["context"]) else 0.05
+            yield 0, {"cost": 1, "reward": int(generator.random() < rate)}
+
+        generator, arms = random.Random(0), {arm: {"max_cost": 1.5} for arm in "abcd"}
+        feed = QuickFeed(budget=10**6, arms=arms, spending={"randomise": randomise})
+        play(feed, range(feed.now, feed.now + 1500), lambda n: {"context": context(n, generator)}, outcomes)
+        return feed
+
+    path = write_recording(live(0.6), tmp_path / "ads.recording")
+    estimate = json.loads(replay(path, *other(tmp_path, "abcd"), "--json"))["estimate"]
+    assert estimate["reward"] == pytest.approx(live(0).totals().reward, rel=0.08)
+
+
+def test_requests_that_name_an_arm_which_is_left_out_still_count(tmp_path):
+    feed = QuickFeed(budget=10**6, arms={arm: {"max_cost": 1.5} for arm in "ab"}, spending={"randomise": 1})
+    fields, outcome = {"eligible": ["a", "b"]}, {"reward": 1, "cost": 1}
+    play(feed, range(feed.now, feed.now + 300), lambda _: fields, lambda *_: [(0, outcome)])
+    path = write_recording(feed, tmp_path / "ads.recording")
+    estimate = json.loads(replay(path, *other(tmp_path, "a"), "--json"))["estimate"]
+    assert (estimate["decisions"], estimate["reward"]) == pytest.approx((300, 300), rel=0.02)
 
 
 def test_requests_that_pacing_held_back_do_not_prevent_an_estimate(tmp_path):

@@ -14,8 +14,9 @@ import numpy as np
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import MILLIONTHS
 from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.budgets.donors import Donors, halves
 from thalweg.workers.replay.budgets.log import Logged, ShardLog
-from thalweg.workers.replay.budgets.rerun import Donors, Rerun, rerun
+from thalweg.workers.replay.budgets.rerun import Rerun, rerun
 
 _RERUNS_PER_HALF = 3
 _Z, _T = 1.96, 2.78  # The second is Student's, for the spread between the reruns.
@@ -37,7 +38,7 @@ class _Choices:
         self.decisions = self.paced = self.refused = self.spent = 0.0
         self.unsupported: Counter[str] = Counter()  # by reason, over all reruns
 
-    def score(self, runs: list[Rerun], donors: Donors, places: range) -> np.ndarray:
+    def score(self, runs: list[Rerun], donors: Donors, places: list[int]) -> np.ndarray:
         """Return each rerun's sums of the borrowed means."""
         share, sums = 1 / len(runs), np.zeros((len(runs), 2))
         self.refused += sum(run.refused_for_money for run in runs) * share / 2
@@ -76,12 +77,12 @@ class _Scores:
         self.unsupported: Counter[str] = Counter()
 
     def add(self, log: ShardLog, settings: EngineSettings) -> None:
-        shard = _Choices(log)
+        shard, places = _Choices(log), halves(len(log.requests))
         for half in range(2):
-            donors = Donors(log, half)
+            donors = Donors(log, places[half])
             runs = [rerun(log, settings, donors, 2 * n + half) for n in range(_RERUNS_PER_HALF)]
             self.arms.update(*(run.arms for run in runs))
-            self.by_rerun[half] += shard.score(runs, donors, range(1 - half, len(log.requests), 2))
+            self.by_rerun[half] += shard.score(runs, donors, places[1 - half])
         # Pacing holds requests back whoever asks, so those that it let through speak for the others.
         scale = shard.decisions / (shard.decisions - shard.paced or 1)
         errors, weights, share = scale * shard.errors, scale * shard.weights, 1 / _RERUNS_PER_HALF

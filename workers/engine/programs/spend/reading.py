@@ -26,19 +26,23 @@ def read_context(given: msgspec.Raw, ignored: list[str]) -> dict[str, Any]:
         return {}
 
 
-def barred_arms(eligible: msgspec.Raw, arms: Collection[str], ignored: list[str]) -> Collection[str]:
+def eligible_names(eligible: msgspec.Raw, ignored: list[str]) -> list[str] | None:
     try:
         names = _decode_eligible(eligible) if eligible else None
     except (msgspec.DecodeError, UnicodeDecodeError):
         ignored.append("eligible is no list of names, so every arm was eligible")
+        return None
+    return None if names is None else list(map(str, names))
+
+
+def barred_arms(eligible: msgspec.Raw, arms: Collection[str], ignored: list[str]) -> Collection[str]:
+    if not eligible or (names := eligible_names(eligible, ignored)) is None:
         return ()
-    if names is None:
-        return ()
-    for name in map(str, names):
+    for name in names:
         if name not in arms:
             remedy = suggest(name[:300], arms) if arms else "there is none"
             raise InputError("unknown_arm", f"eligible names {name[:40]!r}, which is no arm: {remedy[:300]}")
-    return set(arms).difference(map(str, names))
+    return set(arms).difference(names)
 
 
 def read_outcome(event: SentOutcome, may_decline: bool) -> tuple[float | None, int | None, bool]:
