@@ -226,6 +226,19 @@ def test_pacing_holds_back_a_flood_and_carries_forward_what_is_unspent():
     assert 50 <= flood() <= 55
 
 
+def test_pacing_that_is_turned_on_within_a_period_spreads_what_is_left():
+    feed = BudgetFeed(budget=100, spending={"renew_interval": "1000s"})
+    feed.wait(500)
+    for n in range(50):
+        feed.outcome(feed.request(n).id, reward=0, cost=1)
+    feed.configure(spending={"renew_interval": "1000s", "pacing": "even"})
+    assert feed.request("first").status == "granted"
+    feed.restart()
+    feed.wait(250)
+    feed.apply([feed.record(REQUESTS, {"id": n}) for n in range(100, 200)])
+    assert 25 <= feed.money()[2] <= 28
+
+
 def test_a_pipeline_keeps_its_policy_until_another_is_named_and_then_its_learning():
     feed = BudgetFeed(budget=1000, spending={"policy": "published"})
     run(feed, 100, clicks({"a": 0.1, "b": 0.6}, False))

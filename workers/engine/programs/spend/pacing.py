@@ -33,6 +33,7 @@ class Pacer(msgspec.Struct, array_like=True):
     passed: list[float] = []  # the share of a cycle's requests before each slot
     reserved: float = 1.0  # These two are recent sums, and say how much of a reservation is usually charged.
     charged: float = 1.0
+    spent_before: int = 0  # by `began_at`, in that period
 
     def note_cost(self, reserved: int, cost: int) -> None:
         self.reserved = _USAGE_MEMORY * self.reserved + reserved
@@ -41,12 +42,16 @@ class Pacer(msgspec.Struct, array_like=True):
     def hurry(self, now: int, period: Period, budget: int, spent: int, reserved: int) -> float:
         """Count a request. Return from 0 to 1 how far spending lags, or -1 if it is ahead of the plan."""
         cycle = min(period.length, _DAY)
+        if cycle != self.cycle:
+            self.spent_before = spent
         if cycle != self.cycle or not 0 <= now - self.cycle_start < cycle:
             self._start_cycle(now, cycle, period.start)
         self.counts[(now - self.cycle_start) * _SLOTS // cycle] += 1
         first = self._traffic_until(max(period.start, self.began_at))
         share = (self._traffic_until(now) - first) / (self._traffic_until(sum(period)) - first)
         planned = min(_HEAD_START + share * (_SPEED if self.passed else _FIRST_SPEED), 1.0)
+        if self.began_at >= period.start:
+            planned += (1 - planned) * min(self.spent_before / max(budget, 1), 1.0)
         lag = planned - (spent + reserved * self.charged / self.reserved) / max(budget, 1)
         if lag <= 0:
             return -1.0
