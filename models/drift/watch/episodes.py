@@ -132,12 +132,17 @@ class Review:
         since = onset if channel in (GAP, STUCK) else onset - BLOCK
         is_known = any(other.opened > since and change.follows_from(other.change.kind) for other in others)
         # Strays move the level and the spread, which may take longer to show.
-        is_known |= channel in (LEVEL, SPREAD) and change.score < 4 and column["is_open"][BELOW:NOVEL].any()
+        is_known |= channel in (LEVEL, SPREAD) and change.score < 4 and any(map(self._moves_level, others))
         episode.is_told = memory.has_told(change, onset, is_new)
         others.append(episode)
         if not (is_known or episode.is_told):
             is_new = is_new and (change.score >= 1 or bool(self._found["new"]))
             self._report(episode, "new" if is_new else "recurring")
+
+    def _moves_level(self, episode: Episode) -> bool:
+        """A sentinel does so only until the blocks from before it was known have left the windows."""
+        is_left_out = episode.change.value is not None and self._end - episode.opened > layout.LONGEST * BLOCK
+        return episode.channel in (BELOW, ABOVE) and not is_left_out
 
     @staticmethod
     def _is_plain_fault(column: Any, channel: int) -> bool:
@@ -190,13 +195,21 @@ class Review:
         elif self._block.nominal[index]:
             column["codes_seen"][layout.WAITING :] = column["codes_seen"][layout.FRESH]
         else:
-            _widen(column, self._block.recent[:, index])
+            _widen(column, self._block.without_sentinel(self._block.recent, index))
             column["values"][column["values"] != layout.UNSEEN] = layout.KNOWN
             column["valued_blocks"] = 1
             column["reference"][LEVEL:] = 0
         column["ring"][BELOW:] = np.nan
         for other in self._ongoing[index].copy():
-            if other is episode or (NOVEL <= other.channel <= SPREAD and episode.channel != VANISHED):
+            # Strays that the range has taken in have not gone, so no end may be reported for them.
+            is_taken_in = other.channel in (BELOW, ABOVE) and (
+                column["low"] <= column["stray"][other.channel - BELOW] <= column["high"]
+            )
+            if (
+                other is episode
+                or is_taken_in
+                or (NOVEL <= other.channel <= SPREAD and episode.channel != VANISHED)
+            ):
                 self._drop(other)
 
     def _drop(self, episode: Episode) -> None:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from thalweg.models.core.compiled import Floats, Records, entry, inner
 from thalweg.models.drift.watch.layout import (
     ABOVE,
+    BELOW,
     BLOCK,
     CHANNELS,
     COUNT,
@@ -47,6 +48,7 @@ from thalweg.models.drift.watch.sums import (
     PREVIOUS,
     RAW_PREVIOUS,
     RISES,
+    SENTINEL,
     SIZE,
     UPPER,
     WRAP,
@@ -55,6 +57,7 @@ from thalweg.models.drift.watch.sums import (
 from thalweg.models.drift.watch.tally import (
     LEAST_VALUES,
     YOUNG,
+    find_sentinel,
     follow_runs,
     gather,
     is_disturbed,
@@ -209,6 +212,7 @@ def _prepare(cells: Floats, column: Any, sums: Floats) -> None:
     is_young = column.valued_blocks < YOUNG
     sums[LOWER] = -LARGEST if is_young else column.lower_bound
     sums[UPPER] = LARGEST if is_young else column.upper_bound
+    sums[SENTINEL] = find_sentinel(column)
     sums[ORIGIN] = sums[PREVIOUS] = column.previous
     sums[RAW_PREVIOUS] = max(-LARGEST, min(column.last, LARGEST)) if column.valued_blocks else column.previous
     sums[WRAP] = (column.low - column.high) / 2
@@ -275,7 +279,10 @@ def judge_block(
         elif count >= LEAST_VALUES:
             tally_numbers(cells, sums, column, block, values[:count], values.view(np.int64))
         has_news |= _judge_column(column, nominal[index], block, bar)
-        is_calm = not (is_disturbed(column) or column.is_open[GAP] or column.is_open[MISSING])
+        is_open = column.is_open
+        is_calm = not (
+            is_disturbed(column) or is_open[GAP] | is_open[MISSING] | is_open[BELOW] | is_open[ABOVE]
+        )
         for row in range(SAMPLE_ROWS if column.blocks == 0 else _SAMPLED if is_calm else 0):
             place = (block * _SAMPLED + row) % SAMPLE_ROWS
             column.sample[place] = cells[place * 37 % BLOCK]

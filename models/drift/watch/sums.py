@@ -5,11 +5,12 @@ import math
 from thalweg.models.core.compiled import Floats, inner
 from thalweg.models.drift.watch.layout import BLOCK, LARGEST, STRETCH
 
-# The rows of a table of sums. The caller sets the first six. Values are cut off at the bounds.
-LOWER, UPPER, ORIGIN, WRAP, PREVIOUS, RAW_PREVIOUS = range(6)
-TOTAL, SQUARES, RISES, FALLS, WRAPS, LEAST, MOST = range(6, 13)
+# The rows of a table of sums. The caller sets the first seven. Values are cut off at the bounds,
+# and a sentinel counts as the value before it.
+LOWER, UPPER, SENTINEL, ORIGIN, WRAP, PREVIOUS, RAW_PREVIOUS = range(7)
+TOTAL, SQUARES, RISES, FALLS, WRAPS, LEAST, MOST = range(7, 14)
 # These four are of the stretch in hand. A copy for each finished stretch follows them.
-VALUES, RAW_TOTAL, STEP_TOTAL, LARGEST_STEP = range(13, 17)
+VALUES, RAW_TOTAL, STEP_TOTAL, LARGEST_STEP = range(14, 18)
 OF_STRETCH = 4
 SIZE = VALUES + OF_STRETCH * (1 + BLOCK // STRETCH)
 LANES = 32  # columns at a time; a fixed width tells the compiler that the table's rows do not overlap
@@ -29,6 +30,7 @@ def add_up(rows: Floats, first: int, width: int, sums: Floats) -> None:
             raw = cells[lane] if is_there else raw_previous
             raw = -LARGEST if raw < -LARGEST else LARGEST if raw > LARGEST else raw
             value = lower if raw < lower else upper if raw > upper else raw
+            value = previous if raw == sums[SENTINEL * LANES + lane] else value
             offset = value - sums[ORIGIN * LANES + lane] if is_there else 0.0
             step, leap = value - previous if is_there else 0.0, abs(raw - raw_previous)
             sums[RAW_PREVIOUS * LANES + lane] = raw

@@ -65,6 +65,12 @@ class Block(NamedTuple):
     def since(self, onset: int) -> Floats:
         return self.recent[-max(self.end - onset, LEAST_AFTER) :]
 
+    def without_sentinel(self, rows: Floats, index: int) -> Floats:
+        """A column's cells, with NaN for a sentinel that is known already."""
+        column, cells = self.columns[index], rows[:, index]
+        is_known = column["is_open"][BELOW:NOVEL] * column["stray_repeats"] >= layout.SENTINEL_REPEATS
+        return np.where(np.isin(cells, column["stray"][is_known]), np.nan, cells)
+
     def find_onset(self, index: int, channel: int) -> int:
         column = self.columns[index]
         age = int(column["age"][channel])
@@ -97,7 +103,9 @@ class Block(NamedTuple):
         before = before._replace(
             values=max(before.values, 1), mean=mean, step=float(column["step"]), longest_run=math.inf
         )
-        after = diagnosis.profile(self.since(onset), self.columns, index)
+        rows = self.since(onset)
+        cells = self.without_sentinel(rows, index) if channel in (LEVEL, SPREAD) else rows[:, index].copy()
+        after = diagnosis.profile(cells.reshape(-1, 1), self.columns[index : index + 1], 0)
         after = after if after.values else before
         moved = diagnosis.level_severity(before, after)
         shift = Change(index, "level", before.mean, after.mean, moved, 0.0, before.mean, after.mean)

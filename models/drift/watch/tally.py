@@ -28,6 +28,7 @@ from thalweg.models.drift.watch.layout import (
     RUN_ROWS,
     RUN_SQUARES,
     RUNS,
+    SENTINEL_REPEATS,
     SPREAD,
     STRETCH,
     STUCK,
@@ -43,6 +44,7 @@ from thalweg.models.drift.watch.sums import (
     ORIGIN,
     PREVIOUS,
     RISES,
+    SENTINEL,
     SQUARES,
     STEP_TOTAL,
     TOTAL,
@@ -140,20 +142,30 @@ def gather(cells: Floats, nominal: bool, values: Floats) -> None:
 
 
 @inner
-def is_disturbed(column: Any) -> bool:
-    """Whether its values are unfit to learn from."""
-    is_open = column.is_open
-    return bool(
-        is_open[STUCK] | is_open[BELOW] | is_open[ABOVE] | is_open[NOVEL] | is_open[LEVEL] | is_open[SPREAD]
-    )
+def find_sentinel(column: Any) -> float:
+    """The one value that is out of range in an open fault, or NaN."""
+    for side in range(2):
+        if column.is_open[BELOW + side] and column.stray_repeats[side] >= SENTINEL_REPEATS:
+            return float(column.stray[side])
+    return math.nan
 
 
 @inner
-def _widen(column: Any, values: Floats, lower: float, upper: float) -> None:
+def is_disturbed(column: Any) -> bool:
+    """Whether its values are unfit to learn from. Those beside a sentinel are fit, as it may stay for good."""
+    is_open = column.is_open
+    has_strays = is_open[BELOW] + is_open[ABOVE] > math.isfinite(find_sentinel(column))
+    return bool(has_strays or is_open[STUCK] | is_open[NOVEL] | is_open[LEVEL] | is_open[SPREAD])
+
+
+@inner
+def _widen(column: Any, values: Floats, lower: float, upper: float, sentinel: float) -> None:
     """The range takes in all but the two lowest and two highest, so that a stray does not stretch it."""
     lowest = second_lowest = low = math.inf
     highest = second_highest = high = -math.inf
     for value in values:
+        if value == sentinel:
+            continue
         if lower <= value < low:
             low = max(value, second_lowest)
             lowest, second_lowest = min(value, lowest), min(second_lowest, max(value, lowest))
@@ -203,7 +215,7 @@ def tally_numbers(
             column.step += weight * (step - column.step)
             # What lies just inside the bounds beside many strays belongs to the same fault.
             if is_wider and strays < 4:
-                _widen(column, values, lower, upper)
+                _widen(column, values, lower, upper, sums[SENTINEL])
     column.previous = sums[PREVIOUS]
     column.valued_blocks += 1
     # A slow column has shown little of its range, above all while it is young.

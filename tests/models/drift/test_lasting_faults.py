@@ -1,0 +1,37 @@
+"""Faults that stay or come again: none hides another, and none is reported twice."""
+
+import numpy as np
+import pytest
+
+from tests.models.drift.faults import Stream, notices
+from tests.models.drift.streams import noise
+from tests.models.drift.test_watch import new, told
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.mark.parametrize("shift", [0.5, 3])
+def test_a_sentinel_that_stays_hides_no_shift(shift):
+    X = noise(14_000, 3)
+    X[12_000:, 0] += shift
+    X[4000::20, 0] = -999
+    found = notices(X)
+    assert told(found) == [("new", 0, "range"), ("new", 0, "level")]
+    assert found[1].changes[0].after == pytest.approx(shift, abs=0.3)
+
+
+def test_a_sentinel_that_stayed_long_ends_when_it_goes_and_is_new_when_it_returns():
+    X = noise(18_000, 3)
+    X[5000:11_000:10, 0] = X[16_000::10, 0] = -999
+    found = [it for it in notices(X) if it.ended or not it.recurring]
+    assert told(found) == [(verdict, 0, "range") for verdict in ("new", "ended", "new")]
+    assert [it.change_point for it in found] == pytest.approx([5000, 11_000, 16_000], abs=260)
+
+
+def test_two_sentinels_that_stay_do_not_end():
+    X, chances = noise(18_000, 3), np.random.default_rng(0).random(18_000)
+    X[4000:, 0][chances[4000:] < 0.05] = -999
+    X[9000:, 0][chances[9000:] > 0.95] = -9999
+    found = notices(X)
+    assert told(found)[0] == ("new", 0, "range")
+    assert not any(it.ended for it in found)
