@@ -117,7 +117,7 @@ class Review:
             )
             return
         onset = self._block.find_onset(index, channel)
-        change, mark, tolerance, is_new = self._block.describe(index, channel, onset)
+        change, mark, tolerance, is_new, growth = self._block.describe(index, channel, onset)
         change = change._replace(score=float(column["strength"][channel]))
         episode = Episode(channel, onset, self._end, change, now)
         if is_new is None:
@@ -133,6 +133,8 @@ class Review:
         is_known = any(other.opened > since and change.follows_from(other.change.kind) for other in others)
         # Strays move the level and the spread, which may take longer to show.
         is_known |= channel in (LEVEL, SPREAD) and change.score < 4 and any(map(self._moves_level, others))
+        if growth is not None and not is_known:
+            is_new |= memory.is_new_unit(index, growth, onset)
         episode.is_told = memory.has_told(change, onset, is_new)
         others.append(episode)
         if not (is_known or episode.is_told):

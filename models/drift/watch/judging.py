@@ -278,12 +278,13 @@ def judge_block(
             tally_categories(values[:count], column, block, bar + _CAUTION)
         elif count >= LEAST_VALUES:
             tally_numbers(cells, sums, column, block, values[:count], values.view(np.int64))
-        has_news |= _judge_column(column, nominal[index], block, bar)
+        is_news = _judge_column(column, nominal[index], block, bar)
+        has_news |= is_news
         is_open = column.is_open
         is_calm = not (
             is_disturbed(column) or is_open[GAP] | is_open[MISSING] | is_open[BELOW] | is_open[ABOVE]
         )
-        for row in range(SAMPLE_ROWS if column.blocks == 0 else _SAMPLED if is_calm else 0):
+        for row in range(SAMPLE_ROWS if column.blocks == 0 else _SAMPLED if is_calm and not is_news else 0):
             place = (block * _SAMPLED + row) % SAMPLE_ROWS
             column.sample[place] = cells[place * 37 % BLOCK]
         column.blocks += 1

@@ -10,6 +10,7 @@ SERIES = 6
 # and these measure how long something has lasted: no value, one value, and a category's absence.
 GAP, STUCK, VANISHED = range(6, 9)
 CHANNELS = 9
+UNIT = CHANNELS  # Changes of unit are counted together, whichever channel shows them.
 
 WINDOWS = (1, 3, 6)  # in blocks
 LONGEST = WINDOWS[-1]

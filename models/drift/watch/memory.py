@@ -4,11 +4,12 @@ import msgspec
 
 from thalweg.models.drift.watch.changes import Change, ChangeKind
 from thalweg.models.drift.watch.diagnosis import NEAR
-from thalweg.models.drift.watch.layout import BLOCK
+from thalweg.models.drift.watch.layout import BLOCK, UNIT
 
 _HABITS_OF_A_COLUMN = 12
 _RELATIONS_KEPT = 256
 _PLAINLY_OFTEN = 4
+_SAME_FACTOR = 0.25  # between their logarithms
 # After a change in many columns, the rest of them have this many rows to show it without a second event.
 _AFTERMATH = 8 * BLOCK
 
@@ -94,6 +95,12 @@ class Memory(msgspec.Struct):
         near = NEAR * abs(after - before)
         self.count_fault(column, channel, before, near, 0)
         return self.count_fault(column, channel, after, near, 0)[0].times == 1
+
+    def is_new_unit(self, column: int, growth: float, onset: int) -> bool:
+        """A fault, unless it is a habit or undoes an earlier one. `growth` is the factor's logarithm."""
+        habit, is_habit = self.count_fault(column, UNIT, growth, _SAME_FACTOR, onset)
+        inverse = self.find_habit(column, UNIT, -growth, _SAME_FACTOR)
+        return not is_habit and (inverse is None or inverse.times < habit.times)
 
     def is_new_correlation(self, first: int, second: int, before: float, after: float) -> bool:
         pair = min(first, second), max(first, second)

@@ -16,6 +16,7 @@ from thalweg.models.drift.watch.memory import Memory
 
 LEAST_AFTER = 16
 _RENAMED_WITHIN = 64
+_LEAST_GROWTH = math.log(4 / 3)
 
 
 class Symptom(NamedTuple):
@@ -25,6 +26,7 @@ class Symptom(NamedTuple):
     mark: float = 0.0
     tolerance: float = 0.0
     is_new: bool | None = None
+    growth: float | None = None  # the logarithm of the factor, if it may be a change of unit
 
 
 def rests(column: Any) -> bool:
@@ -45,6 +47,17 @@ def rough_mark(column: Any, channel: int) -> float | None:
     if channel in (BELOW, ABOVE):  # Strays are alike if they reach about as far.
         return float(math.frexp(column["stray"][channel - BELOW] - (column["low"] + column["high"]) / 2)[1])
     return layout.LARGEST if channel == STUCK else None
+
+
+def _find_growth(column: Any, before: Profile, after: Profile) -> float | None:
+    """Of a steady column whose steps have grown or shrunk along with its mean."""
+    is_steady = column["reference"][LEVEL, 0, layout.VARIANCE] < layout.STEADY * column["variance"]
+    is_scaled = before.step and after.step and before.mean * after.mean > 0 and not rests(column)
+    if not (is_steady and is_scaled and abs(before.mean) > before.deviation / 2):
+        return None
+    growth = math.log(abs(after.mean)) - math.log(abs(before.mean))
+    stretch = math.log(after.step) - math.log(before.step)
+    return growth if abs(growth) > _LEAST_GROWTH and abs(stretch - growth) < abs(growth) / 2 else None
 
 
 def _count_changed(figures: Floats, usual: float, now: float) -> int:
@@ -116,8 +129,10 @@ class Block(NamedTuple):
             is_ordinary = column["low"] <= value <= column["high"]
             return Symptom(change._replace(value=value), layout.LARGEST if is_ordinary else value)
         if channel in (BELOW, ABOVE):
-            return self._of_strays(shift, channel, before, after, onset)
-        return self._of_shift(shift, channel, before, after, onset)
+            symptom = self._of_strays(shift, channel, before, after, onset)
+        else:
+            symptom = self._of_shift(shift, channel, before, after, onset)
+        return symptom._replace(growth=_find_growth(column, before, after))
 
     def _of_missing(self, index: int, channel: int, onset: int) -> Symptom:
         column = self.columns[index]

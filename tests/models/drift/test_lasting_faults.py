@@ -35,3 +35,19 @@ def test_two_sentinels_that_stay_do_not_end():
     found = notices(X)
     assert told(found)[0] == ("new", 0, "range")
     assert not any(it.ended for it in found)
+
+
+@pytest.mark.parametrize("factor", [1.6, 1000, 0.001])
+@pytest.mark.parametrize("length", [1500, 5000])
+def test_a_change_of_unit_is_new_the_second_time_and_its_end_is_not(factor, length):
+    X = noise(17_000, 3) + 10
+    X[5000 : 5000 + length, 1] *= factor
+    X[16_000:, 1] *= factor
+    found = [it for it in new(notices(X)) if it.changes[0].kind != "relation"]
+    assert [it.change_point for it in found] == pytest.approx([5000, 16_000], abs=20)
+
+
+def test_a_unit_that_changes_on_schedule_becomes_a_habit():
+    X = noise(20_000, 3) + 10
+    X[np.arange(20_000) % 4000 >= 3000, 1] *= 1.6
+    assert [it.change_point for it in new(notices(X))] == pytest.approx([3000, 7000], abs=20)
