@@ -22,6 +22,7 @@ FIGURES = 7
 # What is known of a column's ordinary gaps, or runs of one value.
 RUNS, RUN_ROWS, RUN_SQUARES, LONGEST_RUN = range(4)
 RESTING = 3  # A column rests by habit if its typical row lies in a longer run of one value than this.
+STEADY = 0.25  # A steady column's blocks vary less than this share of what its rows do within one.
 
 ORDINARY, FORWARD, IDENTIFIER = range(3)  # roles; a counter and a clock both run forward
 

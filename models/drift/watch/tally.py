@@ -12,6 +12,7 @@ from thalweg.models.drift.watch.layout import (
     BLOCK,
     CODE_RING,
     CODES,
+    COUNT,
     FORWARD,
     FRESH,
     GAP,
@@ -30,11 +31,13 @@ from thalweg.models.drift.watch.layout import (
     RUNS,
     SENTINEL_REPEATS,
     SPREAD,
+    STEADY,
     STRETCH,
     STUCK,
     UNSEEN,
     VALUE_SLOTS,
     VANISHED,
+    VARIANCE,
     WAITING,
 )
 from thalweg.models.drift.watch.sums import (
@@ -222,6 +225,10 @@ def tally_numbers(
     slowness = max(0.0, 1 - column.step / math.sqrt(column.variance)) if column.variance > 0 else 1.0
     margin = (column.high - column.low) * (0.5 + slowness * (0.5 + 24 / column.valued_blocks))
     column.lower_bound, column.upper_bound = column.low - margin, column.high + margin
+    # A steady column that has never been negative is an amount, and -1 is no more one than -999.
+    levels = column.reference[LEVEL, 0]
+    if column.low >= 0 and levels[COUNT] >= YOUNG and levels[VARIANCE] < STEADY * column.variance:
+        column.lower_bound = max(column.lower_bound, 0.0)
 
 
 @inner

@@ -51,3 +51,12 @@ def test_a_unit_that_changes_on_schedule_becomes_a_habit():
     X = noise(20_000, 3) + 10
     X[np.arange(20_000) % 4000 >= 3000, 1] *= 1.6
     assert [it.change_point for it in new(notices(X))] == pytest.approx([3000, 7000], abs=20)
+
+
+@pytest.mark.parametrize("sentinel", [-1, -999])
+def test_a_negative_sentinel_is_found_in_amounts_with_a_long_tail(sentinel):
+    X = noise(9000, 3)
+    X[:, 0] = np.exp(4 + 1.2 * X[:, 0])
+    X[8000::40, 0] = sentinel
+    (notice,) = notices(X)
+    assert (told([notice]), notice.changes[0].value) == ([("new", 0, "range")], sentinel)
