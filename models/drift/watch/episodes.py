@@ -30,6 +30,7 @@ SETTLING = 16 * BLOCK
 _PRECEDENCE = (GAP, STUCK, MISSING, BELOW, ABOVE, VANISHED, NOVEL, LEVEL, SPREAD)
 _OF_PRESENCE = (GAP, MISSING)
 _JOINS_AT = 0.5  # the strength at which a channel opens along with the same one of another column
+_CHANCE_GAP = 1e-9
 _PAUSE = 8  # rows of one value
 _TOGETHER = 8  # rows between the starts of runs
 
@@ -90,6 +91,10 @@ class Review:
         """By column and channel. Weaker evidence will do where another column has the same fault."""
         strength, is_closed = self._columns["strength"], self._columns["is_open"] == 0
         opening: NDArray[np.bool_] = (strength >= 1) & is_closed
+        for index in np.flatnonzero(opening[:, GAP] & ~is_closed[:, MISSING]).tolist():
+            # Gaps are longer anyway while much is missing.
+            share = next(it.share for it in self._ongoing[index] if it.channel == MISSING)
+            opening[index, GAP] = min(share, 0.95) ** self._columns["now"][index, GAP] < _CHANCE_GAP
         for channel in np.flatnonzero(opening.any(axis=0)).tolist():
             if channel in (GAP, STUCK):
                 ages = self._columns["age"][:, channel]
@@ -243,6 +248,9 @@ class Review:
             if (other.channel in _OF_PRESENCE) != is_of_presence:
                 continue
             if channel in (GAP, STUCK) and other.opened > episode.onset:  # A run's end is known exactly.
+                if other.channel == MISSING and self._block.is_still_missing(index):
+                    other.is_told |= episode.is_told
+                    return
                 episode.is_told |= other.is_told
                 self._drop(other)
             elif other.opened <= episode.opened + BLOCK:

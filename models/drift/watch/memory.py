@@ -62,6 +62,9 @@ class Memory(msgspec.Struct):
             return False
         return change.follows_from(told.kind)
 
+    def has_told_missing(self, since: int) -> bool:
+        return any(told.kind == "missing" and told.row >= since for told in self.told.values())
+
     def is_aftermath(self, row: int) -> bool:
         return row < self.upheaval + _AFTERMATH
 

@@ -84,6 +84,13 @@ class Block(NamedTuple):
         is_known = column["is_open"][BELOW:NOVEL] * column["stray_repeats"] >= layout.SENTINEL_REPEATS
         return np.where(np.isin(cells, column["stray"][is_known]), np.nan, cells)
 
+    def is_still_missing(self, index: int) -> bool:
+        """Whether the rows since a gap's end are plainly emptier than they used to be."""
+        column = self.columns[index]
+        cells = self.recent[int(column["overlong_end"][0]) - self.end :, index]
+        usual = column["reference"][MISSING, 0, layout.MEAN]
+        return bool(len(cells) >= 8 and (~np.isfinite(cells)).mean() > (1 + usual) / 2)
+
     def find_onset(self, index: int, channel: int) -> int:
         column = self.columns[index]
         age = int(column["age"][channel])

@@ -77,6 +77,8 @@ def sort_alarm(
         )
         leaders[0] = found[0]
         # If no column accounts for the move of the loss, that is chance or a column that wanders.
+        if found[0][0].partner is None and memory.has_told_missing(onset - _ROWS_BEFORE * 2):
+            return None
         is_vague = found[0][0].partner is None and top < _SUFFICIENT
         if is_vague and (_wanders(columns).any() or (alarm.severity < 1 and not alarm.localised)):
             return None

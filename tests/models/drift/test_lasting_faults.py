@@ -60,3 +60,11 @@ def test_a_negative_sentinel_is_found_in_amounts_with_a_long_tail(sentinel):
     X[8000::40, 0] = sentinel
     (notice,) = notices(X)
     assert (told([notice]), notice.changes[0].value) == ([("new", 0, "range")], sentinel)
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2, 4])
+def test_an_optional_column_that_thins_out_makes_one_event(seed):
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(40_000, 4))
+    X[random.random(40_000) > np.repeat([0.5, 0.1], [30_000, 10_000]), 0] = np.nan
+    assert told(notices(X)) == [("new", 0, "missing")]
