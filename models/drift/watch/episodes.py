@@ -201,6 +201,7 @@ class Review:
             column["code_share"][column["code_absent"] >= SETTLING] = 0
         elif self._block.nominal[index]:
             column["codes_seen"][layout.WAITING :] = column["codes_seen"][layout.FRESH]
+            column["reference"][NOVEL] = 0  # New categories may go on coming.
         else:
             _widen(column, self._block.without_sentinel(self._block.recent, index))
             column["values"][column["values"] != layout.UNSEEN] = layout.KNOWN

@@ -1,6 +1,7 @@
 """Turns the alarms of ABCD and of the relations into notices: what changed, and whether that is new."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +10,7 @@ from thalweg.models.core.compiled import Floats, Records
 from thalweg.models.drift.alarms import Alarm, moments
 from thalweg.models.drift.watch import diagnosis
 from thalweg.models.drift.watch.changes import MOST_NAMED, Change, Notice
+from thalweg.models.drift.watch.episodes import SETTLING
 from thalweg.models.drift.watch.layout import (
     ABOVE,
     BELOW,
@@ -195,6 +197,12 @@ def _pair_severity(before: float, after: float) -> float:
     return abs(after - before) / math.sqrt(max(1 - before * before, 1e-6))
 
 
+def _is_changing(column: Any) -> bool:
+    """Or has just settled in a new state, so that its rows count in the relations again."""
+    has_just_settled = column["valued_blocks"] < min(2 * PAIR_BLOCKS, column["blocks"] - SETTLING // BLOCK)
+    return bool(column["is_open"].any() or has_just_settled)
+
+
 def sort_relation(
     relations: Relations, verdict: int, recent: Floats, columns: Records, memory: Memory, end: int
 ) -> Notice | None:
@@ -217,7 +225,7 @@ def sort_relation(
         is_new = memory.is_new_correlation(pair[0], pair[1], old, new) and not head["pair_was_seen"]
     # A column that has changed by itself breaks its relations too.
     if memory.is_aftermath(end) or any(
-        columns["is_open"][change.column].any() or memory.has_told(change, onset - 2 * BLOCK, is_new)
+        _is_changing(columns[change.column]) or memory.has_told(change, onset - 2 * BLOCK, is_new)
         for change in changes
     ):
         return None

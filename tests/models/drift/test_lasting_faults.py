@@ -68,3 +68,15 @@ def test_an_optional_column_that_thins_out_makes_one_event(seed):
     X = random.normal(size=(40_000, 4))
     X[random.random(40_000) > np.repeat([0.5, 0.1], [30_000, 10_000]), 0] = np.nan
     assert told(notices(X)) == [("new", 0, "missing")]
+
+
+def test_categories_that_go_on_coming_make_one_event():
+    X = noise(14_000, 3)
+    X[:, 0] = np.concatenate((np.random.default_rng(0).integers(0, 20, 4000), np.arange(20, 10_020)))
+    assert told(new(notices(Stream.of(X, nominal=[0])))) == [("new", 0, "category")]
+
+
+def test_a_change_that_settles_is_not_reported_again_as_a_relation():
+    X = noise(14_000, 4) + 10
+    X[10_000:, 0] *= 1000
+    assert told(notices(X)) == [("new", 0, "range")]
