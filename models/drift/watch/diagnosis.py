@@ -7,7 +7,17 @@ import numpy as np
 
 from thalweg.models.core.compiled import Floats, Records, entry
 from thalweg.models.drift.watch.changes import Change, Share
-from thalweg.models.drift.watch.layout import BLOCK, CODE_RING, CODES, KNOWN, LARGEST, OF_LEVEL, OF_SPREAD
+from thalweg.models.drift.watch.layout import (
+    BLOCK,
+    CODE_RING,
+    CODES,
+    KNOWN,
+    LARGEST,
+    OF_LEVEL,
+    OF_SPREAD,
+    RUN_ROWS,
+    RUN_SQUARES,
+)
 from thalweg.models.drift.watch.states import recall
 from thalweg.models.drift.watch.tally import YOUNG
 
@@ -152,7 +162,10 @@ def is_new_mix(columns: Records, change: Change, count: int, onset: int, judged:
     """Whether a category is commoner than it has ever been. None if no single one has clearly gained."""
     column = columns[change.column]
     blocks = np.arange(max(0, judged // BLOCK - CODE_RING), min(onset, judged) // BLOCK) % CODE_RING
-    verdict = None
+    # Categories that come in runs show their shares no better than one row of each run would.
+    habit = column["habit"][1]
+    run = max(1.0, float(habit[RUN_SQUARES] / (habit[RUN_ROWS] + 1)))
+    count, verdict = max(1, round(count / run)), None
     for code, before, after in change.shares:
         if after - before < _SURE * math.sqrt(max(before * (1 - before), 1 / count) / count):
             continue

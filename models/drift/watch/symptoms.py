@@ -99,13 +99,16 @@ class Block(NamedTuple):
         usual, now = column["usual"][channel], column["now"][channel]
         latest = np.arange(self.end // BLOCK - age // BLOCK, self.end // BLOCK) % layout.RING
         age = BLOCK * _count_changed(column["ring"][channel, latest], usual, now)
-        if age > len(self.recent) or channel in (NOVEL, SPREAD):
+        if age > len(self.recent) or channel == SPREAD or (channel == NOVEL and not self.nominal[index]):
             return self.end - age
         cells, lower, upper = self.recent[:, index], column["lower_bound"], column["upper_bound"]
         if channel == LEVEL:
             signs = np.where(np.isnan(cells), usual, np.clip(cells, lower, upper))
         elif channel == MISSING:
             signs = ~np.isfinite(cells)
+        elif channel == NOVEL:
+            is_past_limit = np.isnan(cells) & np.signbit(cells)
+            signs = is_past_limit | (cells >= diagnosis.known_codes(self.columns, index))
         else:
             signs = cells < lower if channel == BELOW else cells > upper
         return self.end - _count_changed(signs, usual, now)

@@ -80,3 +80,18 @@ def test_a_change_that_settles_is_not_reported_again_as_a_relation():
     X = noise(14_000, 4) + 10
     X[10_000:, 0] *= 1000
     assert told(notices(X)) == [("new", 0, "range")]
+
+
+def test_a_recoded_category_has_the_shares_of_the_rows_since():
+    X = noise(4000, 3)
+    X[:, 0] = np.random.default_rng(0).integers(0, 8, 4000)
+    X[3000:, 0][X[3000:, 0] == 2] = 8
+    (notice,) = notices(Stream.of(X, nominal=[0]))
+    assert notice.change_point == pytest.approx(3000, abs=20)
+    assert {code: after for code, _, after in notice.changes[0].shares}[8] > 0.08
+
+
+def test_categories_that_come_in_runs_are_no_news():
+    X, random = noise(40_000, 4), np.random.default_rng(0)
+    X[:, 0] = np.repeat(random.integers(0, 20, 8000), random.geometric(0.1, 8000))[:40_000]
+    assert len(new(notices(Stream.of(X, nominal=[0]).recoded()))) <= 2
