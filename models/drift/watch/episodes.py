@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from thalweg.models.core.compiled import Floats
 from thalweg.models.drift.watch import layout
 from thalweg.models.drift.watch.changes import MOST_NAMED, Change, Notice, Share
+from thalweg.models.drift.watch.diagnosis import profile
 from thalweg.models.drift.watch.judging import CALM
 from thalweg.models.drift.watch.layout import (
     ABOVE,
@@ -203,7 +204,13 @@ class Review:
             column["codes_seen"][layout.WAITING :] = column["codes_seen"][layout.FRESH]
             column["reference"][NOVEL] = 0  # New categories may go on coming.
         else:
-            _widen(column, self._block.without_sentinel(self._block.recent, index))
+            cells = self._block.without_sentinel(self._block.recent, index)
+            _widen(column, cells)
+            column["sample"] = cells[-layout.SAMPLE_ROWS :]
+            now = profile(cells.reshape(-1, 1), self._columns[index : index + 1], 0)
+            # The figures of a far larger scale would take thousands of blocks to fade.
+            if 0 < now.step < column["step"] / 4:
+                column["variance"], column["step"] = now.deviation**2, now.step
             column["values"][column["values"] != layout.UNSEEN] = layout.KNOWN
             column["valued_blocks"] = 1
             column["reference"][LEVEL:] = 0

@@ -52,11 +52,13 @@ def rough_mark(column: Any, channel: int) -> float | None:
 def _find_growth(column: Any, before: Profile, after: Profile) -> float | None:
     """Of a steady column whose steps have grown or shrunk along with its mean."""
     is_steady = column["reference"][LEVEL, 0, layout.VARIANCE] < layout.STEADY * column["variance"]
-    is_scaled = before.step and after.step and before.mean * after.mean > 0 and not rests(column)
+    # The column's own mean step has taken in the latest block already.
+    steps = column["reference"][SPREAD, 0]
+    is_scaled = steps[layout.COUNT] and after.step and before.mean * after.mean > 0 and not rests(column)
     if not (is_steady and is_scaled and abs(before.mean) > before.deviation / 2):
         return None
     growth = math.log(abs(after.mean)) - math.log(abs(before.mean))
-    stretch = math.log(after.step) - math.log(before.step)
+    stretch = math.log(after.step) - float(steps[layout.MEAN])
     return growth if abs(growth) > _LEAST_GROWTH and abs(stretch - growth) < abs(growth) / 2 else None
 
 

@@ -155,7 +155,7 @@ def find_sentinel(column: Any) -> float:
 
 @inner
 def is_disturbed(column: Any) -> bool:
-    """Whether its values are unfit to learn from. Those beside a sentinel are fit, as it may stay for good."""
+    """Whether its values are unfit to learn from. Those beside a sentinel are fit, as it may stay."""
     is_open = column.is_open
     has_strays = is_open[BELOW] + is_open[ABOVE] > math.isfinite(find_sentinel(column))
     return bool(has_strays or is_open[STUCK] | is_open[NOVEL] | is_open[LEVEL] | is_open[SPREAD])

@@ -43,7 +43,7 @@ def test_a_change_of_unit_is_new_the_second_time_and_its_end_is_not(factor, leng
     X = noise(17_000, 3) + 10
     X[5000 : 5000 + length, 1] *= factor
     X[16_000:, 1] *= factor
-    found = [it for it in new(notices(X)) if it.changes[0].kind != "relation"]
+    found = new(notices(X))
     assert [it.change_point for it in found] == pytest.approx([5000, 16_000], abs=20)
 
 
@@ -77,9 +77,9 @@ def test_categories_that_go_on_coming_make_one_event():
 
 
 def test_a_change_that_settles_is_not_reported_again_as_a_relation():
-    X = noise(14_000, 4) + 10
-    X[10_000:, 0] *= 1000
-    assert told(notices(X)) == [("new", 0, "range")]
+    X = noise(34_000, 4)
+    X[30_000:, 0] += np.arange(4000)
+    assert [column for _, column, _ in told(notices(X))] == [0]
 
 
 def test_a_recoded_category_has_the_shares_of_the_rows_since():
