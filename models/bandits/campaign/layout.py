@@ -28,6 +28,7 @@ HEAD = _record(
     "rho least_eta discount seed randomise wait "  # the settings
     "rounds "  # the decisions, with the discount applied
     "usual_reward usual_cost "  # mean shares over all arms
+    "cost_of_a_pull "  # the mean over all arms, in money
     "rewards revisions zeros "  # the rewards that came, those of them after a 0, and the zeros
     "told known",  # see `fit_delays`
     "decisions fitted_at first end reweigh_at",  # The waiting pulls have the serials from `first` to `end`.

@@ -29,23 +29,33 @@ def _clipped_mass(known: Any, cell: Any) -> float:
 def estimate_all(state: State) -> None:
     """Set `eta` and `overall` for every arm, and `mean` and `count` for the rows in hand."""
     head = state.head[0]
-    for side in range(2):
-        mass, weight = 0.5, 1.0
+    for side in (COST, REWARD):  # An arm's cost says what reward to expect of it.
+        mass, weight, total = 0.5, 1.0, 0.0
         for arm in range(len(state.arms)):
             mass += _clipped_mass(state.sides[arm, side], state.cells[WHOLE, arm, side])
             weight += state.cells[WHOLE, arm, side]["weight"]
+            total += state.cells[WHOLE, arm, side]["total"]
         if side == REWARD:
             head["usual_reward"] = mass / weight
         else:
-            head["usual_cost"] = mass / weight
+            head["usual_cost"], head["cost_of_a_pull"] = mass / weight, total / max(weight - 1, 1.0)
         for arm in range(len(state.arms)):
             estimate(state, arm, side)
+
+
+@inlined
+def _expected_reward(state: State, arm: int) -> float:
+    """A dear arm is expected to earn more in proportion, or a cheap one would keep it from being tried."""
+    head, cost = state.head[0], state.sides[arm, COST]
+    price = cost["lowest"] + (cost["highest"] - cost["lowest"]) * cost["overall"]
+    dearness = price / head["cost_of_a_pull"] if head["cost_of_a_pull"] > 0 else 1.0
+    return float(max(head["usual_reward"], min(head["usual_reward"] * dearness, 0.5)))
 
 
 @inner
 def estimate(state: State, arm: int, side: int) -> None:
     head, known, whole = state.head[0], state.sides[arm, side], state.cells[WHOLE, arm, side]
-    usual = head["usual_reward"] if side == REWARD else head["usual_cost"]
+    usual = _expected_reward(state, arm) if side == REWARD else head["usual_cost"]
     mass = _clipped_mass(known, whole)
     eta = known["eta"] = _eta(known, whole, mass, head["least_eta"])
     prior = min(max(_PRIOR_EVENTS * eta * (1 - usual) / usual, 0.01), _HEAVIEST_PRIOR)

@@ -150,3 +150,14 @@ def test_requests_that_come_in_bursts_are_no_change(delay):
     bandit.choose(now=200_000)
     known = bandit.estimates()["a"]
     assert (known.observations, known.mean_reward) == (6000, pytest.approx(0.3, abs=0.02))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_cheap_arm_does_not_keep_a_dear_and_better_one_from_being_tried(seed):
+    rates, prices = {"banner": 0.05, "video": 0.5}, {"banner": 0.4, "video": 2.5}
+    bandit = CampaignBandit({arm: {"max_cost": price} for arm, price in prices.items()}, seed=seed)
+    generator, spent = random.Random(seed), dict.fromkeys(prices, 0)
+    while choice := bandit.choose(1000 - sum(spent.values())):
+        bandit.learn(choice.number, reward=generator.random() < rates[choice.arm], cost=prices[choice.arm])
+        spent[choice.arm] += prices[choice.arm]
+    assert spent["video"] > 700
