@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 from tests.support.campaigns import QuickFeed, play, segmented_campaign, write_recording
 from thalweg.cli.main import app
+from thalweg.workers.engine.core.journal import Slack
 from thalweg.workers.errors import UsageError
 
 RATES = {"x": {"a": 0.5, "b": 0.1, "c": 0.3}, "y": {"a": 0.1, "b": 0.5, "c": 0.3}}
@@ -122,3 +123,12 @@ def test_the_summary_and_the_report_give_the_estimates(recorded, tmp_path):
 def test_a_log_that_cannot_support_an_estimate_is_refused(tmp_path, logged, wanted, reason):
     with pytest.raises(UsageError, match=reason):
         replay(record(tmp_path, **{"requests": 500} | logged), *other(tmp_path, **wanted))
+
+
+def test_the_other_settings_wait_longer_where_the_recording_did(tmp_path):
+    """With its wait of a second alone, the policy would hear of next to no reward."""
+    feed = segmented_campaign(RATES, PRICES, REQUESTS, 0, spending={"randomise": 0.5})
+    stretched = write_recording(feed, tmp_path / "ads.recording", {"outcomes": Slack(60_000, 2**50)})
+    hasty = other(tmp_path, more='spending.reward_wait = "1s"\n')
+    estimate = json.loads(replay(stretched, *hasty, "--json"))["estimate"]
+    assert estimate["reward"] > 0.38 * REQUESTS

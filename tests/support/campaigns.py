@@ -62,10 +62,11 @@ def segmented_campaign(rates, prices, requests, seed, median_delay=20_000, **set
     return feed
 
 
-def write_recording(feed, path):
+def write_recording(feed, path, slack=()):
     framer, records = Framer(feed.settings, SOURCES), Records(*map(list, zip(*feed.records, strict=True)))
     by_shard = [[framer.settings_frame()] for _ in feed.engines]
     for shard, frame in framer.frames(records, feed.now):
+        frame.slack = dict(slack)
         by_shard[shard].append(frame)
     entries = [recording.Header("ads", "0", len(by_shard), [], {})]
     for shard, frames in enumerate(by_shard):

@@ -30,6 +30,7 @@ class Logged:
     now: int
     status: str
     arm: str | None = None
+    sequenced_at: int = 0
     chances: dict[str, float] = field(default_factory=dict)  # of the arms that had one
     rows: tuple[int, ...] = ()
     reports: list[Report] = field(default_factory=list)
@@ -46,8 +47,8 @@ class ShardLog:
         self.program, self.engine = engine.program, engine
         self.start = {name: data or b"" for name, data in engine.save(everything=True).items()}
         self.requests: list[Logged] = []
-        # In order: those requests, commands, and the outcomes of decisions from before the recording.
-        self.events: list[tuple[int, Logged | BudgetCommand | Input]] = []
+        # In order: those requests, commands, longer waits, and the outcomes of earlier decisions.
+        self.events: list[tuple[int, Logged | BudgetCommand | dict[str, int] | Input]] = []
         self._granted: dict[str, Logged] = {}
         self._paced = self.program.counts()["paced"]
         self.program.witness = self._note
@@ -56,7 +57,7 @@ class ShardLog:
         now = self.program.now
         if role == "requests":
             self._note_request(now, *what)
-        elif role == "control":
+        elif role in ("control", "slack"):
             self.events.append((now, what))
         elif (logged := self._granted.get(what[0].name)) is None:
             self.events.append((now, what[0]))
@@ -67,7 +68,7 @@ class ShardLog:
             logged.cost = logged.cost if report.cost is None else report.cost
 
     def _note_request(self, now: int, record: Input, decision: Decision, grant: Grant | None) -> None:
-        logged = Logged(record, now, decision.status, decision.arm)
+        logged = Logged(record, now, decision.status, decision.arm, self.engine.context.sequenced_at)
         if grant is not None:
             policy = self.program.accounts.by_key[record.key].policy
             logged.chances, logged.cost = {grant.arm: 1.0}, grant.reserved

@@ -53,10 +53,13 @@ def rerun(log: ShardLog, settings: EngineSettings, donors: Donors, seed: int) ->
         with suppress(InputError):  # A command may name an arm that they lack.
             if isinstance(event, BudgetCommand):
                 program.obey(event)
+            elif isinstance(event, dict):
+                program.extend_waits(event)
             elif isinstance(event, Input):
                 on_outcome(event)
             else:
                 arms.append(None)
+                engine.context.sequenced_at = event.sequenced_at
                 on_request(_without_unknown_arms(event.record, program))
         if isinstance(event, Logged) and decisions:
             arms[-1] = arm = (decision := decisions.pop()).arm

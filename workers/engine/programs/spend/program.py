@@ -119,6 +119,8 @@ class BudgetProgram(Program):
 
     def extend_waits(self, slack: Mapping[str, int]) -> None:
         self._decisions.extend_wait(slack.get("outcomes", 0))
+        if self.witness:
+            self.witness("slack", dict(slack))
 
     def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         if role == "outcomes":
