@@ -24,11 +24,14 @@ def print_description(found: dict[str, Any]) -> None:
     if (delay := found["median_reward_delay"]) and delay >= 1:
         say(f"Half of the rewards come within about {spell_duration(round(1000 * delay))}")
     effects = [
-        f"Feature {name} moves an arm's means by {size:.0%}" for name, size in found["features"].items()
+        f"Between the values of {name}, an arm's means differ by about {size:.0%}"
+        for name, size in found["features"].items()
     ]
     say_some(effects, _LINES_SHOWN)
     arms = sorted(found["arms"].items(), key=lambda item: -item[1]["pulls"])
     say_some([f"Arm {name}: {_describe_arm(arm)}" for name, arm in arms], _LINES_SHOWN)
+    if arms and found["policy"] == "campaign":
+        say("The means are the policy's estimates for now: it forgets an arm's past when that arm changes")
     keys = [f"Key {key}: budget {_describe_money(money)}" for key, money in found["keys"].items()]
     say_some(keys, _LINES_SHOWN)
     say(describe_counters(found["counters"]))

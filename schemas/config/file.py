@@ -10,6 +10,7 @@ import msgspec
 import webencodings
 from msgspec import inspect
 
+from thalweg.schemas.budget import SpendingConfig
 from thalweg.schemas.config.decision import EXAMPLES, DecisionConfig
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.drift import DriftParams
@@ -20,6 +21,12 @@ from thalweg.schemas.section import suggest
 
 _MAX_BYTES = 1_000_000
 _MAY_HOLD_SECRET = re.compile(r"pass|secret|token|auth|@", re.IGNORECASE)
+
+_KEYS_BY_SECTION = {
+    "decision": DecisionConfig.__struct_fields__,
+    "spending": SpendingConfig.__struct_fields__,
+    "drift_params": DriftParams.__struct_fields__,
+}
 
 
 class ConfigError(ValueError):
@@ -99,8 +106,8 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
     fields = {field.name: field.type for field in expected.fields if field.name not in NOT_KEYS}
     for name in value:
         if name not in fields:
-            is_misplaced = "decision" in fields and name in DecisionConfig.__struct_fields__
-            remedy = f"put it under [{prefix}decision]" if is_misplaced else suggest(name, fields)
+            home = next((it for it in fields if name in _KEYS_BY_SECTION.get(it, ())), None)
+            remedy = f"put it under [{prefix}{home}]" if home else suggest(name, fields)
             raise ConfigError(f"unknown key {prefix + name!r}: {remedy}")
     section = {name: _convert(entry, fields[name], prefix + name) for name, entry in value.items()}
     try:

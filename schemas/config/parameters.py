@@ -78,7 +78,7 @@ def check_models(settings: EngineSettings) -> None:
         _check_learner(f"challengers.{name}.", model, challenger.params, settings.task)
 
 
-def _check_learner(place: str, model: str, params: Mapping[str, Any], task: str) -> None:
+def find_learner(place: str, model: str, task: str) -> Any:
     from thalweg.models import registry  # numba is slow to load, and `--help` needs none of it
 
     learners = registry.learners_for(task)
@@ -92,9 +92,14 @@ def _check_learner(place: str, model: str, params: Mapping[str, Any], task: str)
         elif "." in model:
             remedy = 'to run a file of your own, give it as the expert, and the model "expert"'
         raise ValueError(f"{place}model cannot be {model!r}: {remedy}")
-    _check_names(f"{place}params", model, params, list(learners[model].defaults))
+    return learners[model]
+
+
+def _check_learner(place: str, model: str, params: Mapping[str, Any], task: str) -> None:
+    learner = find_learner(place, model, task)
+    _check_names(f"{place}params", model, params, list(learner.defaults))
     try:
-        learners[model](**{**learners[model].defaults, **params})
+        learner(**{**learner.defaults, **params})
     except ValueError as error:
         raise ValueError(f"{place}params.{error}") from None
 

@@ -7,7 +7,7 @@ from thalweg.schemas.budget import check_budget
 from thalweg.schemas.config.derived_rules import check_derived
 from thalweg.schemas.config.drift import check_drift_params
 from thalweg.schemas.config.kinds import ACQUIRE, KINDS, PREDICT, SPEND, WATCH
-from thalweg.schemas.config.parameters import check_models, with_parameters_placed
+from thalweg.schemas.config.parameters import check_models, find_learner, with_parameters_placed
 from thalweg.schemas.config.settings import MAX_SEGMENTS, EngineSettings
 from thalweg.schemas.events import MAX_LABEL_LENGTH, label_number
 from thalweg.schemas.section import milliseconds, require_plain_text
@@ -30,6 +30,8 @@ def check_settings(given: EngineSettings) -> None:
         _check_regression(given)
     for name in _OF_SOME_KINDS:
         if name not in given.kind.settings and getattr(given, name, None) != _DEFAULTS.get(name):
+            if given.kind is PREDICT:
+                find_learner("", given.model, given.task)  # An unknown name is the likelier mistake.
             raise ValueError(f'{name} does not go with model = "{given.model}": leave it out')
     settings = with_parameters_placed(given)
     check_models(settings)

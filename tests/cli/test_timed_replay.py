@@ -208,6 +208,8 @@ def test_init_waits_long_enough_for_the_labels(table):
     ("text", "cause"),
     [
         ("threshold = 0.2", "put it under [pipelines.cards.decision]"),
+        ('pacing = "even"', "put it under [pipelines.cards.spending]"),
+        ('model = "thompson"\nbudget = 5', "model cannot be 'thompson'"),
         ('decision.flag_rate = "1%"', "as in flag_rate = 0.01"),
         ("decision.error_costs = { missed = 1000 }", "as in error_costs = { fraud"),
         ("decision = { threshold = 0.2, flag_rate = 0.1 }", "exactly one of"),

@@ -135,7 +135,10 @@ class RecordingReplay:
         self._finish(results)
         summary = results.summary(results.rows)
         if self._logs and not results.interrupted:
-            summary["estimate"] = estimate(self._logs, self._other_budget(self._logs[-1].engine.settings))
+            try:
+                summary["estimate"] = estimate(self._logs, self._other_budget(self._logs[-1].engine.settings))
+            except UsageError as refusal:
+                raise UsageError(f"{self._variant.title}: {refusal}") from None
         return summary
 
     def verdict(self, published: Iterable[bytes] | None) -> dict[str, Any]:

@@ -54,6 +54,11 @@ class Experiment:
                 + (", and the policy runs as published" if policy in OMEGA_POLICIES else "")
                 + ". If they are prices, give --costs real; --costs chances silences this"
             )
+        if len(segments := {row.segment for row in rows if row.segment}) == 1:
+            warnings.append(
+                f"every request is of the segment {segments.pop()!r}, since an empty segment means all of "
+                "them. Name the other audiences in rows of their own"
+            )
         if policy in BASELINES and not self._as_in_paper:
             raise UsageError(
                 f"{policy} knows only costs that are chances, and no segment, start or delay: "
