@@ -11,7 +11,9 @@ from thalweg.cli import options
 from thalweg.cli.start import announcing_compilation, loading
 from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, warn
 from thalweg.schemas.acquisition import ClassPrior, Policy
+from thalweg.schemas.config.drift import DriftParams
 from thalweg.schemas.config.settings import DriftKind, LeafKind, TaskName
+from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 
@@ -134,6 +136,8 @@ def _read_drift_parameters(given: list[str]) -> dict[str, object]:
     ignored: list[object] = []
     for item in given:
         name, value = _read_parameter(item, "--drift-param", "window=2000")
+        if name not in DriftParams.__struct_fields__:
+            raise UsageError(f"--drift-param has no {name!r}: {suggest(name, DriftParams.__struct_fields__)}")
         if name == "ignore":
             ignored += value if isinstance(value, list) else options.read_names(item.partition("=")[2])
         parameters[name] = ignored if name == "ignore" else value

@@ -5,6 +5,7 @@ from typing import Any
 from thalweg.cli.reports.scores_summary import has_rare_class, print_scores, value_figures
 from thalweg.cli.reports.slots_summary import print_slots
 from thalweg.cli.terminal import decimal, describe_drift, percent, say, say_some, tabulate
+from thalweg.workers.replay.endings import spell_ends
 
 _DRIFTS_SHOWN = 10
 _FEATURES_SHOWN = 5
@@ -46,6 +47,7 @@ def _print_drifts(drifts: list[dict[str, Any]]) -> None:
     lines = []
     for drift in new:
         summary = drift["summary"] or ", ".join(drift["features"][:_FEATURES_SHOWN]) or "more errors"
+        summary = f"{summary} {spell_ends(drift['ends'])}".rstrip()
         text = describe_drift(
             drift["kind"], drift["detected_at"], drift["change_point"], summary, drift["impact"]
         )

@@ -96,6 +96,12 @@ def test_the_page_sorts_drift_by_impact_and_folds_what_recurs(tmp_path, report):
     assert text.index("a is missing") < text.index("b rose")
     assert "a known state came back: 2" in text
     assert "b fell" not in text
+    ends = [it["ends"] for it in drifts]
+    assert [list(it) for it in ends] == [["b"], ["a"], [], [], []]
+    assert f"It ended for a at {ends[1]['a']:,}." in text
+    assert "It ended for b at 1,900." in CliRunner().invoke(app, ["replay", str(table)]).output
+    with pytest.raises(UsageError, match="did you mean 'ignore'"):
+        run("replay", table, "--drift-param", "ignor=a")
     ignoring = run("replay", table, "--drift-param", "ignore=a,b", "--drift-param", "window=500")["drifts"]
     assert [it["features"] for it in ignoring if it["kind"] == "input"] == [["shop"]]
 

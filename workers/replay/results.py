@@ -23,6 +23,7 @@ from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.budgets.spending import SpendingSummary
+from thalweg.workers.replay.endings import Endings
 from thalweg.workers.replay.feeding.provider import Provider
 from thalweg.workers.replay.feeding.topics import FEATURES, LABELS
 from thalweg.workers.replay.interrupts import uninterrupted
@@ -65,6 +66,7 @@ class Results(ExitStack):
         self._slots: dict[str, list[dict[str, Any]]] = {}
         self._cases = self._reads = self._cost = 0  # of a pipeline that buys features; money in millionths
         self._drifts: list[dict[str, Any]] = []
+        self._endings = Endings()
         self._rejected = 0
         self.reporter = reporter
         self._started = time.perf_counter()
@@ -111,7 +113,7 @@ class Results(ExitStack):
             self._cases += len(outputs.predictions)
             self._reads += sum(len(event.read or ()) for event in outputs.predictions)
             self._cost += sum(read_money(event.cost) for event in outputs.predictions)
-        self._drifts += map(_summarise_drift, outputs.drifts)
+        self._drifts += (_summarise_drift(it) | {"ends": self._endings.add(it)} for it in outputs.drifts)
         for letter in outputs.dead_letters:
             self._reject(_place_of(letter, self._labels_go_by_row), letter.message)
         for warning in outputs.warnings:

@@ -20,6 +20,7 @@ from thalweg.workers.engine.programs.spend.totals import Totals
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.engine.scoring.sheet import LOSS_UNIT
 from thalweg.workers.replay.budgets.spending import count_decisions
+from thalweg.workers.replay.endings import Endings, Ends, spell_ends
 
 # Readings are this share of the stream so far apart, so a billion rows take under 3,000.
 _SPACING = 1 / 150
@@ -54,6 +55,11 @@ class Drift(NamedTuple):
     number: int
     event: DriftEvent
     features_named: int
+    ends: Ends
+
+    @property
+    def ending(self) -> str:
+        return spell_ends(self.ends)
 
 
 class FinalTree(NamedTuple):
@@ -77,6 +83,7 @@ class Story:
         self.bought: Counter[str] = Counter()  # features, or arms
         self.tree: FinalTree | None = None
         self._weightiest: dict[str, list[Drift]] = {"input": [], "performance": []}
+        self._endings = Endings()
         self._engine: Engine | None = None
         self._offset = np.zeros(len(Reading._fields))
         self._spent_on_features = 0.0
@@ -151,6 +158,7 @@ class Story:
         return Reading(_rows(engine), scores.labelled, *hits, self._spent_on_features, 0, *losses)
 
     def _add_drift(self, event: DriftEvent) -> None:
+        ends = self._endings.add(event)
         if event.recurring:
             self.recurring[event.features[0].name] += 1
             return
@@ -159,7 +167,7 @@ class Story:
         self.drifted_features.update(feature.name for feature in event.features)
         shortened = msgspec.structs.replace(event, features=event.features[:_FEATURES_KEPT])
         kept, weight = self._weightiest[event.kind], (event.impact or 0.0, event.severity)
-        heapq.heappush(kept, Drift(weight, self.drift_counts.total(), shortened, len(event.features)))
+        heapq.heappush(kept, Drift(weight, self.drift_counts.total(), shortened, len(event.features), ends))
         if len(kept) > _EVENTS_KEPT_OF_A_KIND:
             heapq.heappop(kept)
 
