@@ -3,6 +3,7 @@
 import hashlib
 import math
 import struct
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from itertools import groupby
 from numbers import Integral, Real
@@ -20,8 +21,9 @@ MAX_NAME_LENGTH = 256
 # A prediction lists every class, and must fit in one Kafka record.
 MAX_LABEL_LENGTH = 150
 _MAX_CATEGORY_LENGTH = 256
-# Missing to a learner. Its sign tells the watch on the inputs that the row did bring a value.
-_PAST_LIMIT = math.copysign(math.nan, -1)
+# A NaN, and so missing to a learner. Its sign tells the watch on the inputs that the row did bring a value,
+# and the checksum in its low bits whether that value repeats.
+_PAST_LIMIT = 0xFFF8 << 48
 _MISSING = struct.pack("d", math.nan)
 
 
@@ -154,7 +156,7 @@ class FeatureSpace:
                 if codes is None:
                     row[column] = float(checked)
                 else:
-                    free_code = len(codes) if len(codes) < self.max_categories else math.nan
+                    free_code = len(codes) if len(codes) < self.max_categories else _past_limit(str(checked))
                     row[column] = codes.get(str(checked), free_code)
         return self._pack(*row)
 
@@ -272,7 +274,7 @@ class FeatureSpace:
             self._overflowed.append(name)
         if self.on_overflow is not None:
             self.on_overflow(name, first)
-        return _PAST_LIMIT
+        return _past_limit(category)
 
     def _add_category(self, column: int, category: str) -> float:
         codes, categories = self._codes[column], self._categories[column]
@@ -284,6 +286,10 @@ class FeatureSpace:
 
 
 _PLAIN_NUMBERS = frozenset((float, int))
+
+
+def _past_limit(category: str) -> float:
+    return float(struct.unpack("d", struct.pack("Q", _PAST_LIMIT | zlib.crc32(category.encode())))[0])
 
 
 def _is_null(value: object) -> bool:

@@ -25,4 +25,5 @@ def test_the_null_of_pandas_is_missing():
 def test_a_category_past_the_limit_is_missing_in_predicting_as_in_learning():
     space = FeatureSpace(max_categories=1)
     space.encode({"a": "x"})
-    assert space.peek({"a": "y"}) == space.encode({"a": "y"}) == struct.pack("d", math.nan)
+    assert space.peek({"a": "y"}) == space.encode({"a": "y"}) != space.encode({"a": "z"})
+    assert math.isnan(*struct.unpack("d", space.peek({"a": "y"})))

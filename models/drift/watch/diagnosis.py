@@ -25,6 +25,7 @@ from thalweg.models.drift.watch.tally import YOUNG
 NEAR = 0.4
 _SHARES_NAMED = 4
 _LEAST_STUCK = 16
+_LEAST_PAIRS = 6
 _SURE = 3.5  # standard errors
 
 
@@ -195,5 +196,7 @@ def correlate(rows: Floats, first: int, second: int) -> float:
             mean1, mean2 = mean1 + gap1 / count, mean2 + gap2 / count
             squares1, squares2 = squares1 + gap1 * (one - mean1), squares2 + gap2 * (two - mean2)
             products += gap1 * (two - mean2)
+    if count < _LEAST_PAIRS:
+        return math.nan  # Any two rows lie on a line.
     scale = math.sqrt(squares1) * math.sqrt(squares2)
     return products / scale if scale > 0 else 0.0

@@ -23,7 +23,8 @@ from thalweg.models.drift.watch.layout import (
     STUCK,
     VANISHED,
 )
-from thalweg.models.drift.watch.symptoms import LEAST_AFTER, Block, comes_and_goes, rests, rough_mark
+from thalweg.models.drift.watch.symptoms import LEAST_AFTER, Block, comes_and_goes, rough_mark
+from thalweg.models.drift.watch.units import rests
 
 # A change in a column's values that has lasted this many rows is the column's new state.
 SETTLING = 16 * BLOCK
@@ -78,6 +79,7 @@ class Review:
             indices = opening[:, channel].nonzero()[0]
             for index in indices[np.argsort(-strength[indices, channel], kind="stable")].tolist():
                 self._open(index, channel)
+        self._take_up_units()
         notices = []
         for group, found in self._found.items():
             if found:
@@ -87,6 +89,16 @@ class Review:
                 notice = Notice(self._end - 1, onsets[0], list(changes), group != "new", *sides)
                 notices.append(notice._replace(ended=group == "ended"))
         return notices
+
+    def _take_up_units(self) -> None:
+        """A change of unit that no channel has opened for would leave two scales in one reference."""
+        rescaled = self._memory.rescaled
+        for index, onset in list(rescaled.items()):
+            if self._end - onset >= len(self._block.recent):
+                del rescaled[index]
+                if index not in self._ongoing and self._columns["blocks"][index]:
+                    self._renew(index)
+                    self._columns["ring"][index, BELOW:] = np.nan
 
     def _opening(self) -> NDArray[np.bool_]:
         """By column and channel. Weaker evidence will do where another column has the same fault."""
@@ -139,9 +151,12 @@ class Review:
         is_known = any(other.opened > since and change.follows_from(other.change.kind) for other in others)
         # Strays move the level and the spread, which may take longer to show.
         is_known |= channel in (LEVEL, SPREAD) and change.score < 4 and any(map(self._moves_level, others))
-        if growth is not None and not is_known:
+        # A long tail can make a level close and open again while another channel shows the same change.
+        onsets = [onset, *(other.onset for other in others)]
+        is_counted = growth is not None and any(memory.has_unit(index, growth, it) for it in onsets)
+        if growth is not None and not (is_known or is_counted):
             is_new |= memory.is_new_unit(index, growth, onset)
-        episode.is_told = memory.has_told(change, onset, is_new)
+        episode.is_told = (is_counted and not is_known) or memory.has_told(change, onset, is_new)
         others.append(episode)
         if not (is_known or episode.is_told):
             is_new = is_new and (change.score >= 1 or bool(self._found["new"]))
@@ -204,16 +219,7 @@ class Review:
             column["codes_seen"][layout.WAITING :] = column["codes_seen"][layout.FRESH]
             column["reference"][NOVEL] = 0  # New categories may go on coming.
         else:
-            cells = self._block.without_sentinel(self._block.recent, index)
-            _widen(column, cells)
-            column["sample"] = cells[-layout.SAMPLE_ROWS :]
-            now = profile(cells.reshape(-1, 1), self._columns[index : index + 1], 0)
-            # The figures of a far larger scale would take thousands of blocks to fade.
-            if 0 < now.step < column["step"] / 4:
-                column["variance"], column["step"] = now.deviation**2, now.step
-            column["values"][column["values"] != layout.UNSEEN] = layout.KNOWN
-            column["valued_blocks"] = 1
-            column["reference"][LEVEL:] = 0
+            self._renew(index)
         column["ring"][BELOW:] = np.nan
         for other in self._ongoing[index].copy():
             # Strays that the range has taken in have not gone, so no end may be reported for them.
@@ -226,6 +232,19 @@ class Review:
                 or (NOVEL <= other.channel <= SPREAD and episode.channel != VANISHED)
             ):
                 self._drop(other)
+
+    def _renew(self, index: int) -> None:
+        """Start a numeric column's references again from its recent rows."""
+        column, cells = self._columns[index], self._block.without_sentinel(self._block.recent, index)
+        _widen(column, cells)
+        column["sample"] = cells[-layout.SAMPLE_ROWS :]
+        now = profile(cells.reshape(-1, 1), self._columns[index : index + 1], 0)
+        # The figures of a far larger scale would take thousands of blocks to fade.
+        if 0 < now.step < column["step"] / 4:
+            column["variance"], column["step"] = now.deviation**2, now.step
+        column["values"][column["values"] != layout.UNSEEN] = layout.KNOWN
+        column["valued_blocks"] = 1
+        column["reference"][LEVEL:] = 0
 
     def _drop(self, episode: Episode) -> None:
         index = episode.change.column

@@ -14,6 +14,11 @@ _SAME_FACTOR = 0.25  # between their logarithms
 _AFTERMATH = 8 * BLOCK
 
 
+def _tolerance(growth: float) -> float:
+    """A large factor is found from few rows, and so only roughly."""
+    return max(_SAME_FACTOR, abs(growth) / 4)
+
+
 class Habit(msgspec.Struct, array_like=True):
     """One kind of fault of one column. `mark` tells it from others of its channel."""
 
@@ -39,6 +44,7 @@ class Memory(msgspec.Struct):
     distances: dict[int, float] = {}  # by the column most to blame, the furthest that rows have been
     regimes: int = 0  # how many have been noted in the columns' records
     returns: int = 0  # of ABCD's alarms, those that were recurring
+    rescaled: dict[int, int] = {}  # the onsets of changes of unit that the columns' own channels may miss
     upheaval: int = -_AFTERMATH  # the row of the latest new event that named many columns
 
     def tell(self, change: Change, row: int, is_new: bool) -> None:
@@ -101,9 +107,17 @@ class Memory(msgspec.Struct):
 
     def is_new_unit(self, column: int, growth: float, onset: int) -> bool:
         """A fault, unless it is a habit or undoes an earlier one. `growth` is the factor's logarithm."""
-        habit, is_habit = self.count_fault(column, UNIT, growth, _SAME_FACTOR, onset)
-        inverse = self.find_habit(column, UNIT, -growth, _SAME_FACTOR)
+        habit, is_habit = self.count_fault(column, UNIT, growth, _tolerance(growth), onset)
+        inverse = self.find_habit(column, UNIT, -growth, _tolerance(growth))
         return not is_habit and (inverse is None or inverse.times < habit.times)
+
+    def has_had_unit(self, column: int, least: float) -> bool:
+        return any(it.channel == UNIT and abs(it.mark) > least for it in self.habits.get(column, ()))
+
+    def has_unit(self, column: int, growth: float, onset: int) -> bool:
+        """Whether another test has found this very change of unit."""
+        habit = self.find_habit(column, UNIT, growth, _tolerance(growth))
+        return habit is not None and abs(onset - habit.onset) <= 2 * BLOCK
 
     def is_new_correlation(self, first: int, second: int, before: float, after: float) -> bool:
         pair = min(first, second), max(first, second)

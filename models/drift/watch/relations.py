@@ -23,6 +23,7 @@ QUIET, FAR, PAIR = range(3)
 _RIDGE = 1e-6
 _LEAST_LEAP = 0.2  # in the logarithm of the distance
 _MOST_OF_A_ROW = 3.0  # times the usual distance, so that a few wild rows make no alarm
+_WILD_ROWS = 4  # of a block
 _LEAST_PAIR_CHANGE = 0.3
 _LEAST_STRETCHES = 12
 _HORIZON = 2048  # blocks
@@ -72,7 +73,9 @@ class Relations:
         inputs = (np.clip(rows[:, self.chosen], -LARGEST, LARGEST) - self._units[0]) / self._units[1]
         inputs = np.clip(np.nan_to_num(inputs - self._means[1]), -1e6, 1e6)
         pulls = product(product(inputs, np.ascontiguousarray(self._whitening.T)), self._whitening)
-        scores = (pulls**2).mean(axis=0) / np.maximum((self._whitening**2).sum(axis=0), 1e-300)
+        # One wild value in a long tail would outweigh a fault in many rows.
+        squares = np.sort(pulls**2, axis=0)[:-_WILD_ROWS]
+        scores = squares.mean(axis=0) / np.maximum((self._whitening**2).sum(axis=0), 1e-300)
         order = np.argsort(-scores, kind="stable")
         return [(int(self.chosen[at]), float(scores[at])) for at in order if scores[at] >= scores.max() / 2]
 

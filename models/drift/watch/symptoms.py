@@ -13,6 +13,7 @@ from thalweg.models.drift.watch.diagnosis import Profile, share_severity
 from thalweg.models.drift.watch.judging import CALM
 from thalweg.models.drift.watch.layout import ABOVE, BELOW, BLOCK, GAP, LEVEL, MISSING, NOVEL, SPREAD, STUCK
 from thalweg.models.drift.watch.memory import Memory
+from thalweg.models.drift.watch.units import gross_growth, is_steady, rests, with_unit
 
 LEAST_AFTER = 16
 _RENAMED_WITHIN = 64
@@ -29,9 +30,9 @@ class Symptom(NamedTuple):
     growth: float | None = None  # the logarithm of the factor, if it may be a change of unit
 
 
-def rests(column: Any) -> bool:
-    habit = column["habit"][1]
-    return bool(habit[layout.RUN_SQUARES] > layout.RESTING * habit[layout.RUN_ROWS])
+def known_sentinels(column: Any) -> list[float]:
+    is_known = column["is_open"][BELOW:NOVEL] * column["stray_repeats"] >= layout.SENTINEL_REPEATS
+    return [float(value) for value in column["stray"][is_known]]
 
 
 def comes_and_goes(column: Any, share: float) -> bool:
@@ -51,11 +52,10 @@ def rough_mark(column: Any, channel: int) -> float | None:
 
 def _find_growth(column: Any, before: Profile, after: Profile) -> float | None:
     """Of a steady column whose steps have grown or shrunk along with its mean."""
-    is_steady = column["reference"][LEVEL, 0, layout.VARIANCE] < layout.STEADY * column["variance"]
     # The column's own mean step has taken in the latest block already.
     steps = column["reference"][SPREAD, 0]
     is_scaled = steps[layout.COUNT] and after.step and before.mean * after.mean > 0 and not rests(column)
-    if not (is_steady and is_scaled and abs(before.mean) > before.deviation / 2):
+    if not (is_steady(column) and is_scaled and abs(before.mean) > before.deviation / 2):
         return None
     growth = math.log(abs(after.mean)) - math.log(abs(before.mean))
     stretch = math.log(after.step) - float(steps[layout.MEAN])
@@ -82,9 +82,8 @@ class Block(NamedTuple):
 
     def without_sentinel(self, rows: Floats, index: int) -> Floats:
         """A column's cells, with NaN for a sentinel that is known already."""
-        column, cells = self.columns[index], rows[:, index]
-        is_known = column["is_open"][BELOW:NOVEL] * column["stray_repeats"] >= layout.SENTINEL_REPEATS
-        return np.where(np.isin(cells, column["stray"][is_known]), np.nan, cells)
+        cells = rows[:, index]
+        return np.where(np.isin(cells, known_sentinels(self.columns[index])), np.nan, cells)
 
     def is_still_missing(self, index: int) -> bool:
         """Whether the rows since a gap's end are plainly emptier than they used to be."""
@@ -144,7 +143,9 @@ class Block(NamedTuple):
             symptom = self._of_strays(shift, channel, before, after, onset)
         else:
             symptom = self._of_shift(shift, channel, before, after, onset)
-        return symptom._replace(growth=_find_growth(column, before, after))
+        change = with_unit(symptom.change, column["sample"], cells)
+        growth = gross_growth(change, column) or _find_growth(column, before, after)
+        return symptom._replace(change=change, growth=growth)
 
     def _of_missing(self, index: int, channel: int, onset: int) -> Symptom:
         column = self.columns[index]
@@ -207,7 +208,7 @@ class Block(NamedTuple):
         column = self.columns[index]
         before = {code: share for code, share in enumerate(column["code_share"].tolist()) if share}
         if channel == STUCK:
-            code = int(column["stuck_at"])
+            code = max(-1, int(column["stuck_at"]))  # -1 is any category past the limit
             share = Share(code, before.get(code, 0.0), 1.0)
             return Symptom(
                 Change(index, "stuck", share.before, 1.0, share_severity(*share[1:]), shares=(share,)),

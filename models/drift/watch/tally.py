@@ -103,7 +103,9 @@ def follow_runs(cells: Floats, column: Any, nominal: bool, is_plain: bool, first
             if not (nominal and math.copysign(1.0, cell) < 0):
                 gap += 1 if run else 0
                 continue
-            cell = LARGEST
+            # A category past the limit is told by its checksum. Rows stored without one never repeat.
+            checksum = np.float64(cell).view(np.int64) & 0xFFFFFFFF
+            cell = -float(checksum) if checksum else LARGEST
         if gap:
             _end_run(column, 0, gap, gap_limit, first + row)
             gap = 0.0

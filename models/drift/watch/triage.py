@@ -12,19 +12,18 @@ from thalweg.models.drift.watch import diagnosis
 from thalweg.models.drift.watch.changes import MOST_NAMED, Change, Notice
 from thalweg.models.drift.watch.episodes import SETTLING
 from thalweg.models.drift.watch.layout import (
-    ABOVE,
-    BELOW,
     BLOCK,
     LARGEST,
     LEVEL,
     ORDINARY,
     REGIMES,
-    SENTINEL_REPEATS,
     STUCK,
     VARIANCE,
 )
 from thalweg.models.drift.watch.memory import Memory
 from thalweg.models.drift.watch.relations import FAR, PAIR_BLOCKS, Relations
+from thalweg.models.drift.watch.symptoms import known_sentinels
+from thalweg.models.drift.watch.units import gross_growth, with_unit
 
 _ROWS_BEFORE = 256
 _LONG_REFERENCE = 128  # blocks
@@ -50,6 +49,7 @@ def sort_alarm(
     if top < _SUFFICIENT and _has_presence_changed(before, after):
         return None  # A column that stops or resumes moves the loss, and others get the blame.
     found: list[tuple[Change, bool | None]] = []
+    new_units = []
     for index, score, mean_before, mean_after in alarm.columns[:MOST_NAMED]:
         if nominal[index]:
             (old, n_old), (new, n_new) = (diagnosis.shares_of(side[:, index]) for side in (before, after))
@@ -61,15 +61,27 @@ def sort_alarm(
             sides = diagnosis.profile(before, columns, index), diagnosis.profile(after, columns, index)
             if not (sides[0].values and sides[1].values):
                 continue
+            if not (sides[0].deviation or sides[1].deviation) and sides[0].mean == sides[1].mean:
+                continue
             change = diagnosis.diagnose_numbers(index, *sides)
+            change = with_unit(change, before[:, index], after[:, index])
             is_new = None
             if change.kind != "relation":
                 is_new = diagnosis.is_new_state(
                     columns, change, *sides, onset, judged, memory.times_told(index)
                 )
+            if _is_known_sentinel(change, columns[index]):
+                is_new = False
+            elif change.factor is not None:
+                verdict = _is_new_unit(change, columns, memory, onset)
+                is_new = is_new if verdict is None else verdict
+                new_units += [index] if verdict else []
+                mean_after = change.mean_after or mean_after
         found.append((change._replace(score=score, mean_before=mean_before, mean_after=mean_after), is_new))
     if not found:
         return None
+    # No other test will report a change of unit once it is counted, so it leads whatever its score.
+    found.sort(key=lambda item: item[0].column not in new_units)
     leaders = [(change, is_new) for change, is_new in found if change.score >= found[0][0].score / 2]
     if len(leaders) == 1 and _can_wait(found[0][0], columns):
         return None
@@ -104,12 +116,27 @@ def sort_alarm(
     return Notice(alarm.detected_at, onset, changes, not is_news, before, after, alarm.localised)
 
 
+def _is_known_sentinel(change: Change, column: Any) -> bool:
+    """It comes in bursts by chance, and the column's own watch says if it has truly grown commoner."""
+    return change.kind == "range" and change.value in known_sentinels(column)
+
+
+def _is_new_unit(change: Change, columns: Records, memory: Memory, onset: int) -> bool | None:
+    """None unless it is a gross change of unit that has not been found yet."""
+    growth = gross_growth(change, columns[change.column])
+    if growth is None or memory.has_unit(change.column, growth, onset):
+        return None
+    memory.rescaled[change.column] = onset
+    return memory.is_new_unit(change.column, growth, onset)
+
+
 def _can_wait(change: Change, columns: Records) -> bool:
     """Over millions of rows ABCD's weakest alarms are chance. If not, a long reference soon shows it."""
     column = columns[change.column]
     is_known_well = column["valued_blocks"] >= _LONG_REFERENCE and not _wanders(columns)[change.column]
     would_show = change.kind == "level" or (change.kind == "spread" and change.severity > 0.6)
-    return bool(is_known_well and would_show and change.score < 2 * _SUFFICIENT)
+    is_weak = change.score < 2 * _SUFFICIENT and not gross_growth(change, column)
+    return bool(is_known_well and would_show and is_weak)
 
 
 def _wanders(columns: Records) -> NDArray[np.bool_]:
@@ -119,8 +146,7 @@ def _wanders(columns: Records) -> NDArray[np.bool_]:
 
 def _is_fault(change: Change, columns: Records) -> bool:
     column = columns[change.column]
-    has_sentinel = (column["is_open"][[BELOW, ABOVE]] * column["stray_repeats"]).max() >= SENTINEL_REPEATS
-    return bool(change.value is not None or column["is_open"][STUCK] or has_sentinel)
+    return bool(change.value is not None or column["is_open"][STUCK] or known_sentinels(column))
 
 
 def _is_new_regime(
@@ -174,7 +200,7 @@ def _explain_jointly(
         if other != leader.column and not (nominal[other] or nominal[leader.column])
     ]
     # Only a correlation that was or has become strong can be told from chance in a few rows.
-    moves = [move for move in moves if max(abs(move[1]), abs(move[2])) > 0.7]
+    moves = [move for move in moves if np.abs(move[1:]).max() > 0.7]
     other, old, new = max(moves, key=lambda move: abs(move[2] - move[1]), default=(0, 0.0, 0.0))
     if abs(new - old) < _LEAST_PAIR_CHANGE:
         return leader, not (leader.column in memory.told or memory.is_cyclic)
@@ -229,6 +255,11 @@ def sort_relation(
         for change in changes
     ):
         return None
+    if verdict == FAR:
+        # A change of unit in a block's last rows shows here first.
+        scaled = (with_unit(it, columns["sample"][it.column], recent[-BLOCK:, it.column]) for it in changes)
+        if units := [it for it in scaled if gross_growth(it, columns[it.column])]:
+            changes, is_new = units, True in [_is_new_unit(it, columns, memory, onset) for it in units]
     for change in changes:
         memory.tell(change, end - 1, is_new)
     sample = np.ascontiguousarray(columns["sample"].T)

@@ -24,6 +24,7 @@ from thalweg.models.drift.watch.memory import Memory
 from thalweg.models.drift.watch.relations import MOST_COLUMNS, QUIET, Relations
 from thalweg.models.drift.watch.symptoms import Block
 from thalweg.models.drift.watch.triage import sort_alarm, sort_relation
+from thalweg.models.drift.watch.units import GROSS
 
 _KIND = "input watch"
 _FORMAT = 1
@@ -175,8 +176,9 @@ class InputWatch:
             rows, columns, self._nominal, self._ignored, end // BLOCK - 1, bar, np.empty(SCRATCH)
         )
         found: list[Notice | None] = []
-        if has_news or (self._ongoing and end % _FOLLOW_EVERY == 0):
+        if has_news or self._memory.rescaled or (self._ongoing and end % _FOLLOW_EVERY == 0):
             found += Review(Block(columns, self._nominal, recent, end, self._memory), self._ongoing).run()
+            self._forget_old_units()
         if end % _RECENT == 0:
             self._leave_out()
             if self._relations is None or end % _CHOOSE_EVERY == 0:
@@ -186,6 +188,14 @@ class InputWatch:
         for notice in filter(None, found):
             onset = max(notice.change_point, end - self.look_back, self._started)
             notices.append(notice._replace(change_point=onset))
+
+    def _forget_old_units(self) -> None:
+        """Relations that had learned a column in two units would soon blame the others."""
+        if self._relations is not None:
+            chosen = self._relations.chosen
+            renewed = chosen[self._columns["valued_blocks"][chosen] == 1].tolist()
+            if any(self._memory.has_had_unit(index, GROSS) for index in renewed):
+                self._relations = None
 
     def _find_bar(self) -> float:
         """The evidence at which the columns' levels together raise the false alarms that were asked for."""
@@ -230,7 +240,7 @@ class InputWatch:
 
 def _check(saved: _Saved, columns: Records, arrays: SavedArrays, width: int, seen: int) -> None:
     """The kernels trust what they index by."""
-    named = [*saved.left_out, *saved.ongoing]
+    named = [*saved.left_out, *saved.ongoing, *saved.memory.rescaled]
     episodes = [(index, it) for index, some in saved.ongoing.items() for it in some]
     holds = 0 < saved.false_alarms <= 1000 and len(columns) <= width and 0 <= saved.started <= seen
     holds = holds and all(0 <= index < len(columns) for index in named)

@@ -169,3 +169,11 @@ def test_a_column_past_max_categories_is_missed_only_when_it_goes(values):
 
     (event,) = inputs(run(events(3300, spoil), model="none", max_categories=50 if values == 80 else 1500))
     assert (event.features[0].name, event.features[0].change, event.onset.id) == ("card", "missing", "3000")
+
+
+@pytest.mark.parametrize("max_categories", [300, 10_000])
+def test_an_id_that_sticks_is_reported_even_past_max_categories(max_categories):
+    sent = events(1300, lambda number, row: row.update(order=f"o{number}" if number < 1000 else "unknown"))
+    (event,) = inputs(run(sent, model="none", max_categories=max_categories))
+    assert (event.features[0].name, event.features[0].change, event.onset.id) == ("order", "stuck", "1000")
+    assert ("'unknown'" if max_categories > 1000 else "max_categories") in event.summary

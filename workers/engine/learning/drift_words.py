@@ -72,17 +72,22 @@ def _shares(change: Change, columns: Columns) -> list[CategoryShare]:
 def _spell(change: Change, columns: Columns) -> str:
     shares = f"{_percent(change.after)} of the rows, from {_percent(change.before)}"
     partner = None if change.partner is None else _short(columns.names[change.partner])
-    unit = "" if change.factor is None else f", as if multiplied by {change.factor:.2g}"
+    unit = "" if change.factor is None else f", as if multiplied by {_spell_factor(change.factor)}"
     if change.kind == "missing":
         return f"is missing in {shares}" + (f", and may have been renamed to {partner}" if partner else "")
     if change.kind == "stuck":
+        if change.value is None and change.shares[0].code < 0:
+            return "is stuck at one value, which has no name here as it came after max_categories was reached"
         if change.value is None:
             (share,) = _shares(change, columns)
             return f"is stuck at {_short(share.category)!r}, which had {_percent(share.before)} of the rows"
         return f"is stuck at {change.value:.6g}, and used to move by {change.before:.3g} from row to row"
     if change.kind == "range":
         what = "out of its range" if change.value is None else f"{change.value:.6g}, out of its range,"
-        return f"is {what} in {shares}{unit}"
+        if change.value is not None or change.mean_before is None or change.mean_after is None:
+            return f"is {what} in {shares}"
+        means = _from_to(change.mean_before, change.mean_after)
+        return f"is {what} in {shares}, and its mean went {means}{unit}"
     if change.kind == "category":
         moves = [
             f"{_short(share.category)!r} from {_percent(share.before)} to {_percent(share.after)}"
@@ -94,6 +99,8 @@ def _spell(change: Change, columns: Columns) -> str:
         return f"has a correlation with {partner} that went from {change.before:.2f} to {change.after:.2f}"
     if change.kind == "relation":
         return f"no longer fits the other features: the rows' distance from the usual went {figures}"
+    if change.before == change.after:
+        return f"may have changed, though its mean is still {change.after:.6g}"
     verb = "rose" if change.after > change.before else "fell"
     if change.kind == "spread":
         return f"varies {'more' if verb == 'rose' else 'less'}: its step from row to row {verb} {figures}"
@@ -118,6 +125,11 @@ def _from_to(before: float, after: float) -> str:
         f"{it:,.0f}" if 10**digits <= abs(it) < 1e15 else f"{it:.{digits}g}" for it in (before, after)
     )
     return f"from {old} to {new}"
+
+
+def _spell_factor(factor: float) -> str:
+    rounded = float(f"{factor:.2g}")
+    return f"{rounded:,.0f}" if 10 <= rounded < 1e15 else f"{rounded:g}"
 
 
 def _percent(share: float) -> str:
