@@ -1,19 +1,22 @@
-"""Records in the Schema Registry's wire format: a zero byte, a schema's id in four bytes, then the data."""
+"""Records in the Schema Registry's wire format: the data follow a mark and the schema's id or GUID.
 
-import io
+Those come first in the record, or stand in a header.
+"""
+
 from collections.abc import Callable, Iterable
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
-from thalweg.schemas.wire.codec import MAX_DEPTH, EventError
+from thalweg.schemas.wire.codec import EventError
 
 MARK = b"\x00"
 MAX_SCHEMA_ID = 2**31 - 1
 _PREFIX_BYTES = 5
-_EMPTY_TYPES = {"null": True} | dict.fromkeys(
-    ("boolean", "int", "long", "float", "double", "bytes", "string"), False
-)
+_GUID_MARK, _GUID_PREFIX_BYTES = b"\x01", 17
+
+SchemaId = int | str  # Text is a GUID.
 
 _encode_json = msgspec.json.Encoder(decimal_format="number").encode
 
@@ -22,9 +25,16 @@ class RegisteredSchema(msgspec.Struct, frozen=True):
     """`texts` holds the schemas that it refers to, then itself. One with a `problem` reads nothing."""
 
     id: int
-    kind: str  # AVRO, JSON or PROTOBUF
+    kind: str  # AVRO, JSON or PROTOBUF; empty if the registry would not say
     texts: list[str] = []
     problem: str | None = None
+    guid: str = ""  # in place of the id
+    # Each of a registry's contexts counts its own ids, so an id holds only for the records where it was met.
+    scope: str = ""  # empty for all
+
+    @property
+    def place(self) -> tuple[str, SchemaId]:
+        return self.scope, self.guid or self.id
 
 
 def schema_ids(values: Iterable[bytes | None]) -> set[int]:
@@ -42,106 +52,55 @@ class SchemaBook:
     """The schemas that the journal has brought, with which it turns records into plain JSON."""
 
     def __init__(self) -> None:
-        self.by_id: dict[int, RegisteredSchema] = {}
-        self._readers: dict[int, Callable[[bytes], bytes] | str] = {}  # or why there is none
+        self.by_id: dict[tuple[str, SchemaId], RegisteredSchema] = {}
+        self._readers: dict[tuple[str, SchemaId], Callable[[bytes], bytes] | str] = {}  # or why there is none
 
     def add(self, schema: RegisteredSchema) -> None:
-        self.by_id[schema.id] = schema
-        self._readers.pop(schema.id, None)
+        self.by_id[schema.place] = schema
+        self._readers.pop(schema.place, None)
 
     def clear(self) -> None:
         self.by_id, self._readers = {}, {}
 
-    def to_json(self, value: bytes) -> bytes:
-        number = int.from_bytes(value[:_PREFIX_BYTES])
-        if len(value) < _PREFIX_BYTES or number not in self.by_id:
+    def to_json(self, value: bytes, scope: str = "") -> bytes:
+        name, start = _name_in(value)
+        schema = self.by_id.get((scope, name)) or self.by_id.get(("", name))
+        if len(value) < start or schema is None:
             raise EventError(
                 "unknown_schema",
-                f"it starts like a record with schema {number}, but [schema_registry] is not configured "
+                f"it starts like a record with schema {name}, but [schema_registry] is not configured "
                 "or has no such schema",
             )
-        if number not in self._readers:
-            self._readers[number] = _reader(self.by_id[number])
-        read = self._readers[number]
+        if (read := self._readers.get(schema.place)) is None:
+            read = self._readers[schema.place] = _reader(schema)
         if isinstance(read, str):
-            raise EventError("unusable_schema", f"schema {number} cannot be used: {read}")
-        return read(value[_PREFIX_BYTES:])
+            reason = "unusable_schema" if schema.kind else "unknown_schema"
+            raise EventError(reason, f"schema {name} cannot be used: {read}")
+        return read(value[start:])
+
+
+def _name_in(value: bytes) -> tuple[SchemaId, int]:
+    """Return the schema that a record names, and where its data start."""
+    if value.startswith(_GUID_MARK) and len(value) >= _GUID_PREFIX_BYTES:
+        return str(UUID(bytes=value[1:_GUID_PREFIX_BYTES])), _GUID_PREFIX_BYTES
+    return int.from_bytes(value[:_PREFIX_BYTES]), _PREFIX_BYTES
 
 
 def _reader(schema: RegisteredSchema) -> Callable[[bytes], bytes] | str:
     if schema.problem is not None:
         return schema.problem
+    # Most workers never need these libraries, which are slow to import.
+    make: Callable[[list[str], str], Callable[[bytes], Any]]
     if schema.kind == "JSON":
         return bytes
-    if schema.kind != "AVRO":
+    if schema.kind == "AVRO":
+        from thalweg.schemas.wire.avro import avro_reader as make
+    elif schema.kind == "PROTOBUF" and schema.texts:
+        from thalweg.schemas.wire.protobuf import protobuf_reader as make
+    else:  # Earlier versions put a Protobuf schema in the journal without its text.
         return f"it is {schema.kind}, and only Avro and JSON Schema are read"
-    import fastavro  # Most workers never need it.
-
-    named: dict[str, Any] = {}
     try:
-        parsed = [fastavro.parse_schema(msgspec.json.decode(text), named) for text in schema.texts][-1]
-        whole = _standalone(parsed, named, set(), ())
-        _takes_no_bytes(parsed, named, dict(_EMPTY_TYPES))
-        parsed = fastavro.parse_schema(whole)
-    except Exception as error:  # fastavro raises many kinds
+        read = make(schema.texts, f"schema {schema.guid or schema.id}")
+    except Exception as error:  # They raise many kinds.
         return str(error)[:200]
-
-    def read(data: bytes) -> bytes:
-        stream = io.BytesIO(data)
-        try:
-            text = _encode_json(fastavro.schemaless_reader(stream, parsed, None))
-        except Exception as error:
-            raise EventError(
-                "invalid_avro", f"it does not follow schema {schema.id} ({type(error).__name__})"
-            ) from None
-        if stream.read(1):
-            raise EventError("invalid_avro", f"it is longer than schema {schema.id} says")
-        return text
-
-    return read
-
-
-def _standalone(schema: Any, named: dict[str, Any], defined: set[str], outer: tuple[str, ...]) -> Any:
-    """Spell out what other schemas define, and let times and dates stay the numbers that they are."""
-    if len(outer) > MAX_DEPTH:
-        raise ValueError(f"it is nested more than {MAX_DEPTH} deep")
-    if isinstance(schema, list):
-        return [_standalone(branch, named, defined, outer) for branch in schema]
-    name = schema if isinstance(schema, str) else schema.get("name", "")
-    if name in outer and name:
-        raise ValueError(f"its type {name} contains itself, so a record could be nested without end")
-    if name in _EMPTY_TYPES or name in defined:
-        return name
-    schema = named[name] if isinstance(schema, str) else schema
-    defined.update([name] if name else [])
-    plain = {key: item for key, item in schema.items() if not key.startswith("__")}
-    if plain.get("logicalType") != "decimal":
-        plain.pop("logicalType", None)
-    inner = (*outer, name)
-    for key in plain.keys() & {"items", "values"}:
-        plain[key] = _standalone(plain[key], named, defined, inner)
-    if "fields" in plain:
-        plain["fields"] = [
-            {"name": field["name"], "type": _standalone(field["type"], named, defined, inner)}
-            for field in plain["fields"]
-        ]
-    return plain
-
-
-def _takes_no_bytes(schema: Any, named: dict[str, Any], settled: dict[str, bool]) -> bool:
-    """Refuse an array of such items, as a few bytes could then claim billions of them."""
-    if isinstance(schema, str):
-        if schema not in settled:
-            settled[schema] = _takes_no_bytes(named[schema], named, settled)
-        return settled[schema]
-    if isinstance(schema, list):
-        inner = schema
-    else:
-        inner = [field["type"] for field in schema.get("fields", ())]
-        inner += [schema[key] for key in ("items", "values") if key in schema]
-    all_empty = all([_takes_no_bytes(item, named, settled) for item in inner])  # noqa: C419 (each must be checked)
-    if isinstance(schema, list):
-        return False
-    if schema["type"] == "array" and all_empty:
-        raise ValueError("it has an array of items that take no bytes")
-    return (schema["type"] == "record" and all_empty) or schema["type"] == "null" or schema.get("size") == 0
+    return lambda data: _encode_json(read(data))

@@ -112,7 +112,7 @@ def test_avro_times_stay_numbers_and_the_schema_survives_a_snapshot():
     ("book", "cause"),
     [
         (SchemaBook(), "has no such schema"),
-        (book_of("x", "PROTOBUF"), "only Avro and JSON Schema"),
+        (book_of("x", "XML"), "it is XML"),
         (book_of(record_type(next=["null", "R"])), "contains itself"),
         (book_of(record_type(items={"type": "array", "items": record_type("E", n="null")})), "take no bytes"),
         (book_of(record_type(a="Undefined")), "Undefined"),

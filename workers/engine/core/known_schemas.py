@@ -14,7 +14,7 @@ class KnownSchemas(SchemaBook):
     _changed = False
 
     def add(self, schema: RegisteredSchema) -> None:
-        self._changed |= self.by_id.get(schema.id) != schema
+        self._changed |= self.by_id.get(schema.place) != schema
         super().add(schema)
 
     def save(self, parts: Parts, everything: bool) -> None:
@@ -26,4 +26,4 @@ class KnownSchemas(SchemaBook):
     def restore(self, parts: Mapping[str, bytes]) -> None:
         if _PART in parts:
             schemas, _ = unpack_state(parts[_PART], "schema list", _FORMAT, list[RegisteredSchema])
-            self.by_id = {schema.id: schema for schema in schemas}
+            self.by_id = {schema.place: schema for schema in schemas}
