@@ -187,7 +187,7 @@ class DriftEvent(msgspec.Struct, kw_only=True, omit_defaults=True):
 
 
 class DeadLetter(msgspec.Struct, kw_only=True):
-    """An input record that was refused. In JSON, `source_key` and `value` are base64."""
+    """An input record that was refused. In JSON, `source_key`, `value` and the headers' values are base64."""
 
     event_id: str
     id: str | None
@@ -200,3 +200,4 @@ class DeadLetter(msgspec.Struct, kw_only=True):
     source_key: bytes | None
     value: bytes | None
     truncated: bool
+    headers: dict[str, bytes] | msgspec.UnsetType = msgspec.UNSET  # those that the pipeline reads

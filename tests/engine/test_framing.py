@@ -54,3 +54,12 @@ def test_a_frame_that_cannot_be_read_says_why():
     ]:
         with pytest.raises(StateError, match=cause):
             decode_frame(damaged)
+
+
+def test_headers_pass_through_the_journal_and_count_towards_a_records_size():
+    framer, records = Framer(EngineSettings(), SOURCES), records_of([FEATURES] * 3, [None] * 3, [b"{}"] * 3)
+    assert b"headers" not in encode_frame(next(framer.frames(records, now=0))[1])
+    records.headers = [{"h": b"1"}, None, {"h": bytes(900_000)}]
+    ((_, frame),) = framer.frames(records, now=0)
+    read = decode_frame(encode_frame(frame))
+    assert (read.records.headers, list(read.oversized)) == ([{"h": b"1"}, None, None], [2])

@@ -100,7 +100,7 @@ def test_aiokafka_shows_its_progress_and_can_be_made_to_report_lost_offsets(depl
         async with AIOKafkaConsumer(
             partition.topic, bootstrap_servers=deployment.brokers, **settings
         ) as consumer:
-            while not (fetched := await fetch_briefly(consumer, {partition})):
+            while not (fetched := await fetch_briefly(consumer, {partition}, {})):
                 pass
             assert fetched[partition].values == [b"a", b"b"]
             state = consumer._subscription.subscription.assignment.state_value(tuple(partition))
@@ -128,7 +128,7 @@ def test_a_hold_puts_off_fetching_until_it_is_released_or_runs_out(deployment, m
     async def send_and_read(consumer, value, tries):
         deployment.send("features", value)
         for _ in range(tries):
-            if fetched := await fetch_briefly(consumer, {partition}):
+            if fetched := await fetch_briefly(consumer, {partition}, {}):
                 return fetched[partition].values
         return []
 

@@ -127,3 +127,12 @@ def test_whatever_comes_each_partition_keeps_its_order_and_the_clock_never_goes_
         assert [offset for found, offset in released if found == source] == list(range(end))
     assert clocks == sorted(clocks)
     assert clocks[-1] <= WALL
+
+
+def test_headers_stay_with_their_records_when_only_some_fetches_have_any():
+    merger, marked = Merger([0, 0], {1: 0}), run([30, 50], start=1)
+    marked = marked._replace(records=marked.records._replace(headers=[{"h": b"1"}, None]))
+    for source, item in [(0, run([10])), (0, marked), (0, run([60], start=3)), (1, run([20, 40]))]:
+        merger.add(source, item, WALL)
+    assert merger.release(WALL).headers == [None, None, {"h": b"1"}, None, None, None]
+    assert merge(run([70], start=4), merger=merger)[1].headers == []

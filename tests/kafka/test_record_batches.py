@@ -146,3 +146,15 @@ def test_a_malformed_batch_is_refused_or_read_within_its_bounds(at, noise, remov
     else:
         assert len(found.values) == count == 2
         assert all(item in payload for item in filter(None, found.keys + found.values))
+
+
+@given(st.lists(st.lists(st.tuples(st.sampled_from(["op", "id", "ids", "é"]), BYTES)), min_size=1))
+def test_the_last_value_of_each_wanted_header_is_read(records):
+    data = build(0, [(5, None, b"id", None, headers) for headers in records])
+    expected = [
+        {name: value for name, value in dict(headers).items() if name in ("id", "é") and value is not None}
+        for headers in records
+    ]
+    found = read_batches(list(unpacker(data, 0)), ["id", "é"]).headers
+    assert found == ([item or None for item in expected] if any(expected) else [])
+    assert not read_batches(list(unpacker(data, 0))).headers

@@ -270,11 +270,13 @@ class Engine:
     def _dead_letter(self, frame: Frame, place: int, value: bytes | None, refusal: Refusal) -> None:
         records = frame.records
         source, offset = frame.sources[records.sources[place]], records.offsets[place]
-        kafka_key = records.keys[place]
+        kafka_key, headers = records.keys[place], records.headers_at(place)
         unread = refusal.reason in ("quarantined", "too_large")
         if source.role == "control" and frame.shard != (0 if unread else self.program.reporting_shard(value)):
             return
-        row_id, key = (None, None) if unread else self._reader.identify(source.role, kafka_key, value)
+        row_id, key = (
+            (None, None) if unread else self._reader.identify(source.role, kafka_key, value, headers)
+        )
         by_reason = self.counters.dead_letters
         by_reason[refusal.reason] = by_reason.get(refusal.reason, 0) + 1
         letter = DeadLetter(
@@ -289,6 +291,7 @@ class Engine:
             source_key=kafka_key,
             value=value,
             truncated=place in frame.oversized,
+            headers=headers or msgspec.UNSET,
         )
         self.context.outputs.dead_letters.append(letter)
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.wire.headers import Headers
 from thalweg.schemas.wire.registered import RegisteredSchema, SchemaBook
 from thalweg.workers.engine.core.inputs import InputReader
 from thalweg.workers.engine.core.journal import Frame, Identity, Records, Source
@@ -16,6 +17,7 @@ from thalweg.workers.engine.core.machine import this_machine
 
 _FRAME_BYTES = 700_000
 _RECORD_OVERHEAD = 48
+_HEADER_OVERHEAD = 8
 _TRUNCATED_KEY_BYTES = 1024
 
 
@@ -54,6 +56,8 @@ class Framer:
         """Yield each frame with its shard. `now` is the clock after the last record."""
         for shard, routed in self._route(records).items():
             sizes = _lengths(routed.keys) + _lengths(routed.values)
+            if routed.headers:
+                sizes += np.fromiter(map(_size_of, routed.headers), np.int64)
             oversized = self._truncate(routed, sizes)
             ends = np.concatenate(([0], np.cumsum(sizes + _RECORD_OVERHEAD)))
             whole = Frame(
@@ -87,7 +91,9 @@ class Framer:
                 for shard in range(shards):
                     routed[shard].append(index)
             else:
-                _, key = self._reader.identify(role, records.keys[index], records.values[index])
+                _, key = self._reader.identify(
+                    role, records.keys[index], records.values[index], records.headers_at(index)
+                )
                 routed[shard_of(key, shards)].append(index)
         return {shard: records.select(indices) for shard, indices in routed.items()}
 
@@ -98,8 +104,14 @@ class Framer:
             key, value = records.keys[index], records.values[index]
             records.keys[index] = key and key[:_TRUNCATED_KEY_BYTES]
             records.values[index] = value and value[:limit]
+            if records.headers:
+                records.headers[index] = None
             sizes[index] = limit + _TRUNCATED_KEY_BYTES
         return oversized
+
+
+def _size_of(headers: Headers | None) -> int:
+    return sum(len(name.encode()) + len(value) + _HEADER_OVERHEAD for name, value in (headers or {}).items())
 
 
 def _lengths(items: list[bytes | None]) -> NDArray[np.int64]:

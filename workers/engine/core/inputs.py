@@ -10,6 +10,7 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Identified
 from thalweg.schemas.wire.codec import EventDecoder, EventError
 from thalweg.schemas.wire.fields import Reshaper
+from thalweg.schemas.wire.headers import Headers
 from thalweg.schemas.wire.registered import MARK, SchemaBook
 from thalweg.workers.engine.core.journal import Records
 from thalweg.workers.engine.core.rows import Origin
@@ -47,12 +48,15 @@ class InputReader:
     def decode(self, role: str, records: Records, places: list[int], shortcut: Shortcut | None) -> list[Any]:
         """Return the event at each of these places, or the `EventError` that says why there is none."""
         decoder, values = self._decoders[role], [records.values[place] for place in places]
-        events: list[Any] | None = None if self._reshaper else decoder.decode_all(values, shortcut)
+        events: list[Any] | None = (
+            None if self._reshaper or records.headers else decoder.decode_all(values, shortcut)
+        )
         if events is None:
             events = []
             for place, value in zip(places, values, strict=True):
                 try:
-                    events.append(decoder.decode(self._as_our_json(role, records.keys[place], value)))
+                    ours = self._as_our_json(role, records.keys[place], value, records.headers_at(place))
+                    events.append(decoder.decode(ours))
                 except EventError as refusal:
                     events.append(refusal)
         return events
@@ -83,20 +87,22 @@ class InputReader:
         return inputs
 
     def identify(
-        self, role: str, kafka_key: bytes | None, value: bytes | None
+        self, role: str, kafka_key: bytes | None, value: bytes | None, headers: Headers | None = None
     ) -> tuple[str | None, str | None]:
         """Return a record's id and model key, as far as they can be read."""
         if role == "control":
             return None, None
         row_id = None
         try:
-            event = self._decode_names(self._as_our_json(role, kafka_key, value))
+            event = self._decode_names(self._as_our_json(role, kafka_key, value, headers))
             row_id = id_text(event.id)
             return row_id, self._model_key(role, event, kafka_key)
         except (EventError, InputError):
             return row_id, None
 
-    def _as_our_json(self, role: str, kafka_key: bytes | None, value: bytes | None) -> bytes | None:
+    def _as_our_json(
+        self, role: str, kafka_key: bytes | None, value: bytes | None, headers: Headers | None
+    ) -> bytes | None:
         if value and value.startswith(MARK):
             value = self._schemas.to_json(value)
         return value if self._reshaper is None else self._reshaper.inward(role, kafka_key, value)

@@ -5,6 +5,7 @@ import msgspec
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.kinds import kind_of
 from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.wire.headers import Headers
 from thalweg.schemas.wire.registered import RegisteredSchema
 from thalweg.workers.engine.core.machine import Machine
 from thalweg.workers.engine.core.stored_settings import StoredSettings, load_settings, store_settings
@@ -72,7 +73,7 @@ class Identity(msgspec.Struct, frozen=True):
         return ", ".join(f"{name} = {old!r} (not {new!r})" for name, old, new in pairs if old != new)
 
 
-class Records(msgspec.Struct):
+class Records(msgspec.Struct, omit_defaults=True):
     """Input records as parallel columns. Times are milliseconds since 1970."""
 
     sources: list[int] = []  # indices into the frame's sources
@@ -81,15 +82,20 @@ class Records(msgspec.Struct):
     clocks: list[int] = []  # the time that waits run on when the record is applied
     keys: list[bytes | None] = []
     values: list[bytes | None] = []
+    headers: list[Headers | None] = []  # empty if no record has one that the pipeline reads
 
     def __len__(self) -> int:
         return len(self.offsets)
+
+    def headers_at(self, place: int) -> Headers | None:
+        return self.headers[place] if self.headers else None
 
     def slice(self, start: int, stop: int) -> "Records":
         return Records(*(column[start:stop] for column in msgspec.structs.astuple(self)))
 
     def select(self, indices: list[int]) -> "Records":
-        return Records(*([column[i] for i in indices] for column in msgspec.structs.astuple(self)))
+        columns = msgspec.structs.astuple(self)
+        return Records(*([column[i] for i in indices] if column else [] for column in columns))
 
 
 class Chunk(msgspec.Struct, array_like=True):

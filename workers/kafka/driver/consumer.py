@@ -113,7 +113,7 @@ class Consumer(stock.Consumer):
             await generation.seek(await stages.start(generation.partitions, generation))
         paused = stages.full_partitions()
         try:
-            runs = await generation.fetch(stages.partitions, paused)
+            runs = await generation.fetch(stages.partitions, paused, stages.header_names)
         except OffsetOutOfRangeError as error:
             for tp, offset in error.args[0].items():
                 held = await generation.log_range(tp)
@@ -139,7 +139,7 @@ class Consumer(stock.Consumer):
                 tp for tp in active_partitions or () if self._generation and self._is_changelog_tp(tp)
             }
             fetched = await self._thread.call_thread(
-                fetch_briefly, self._thread._ensure_consumer(), changelogs
+                fetch_briefly, self._thread._ensure_consumer(), changelogs, {}
             )
         if fetched:
             self.app.stages.health.note_progress()

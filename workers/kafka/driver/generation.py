@@ -17,6 +17,8 @@ _TICK_MS = 200
 # A partition that has not been heard from for this long may lag without our knowing.
 _STALE_MS = 1500
 
+_ByTopic = Mapping[str, Collection[str]]
+
 
 class Generation:
     """The worker's membership between two rebalances. Its calls run in the consumer's thread."""
@@ -56,10 +58,10 @@ class Generation:
         await self._call(self._seek, offsets)
 
     async def fetch(
-        self, wanted: Collection[Partition], paused: Collection[Partition]
+        self, wanted: Collection[Partition], paused: Collection[Partition], header_names: _ByTopic
     ) -> dict[Partition, Run]:
         """Return a run for each wanted partition, those that are paused too."""
-        runs: dict[Partition, Run] = await self._call(self._fetch, wanted, paused)
+        runs: dict[Partition, Run] = await self._call(self._fetch, wanted, paused, header_names)
         return runs
 
     def _seek(self, offsets: Mapping[Partition, int]) -> None:
@@ -69,7 +71,7 @@ class Generation:
         self._consumer._fetcher._default_reset_strategy = OffsetResetStrategy.NONE
 
     async def _fetch(
-        self, wanted: Collection[Partition], paused: Collection[Partition]
+        self, wanted: Collection[Partition], paused: Collection[Partition], header_names: _ByTopic
     ) -> dict[Partition, Run]:
         consumer = self._consumer
         active = {TopicPartition(*partition) for partition in wanted if partition not in paused}
@@ -77,7 +79,7 @@ class Generation:
         consumer.pause(*(idle - was_idle))
         consumer.resume(*(was_idle - idle))
         consumer._fetcher.release()
-        records = await fetch_briefly(consumer, active)
+        records = await fetch_briefly(consumer, active, header_names)
         oldest_fresh = time.time() * 1000 - _STALE_MS
         runs = {}
         for partition in wanted:
@@ -95,7 +97,9 @@ class Generation:
         return runs
 
 
-async def fetch_briefly(consumer: AIOKafkaConsumer, partitions: set[Any]) -> dict[Any, Fetched]:
+async def fetch_briefly(
+    consumer: AIOKafkaConsumer, partitions: set[Any], header_names: _ByTopic
+) -> dict[Any, Fetched]:
     """Unlike aiokafka, read nothing for an empty set, and never outlast a rebalance."""
     batches: dict[Any, list[RecordBatch]] = {}
     # Outside this context aiokafka takes the worker for idle, and in time leaves the group for good.
@@ -105,4 +109,4 @@ async def fetch_briefly(consumer: AIOKafkaConsumer, partitions: set[Any]) -> dic
                 batches = await consumer._fetcher.fetched_records(partitions, _TICK_MS / 1000)
             else:
                 await asyncio.sleep(_TICK_MS / 1000)
-    return {partition: read_batches(found) for partition, found in batches.items()}
+    return {tp: read_batches(found, header_names.get(tp.topic, ())) for tp, found in batches.items()}

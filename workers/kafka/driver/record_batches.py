@@ -1,6 +1,6 @@
 """Reads the records of Kafka's batches (format 2) straight into columns, with no object for each record."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.compiled import kernel
+from thalweg.schemas.wire.headers import Headers
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.clients import send_order
 from thalweg.workers.kafka.group.stage import Fetched
@@ -31,22 +32,37 @@ class RecordBatch(NamedTuple):
     has_own_times: bool  # False if the broker has set one time for all
 
 
-def read_batches(batches: Sequence[RecordBatch]) -> Fetched:
-    data = np.frombuffer(b"".join([batch.payload for batch in batches]), np.uint8)
+def read_batches(batches: Sequence[RecordBatch], header_names: Collection[str] = ()) -> Fetched:
+    payload = b"".join([batch.payload for batch in batches])
+    data = np.frombuffer(payload, np.uint8)
     heads = np.array([(len(batch.payload), *batch[1:]) for batch in batches], np.int64).reshape(-1, 6)
     most = len(data) // _SMALLEST_RECORD
-    table = np.zeros((min(most, max(0, heads[:, 1].sum())), 4), np.int64)
+    table = np.zeros((min(most, max(0, heads[:, 1].sum())), 5), np.int64)
     keys, values = np.empty((2, len(data) + _MARK_BYTES * (len(table) + 1)), np.uint8)
     count, keys_end, values_end = _read(data, heads, table, keys, values)
     if count < 0:
         raise WorkerError(f"the batch of records at offset {batches[-1 - count].base_offset} is malformed")
-    offsets, timestamps, runs, numbers = table[:count].T
+    offsets, timestamps, runs, numbers, header_starts = table[:count].T
     keys_list, values_list = _decode_list(keys[:keys_end].data), _decode_list(values[:values_end].data)
-    return Fetched(offsets, timestamps, runs, numbers, keys_list, values_list)
+    names = [name for name in header_names if name.encode() in payload]
+    headers = _read_headers(data, header_starts, names) if names else []
+    return Fetched(offsets, timestamps, runs, numbers, keys_list, values_list, headers)
+
+
+def _read_headers(data: Bytes, starts: Integers, names: list[str]) -> list[Headers | None]:
+    items, starts = np.empty(len(data) + _MARK_BYTES * (len(starts) + 1), np.uint8), starts.copy()
+    headers: list[Headers] = [{} for _ in starts]
+    for name in names:
+        end = _pick_header(data, starts, np.frombuffer(name.encode(), np.uint8), items)
+        for found, value in zip(headers, _decode_list(items[:end].data), strict=True):
+            if value is not None:
+                found[name] = value
+    return [found or None for found in headers] if any(headers) else []
 
 
 def compile_kernels() -> None:
     read_batches([])
+    _read_headers(np.frombuffer(b"", np.uint8), np.zeros(0, np.int64), ["any"])
 
 
 @kernel
@@ -65,6 +81,7 @@ def _read(data: Bytes, heads: Integers, table: Integers, keys: Bytes, values: By
             offset_delta, at = _varint(data, at, end)
             key_at, key_length, at = _field(data, at, end)
             value_at, value_length, at = _field(data, at, end)
+            headers_at = at
             run, number, at = _send_order(data, at, end)
             if at != end:
                 return -1 - batch, 0, 0
@@ -73,6 +90,7 @@ def _read(data: Bytes, heads: Integers, table: Integers, keys: Bytes, values: By
                 table[count, 1] = timestamp + time_delta * has_own_times
                 table[count, 2] = run
                 table[count, 3] = number
+                table[count, 4] = headers_at
                 keys_end = _append(keys, keys_end, data, key_at, key_length)
                 values_end = _append(values, values_end, data, value_at, value_length)
                 count += 1
@@ -120,6 +138,26 @@ def _send_order(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
                 run = run << 8 | int(data[value_at + index])
                 number = number << 8 | int(data[value_at + 8 + index])
     return run, number, at
+
+
+@kernel
+def _pick_header(data: Bytes, starts: Integers, name: Bytes, items: Bytes) -> int:
+    """List each record's last value of this header, and return the list's end. `_read` has checked them."""
+    end = _MARK_BYTES
+    for start in starts:
+        found_at, found_length = 0, -1
+        n_headers, at = _varint(data, start, len(data))
+        for _ in range(n_headers):
+            name_at, name_length, at = _field(data, at, len(data))
+            value_at, value_length, at = _field(data, at, len(data))
+            matches = name_length == len(name)
+            for index in range(len(name)):
+                matches = matches and data[name_at + index] == name[index]
+            if matches:
+                found_at, found_length = value_at, value_length
+        end = _append(items, end, data, found_at, found_length)
+    _mark(items, 0, _ARRAY, len(starts))
+    return end
 
 
 @kernel

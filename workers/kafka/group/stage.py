@@ -1,11 +1,13 @@
 """What the driver and the agents expect of each other. It keeps Faust out of the agents' logic."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+from thalweg.schemas.wire.headers import Headers
 
 Partition = tuple[str, int]
 
@@ -25,6 +27,7 @@ class Fetched(NamedTuple):
     numbers: NDArray[np.int64]
     keys: list[bytes | None]
     values: list[bytes | None]
+    headers: Sequence[Headers | None] = ()  # empty if no record has one that is wanted
 
     def each(self) -> list[Record]:
         return list(map(Record, self.offsets.tolist(), self.keys, self.values))
@@ -69,6 +72,7 @@ class Stage(ABC):
 
     name: str
     topics: list[str]
+    header_names: Collection[str] = ()  # those that it wants of its records
     # By name, the ids of the topics that it reads, as they were at its start. None for one that was missing.
     topic_ids: Mapping[str, str | None]
 

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -28,6 +28,7 @@ class Stages:
         self.term = 0  # rises at each stop
         self.membership: Membership | None = None
         self.partitions: list[Partition] = []
+        self.header_names: dict[str, Collection[str]] = {}  # by topic
         self._watch = watch
         self._heard_at: dict[Partition, int] = {}
         self._doubted: set[Partition] = set()
@@ -37,6 +38,7 @@ class Stages:
     def add(self, stage: Stage) -> None:
         """Stages start and stop in the order in which they were added."""
         self._locks[stage] = asyncio.Lock()
+        self.header_names |= dict.fromkeys(stage.topics, stage.header_names)
 
     @contextmanager
     def fatal_errors(self) -> Iterator[None]:

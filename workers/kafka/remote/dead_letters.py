@@ -86,7 +86,8 @@ def summarise(letters: Iterable[Filed], limit: int) -> dict[str, Any]:
 
 def _listed(letter: DeadLetter) -> dict[str, Any]:
     """`record` names the refused record, as `quarantine` does."""
-    return msgspec.structs.asdict(letter) | {"record": f"{letter.topic}:{letter.partition}:{letter.offset}"}
+    fields = {name: it for name, it in msgspec.structs.asdict(letter).items() if it is not msgspec.UNSET}
+    return fields | {"record": f"{letter.topic}:{letter.partition}:{letter.offset}"}
 
 
 def _check_places(config: Config, pipeline: str, topics: list[str], records: list[str]) -> None:

@@ -6,12 +6,14 @@ an interrupted run can simply be repeated.
 
 from collections import Counter
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from confluent_kafka import Message
 
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.events import DeadLetter
 from thalweg.workers.kafka.admin.topics import input_roles
+from thalweg.workers.kafka.clients import send_order
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.reading import Spans, TopicReader
 from thalweg.workers.kafka.remote.dead_letters import DeadLetters
@@ -73,7 +75,7 @@ class Resender:
             for letter, _ in self._letters.read():
                 if letter.event_id not in self._event_ids:
                     continue
-                key, value = self._whole_record(letter, reader)
+                key, value, headers = self._whole_record(letter, reader)
                 if value is None:
                     self.skipped["truncated"] += 1
                 elif len(key or b"") + len(value) > self._max_bytes:
@@ -82,7 +84,7 @@ class Resender:
                     sent += 1
                     if not dry_run:
                         # The partition is named, since the first producer may have had another partitioner.
-                        partition, headers = self._partition(letter), [(HEADER, letter.event_id)]
+                        partition, headers = self._partition(letter), headers | {HEADER: letter.event_id}
                         publisher.send_now(letter.topic, value, key, partition=partition, headers=headers)
         publisher.flush_now()
         return sent
@@ -104,16 +106,20 @@ class Resender:
             )
         return letter.partition % self._partition_counts[letter.topic]
 
-    def _whole_record(self, letter: DeadLetter, reader: TopicReader) -> tuple[bytes | None, bytes | None]:
-        """Return the key and the value. A truncated letter's come from the input topic, if still there."""
+    def _whole_record(
+        self, letter: DeadLetter, reader: TopicReader
+    ) -> tuple[bytes | None, bytes | None, dict[str, Any]]:
+        """Return key, value and headers. A truncated letter's come from the input topic, if still there."""
         if not letter.truncated:
-            return letter.source_key, letter.value
+            return letter.source_key, letter.value, letter.headers or {}
         place = (letter.topic, self._partition(letter))
         if letter.offset in reader.held(*place):
             for message in reader.read(*place, range(letter.offset, letter.offset + 1)):
                 if (message.value() or b"").startswith(letter.value or b""):
-                    return message.key(), message.value()
-        return None, None
+                    headers = dict(message.headers() or ())
+                    headers.pop(send_order.HEADER, None)  # The copy is in no producer's order.
+                    return message.key(), message.value(), headers
+        return None, None, {}
 
 
 def _resent_letter(message: Message) -> str:

@@ -13,6 +13,7 @@ from confluent_kafka import KafkaException
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, engine_settings
 from thalweg.schemas.section import milliseconds
+from thalweg.schemas.wire.headers import KEY_SCHEMA_ID, VALUE_SCHEMA_ID
 from thalweg.schemas.wire.registered import schema_ids
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Frame, Source, Writer, encode_frame
@@ -71,6 +72,7 @@ class Sequencer(Stage):
         }
         registry = config.schema_registry
         self._lookups = None if registry is None else SchemaLookups(pipeline, Registry(registry))
+        self.header_names = [] if registry is None else [VALUE_SCHEMA_ID, KEY_SCHEMA_ID]
         self._report = Report()
         self._counts = Counter(dict.fromkeys(_EVENTS, 0))
         self._sequenced = 0

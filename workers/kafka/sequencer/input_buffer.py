@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from thalweg.schemas.wire.headers import Headers
 from thalweg.workers.kafka.group.stage import Run
 from thalweg.workers.kafka.sequencer.timestamps import (
     TOLERANCE_MS,
@@ -27,6 +28,7 @@ class InputBuffer:
         self.table: Integers = np.empty((7, 0), np.int64)
         self.keys: list[bytes | None] = []
         self.values: list[bytes | None] = []
+        self.headers: list[Headers | None] = []  # It ends with the last fetch that had any.
         # How many records have enough after them for their times to be trusted.
         self.checked = 0
         self.doubted = 0  # how many were released at a time far from their timestamp
@@ -47,6 +49,8 @@ class InputBuffer:
         times = plausible_times(stamps, self._released_time, wall)
         # Feedback of unknown age goes first, since it can wait for its row, and the row might not.
         self.table[TIME] = times if times[0] or self._lead is not None else wall
+        if records.headers:
+            self.headers = [*self.all_headers(), *records.headers]
         self.keys += records.keys
         self.values += records.values
         self.checked = len(self.values) - min(_UNCHECKED_RECORDS, len(self.values) // 4)
@@ -60,7 +64,10 @@ class InputBuffer:
                 self._lead = 0  # Past the backlog, a time in the future is plain to see.
             self.table = self.table[:, count:]
             self.checked -= count
-            del self.keys[:count], self.values[:count]
+            del self.keys[:count], self.values[:count], self.headers[:count]
+
+    def all_headers(self) -> list[Headers | None]:
+        return self.headers + [None] * (len(self.values) - len(self.headers))
 
     @property
     def lags(self) -> bool:

@@ -88,6 +88,10 @@ class Merger:
         for buffer in buffers:
             keys += buffer.keys
             values += buffer.values
+        headers = []
+        if any(buffer.headers for buffer in buffers):
+            unordered = [item for buffer in buffers for item in buffer.all_headers()]
+            headers = list(map(unordered.__getitem__, indices))
         for buffer, count in zip(buffers, np.bincount(sources[order], minlength=len(buffers)), strict=True):
             buffer.drop(count)
         return Records(
@@ -97,6 +101,7 @@ class Merger:
             clocks.tolist(),
             list(map(keys.__getitem__, indices)),
             list(map(values.__getitem__, indices)),
+            headers,
         )
 
     def _count_before_gap(self, ordered: Integers, count: int, wall: int) -> int:
