@@ -29,6 +29,8 @@ kafka: .venv/.runtime
 # One at a time: make bench BENCH=latency. With its flags: make bench BENCH=end_to_end FLAGS="--only thalweg release"
 bench: $(BENCH:%=bench-%)
 
+bench-acquisition: bench-labelling
+
 bench-late_labels bench-trees bench-drift: bench-%: .venv/.dev .venv-peers/.installed
 	$(BIN)/python -m benchmarks.$* --capymoa-python "$(CURDIR)"/.venv-peers/bin/python $(FLAGS)
 

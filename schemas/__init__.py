@@ -6,6 +6,7 @@ from thalweg.schemas.config.decision import DecisionConfig
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.file import ConfigError, load_config
 from thalweg.schemas.config.kafka import KafkaConfig, SaslConfig, TlsConfig
+from thalweg.schemas.config.labelling import LabellingConfig
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, TopicNames
 from thalweg.schemas.config.registry import RegistryConfig
 from thalweg.schemas.config.settings import ChallengerConfig
@@ -19,6 +20,7 @@ from thalweg.schemas.events import (
     FeatureEvent,
     Forgetting,
     LabelEvent,
+    LabelRequest,
     PathStep,
     Position,
     Prediction,
@@ -53,6 +55,8 @@ __all__ = [
     "JobStatus",
     "KafkaConfig",
     "LabelEvent",
+    "LabelRequest",
+    "LabellingConfig",
     "Outcome",
     "PathStep",
     "PipelineConfig",

@@ -84,19 +84,23 @@ class SpendingConfig(Section, frozen=True, kw_only=True):
             raise ValueError(
                 'pacing = "even" spreads a budget over a period: give a renew_interval, such as "1d"'
             )
-        if self.renew_interval is None:
-            if self.renew_from is not None:
-                raise ValueError('renew_from needs a renew_interval, such as "1d"')
-        elif milliseconds(self.renew_interval, "renew_interval") < 1000:
-            raise ValueError(f'renew_interval is {self.renew_interval!r}: give at least "1s"')
-        # Further out, the same moment in UTC may be no date, and the journal could not be read back.
-        if self.renew_from is not None and not 1900 <= self.renew_from.year <= 9000:
-            raise ValueError(f"renew_from is in the year {self.renew_from.year}: give one from 1900 to 9000")
+        check_renewal(self.renew_interval, self.renew_from)
         if len(self.budgets) > _MAX_BUDGETS:
             raise ValueError(f"budgets lists at most {_MAX_BUDGETS:,} keys: give the others theirs by top-up")
         require_plain_text(*self.budgets)
         for key, amount in self.budgets.items():
             read_exact_money(amount, f"the budget of {key!r}")
+
+
+def check_renewal(interval: str | None, start: datetime | None) -> None:
+    if interval is None:
+        if start is not None:
+            raise ValueError('renew_from needs a renew_interval, such as "1d"')
+    elif milliseconds(interval, "renew_interval") < 1000:
+        raise ValueError(f'renew_interval is {interval!r}: give at least "1s"')
+    # Further out, the same moment in UTC may be no date, and the journal could not be read back.
+    if start is not None and not 1900 <= start.year <= 9000:
+        raise ValueError(f"renew_from is in the year {start.year}: give one from 1900 to 9000")
 
 
 def check_budget(

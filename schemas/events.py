@@ -133,6 +133,15 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     derived: dict[str, float | None] | None = None
 
 
+class LabelRequest(msgspec.Struct, gc=False):
+    """Asks for the label of a row, which had the chance `propensity` of being asked for."""
+
+    event_id: str
+    id: str
+    key: str | None
+    propensity: float
+
+
 class Position(msgspec.Struct, kw_only=True):
     """A feature event: its id, its time and its place in Kafka."""
 

@@ -25,6 +25,9 @@ def produce(
     id_prefix: Annotated[
         str, Option(metavar="P", help="Put P before each id. A worker ignores ids that it has just seen.")
     ] = "",
+    no_labels: Annotated[
+        bool, Option("--no-labels", help="Send the rows alone, for a pipeline that asks for its labels.")
+    ] = False,
     as_json: options.Json = False,
     *,
     reading: TableOptions,
@@ -41,7 +44,7 @@ def produce(
     if set(entities or ()).difference(config.pipelines[name].entities):
         warn("a worker derives features for the configuration's entities, not for those of --entity")
     with Table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
-        result = send_table(table, config, name, rows_late, rate, id_prefix, reporter)
+        result = send_table(table, config, name, rows_late, rate, id_prefix, reporter, not no_labels)
     warn(*table.warnings)
     if as_json:
         print_json(result)

@@ -12,6 +12,7 @@ from thalweg.cli.start import announcing_compilation, loading
 from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, warn
 from thalweg.schemas.acquisition import ClassPrior, Policy
 from thalweg.schemas.config.drift import DriftParams
+from thalweg.schemas.config.labelling import LabelPolicy
 from thalweg.schemas.config.settings import DriftKind, LeafKind, TaskName
 from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
@@ -72,6 +73,13 @@ def replay(
         str | None, Option(metavar="AMOUNT", help="For ufodt: the most for one case.")
     ] = None,
     label_delay: options.LabelDelay = "0",
+    label_budget: Annotated[
+        float | None,
+        Option(metavar="SHARE", help="Give the model only the labels that it asks for, such as 0.05 of all."),
+    ] = None,
+    label_policy: Annotated[
+        LabelPolicy | None, Option(help="Which labels it asks for. Default: uncertain.")
+    ] = None,
     entities: options.Entities = None,
     segments: options.Segments = None,
     positive: options.Positive = None,
@@ -110,6 +118,8 @@ def replay(
         "positive_label": positive,
     }
     flags |= {"policy": policy, "class_prior": class_prior, "confidence": confidence, "max_cost": max_cost}
+    labelling = {"rate": label_budget, "policy": label_policy}
+    flags["labelling"] = {name: value for name, value in labelling.items() if value is not None} or None
     flags["expert"] = expert
     flags["expert_features"] = options.read_names(expert_features) or None
     flags["expert_classes"] = options.read_names(expert_classes) or None

@@ -86,14 +86,29 @@ class Request:
             if result["interrupted"]:
                 break
         warn(*self._table_warnings)
+        named = [{"name": title, **summary} for title, summary, _ in runs.values()]
         if self.report is not None:
+            if len(runs) == 1 and (rival := self._with_random_labels(variants[0], result)):
+                runs = {"chosen": ("chosen labels", result, story), "random": ("random labels", *rival)}
+                result["labelling"]["with_random_labels"] = rival[0]
             from thalweg.cli.reports.replay_page import Run, render_replay  # matplotlib is slow to load
 
             source = "standard input" if self.file == STANDARD_INPUT else self.file.name
             with replacing(self.report) as file:
                 file.write(render_replay(source, [Run(*run) for run in runs.values()], self._table_warnings))
-        named = [{"name": title, **summary} for title, summary, _ in runs.values()]
-        return {"comparison": named, "interrupted": result["interrupted"]} if len(runs) > 1 else result
+        return {"comparison": named, "interrupted": result["interrupted"]} if len(named) > 1 else result
+
+    def _with_random_labels(self, variant: Variant, chosen: Summary) -> tuple[Summary, Story] | None:
+        """The report of a table's chosen labels shows beside them what random ones would have done."""
+        if chosen.get("labelling", {}).get("policy") != "uncertain" or chosen["interrupted"]:
+            return None
+        if self.file.is_fifo() or self.file == STANDARD_INPUT or is_recording(self.file):
+            warn("the report compares chosen labels with random ones only for a table in a file")
+            return None
+        flags = variant.flags | {"labelling": variant.flags.get("labelling", {}) | {"policy": "random"}}
+        story, quietly = Story(), replace(self, out=None, save_state=None)
+        result = quietly._replay_table(replace(variant, flags=flags), story)
+        return None if result["interrupted"] else (result, story)
 
     def _table_variants(self) -> list[Variant]:
         if self.verify:
@@ -118,6 +133,8 @@ class Request:
 
     def _recording_variants(self) -> list[Variant]:
         header = read_header(self.file)
+        if "labelling" in self.flags:
+            raise UsageError("--label-budget and --label-policy are for tables, which have every label")
         if self.label_delay or self.load_state or self.table_options != TableOptions():
             raise UsageError(
                 "--label-delay, --load-state and the flags for reading a file are for tables only"

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from thalweg.cli.reports.labelling_summary import print_requests
 from thalweg.cli.reports.scores_summary import print_scores
 from thalweg.cli.reports.slots_summary import print_slots
 from thalweg.cli.terminal import describe_counters, print_commands, say
@@ -24,6 +25,8 @@ def print_description(found: dict[str, Any]) -> None:
     say(f"Rows waiting for a label: {found['pending']:,}")
     if found["labels_held"]:
         say(f"Labels that have come, and wait for earlier rows or for a correction: {found['labels_held']:,}")
+    if "labelling" in found:
+        print_requests(found)
     print_scores(found)
     say(describe_counters(found["counters"]))
     for item in found["checkpoints"]:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from thalweg.cli.reports.labelling_summary import print_labels_bought
 from thalweg.cli.reports.scores_summary import has_rare_class, print_scores, value_figures
 from thalweg.cli.reports.slots_summary import print_slots
 from thalweg.cli.terminal import decimal, describe_drift, percent, say, say_some, tabulate
@@ -31,6 +32,8 @@ def _print_scores(result: dict[str, Any]) -> None:
         f"{result['features']:,} features; {result['rows_per_second']:,.0f} rows a second"
     )
     print_scores(result)
+    if "labelling" in result:
+        print_labels_bought(result)
     print_slots(result)
     if "cost" in result:
         _print_purchases(result)
@@ -117,6 +120,8 @@ def _print_comparison(results: list[dict[str, Any]]) -> None:
             row |= {"accuracy": percent(result["accuracy"]), "balanced": percent(result["balanced_accuracy"])}
             row |= {"kappa": decimal(result["kappa"]), "majority": percent(result["majority_accuracy"])}
             row |= {"latest label": percent(result["no_change_accuracy"])} | loss
+        if any("labels_bought" in other for other in results):
+            row["labels bought"] = f"{result.get('labels_bought', result['labelled']):,}"
         row["drifts"] = f"{len(result['drifts']):,}"
         rows.append(row | ({"mean cost": f"{result['mean_cost']:,.6g}"} if buys else {}))
     for line in tabulate(rows):

@@ -179,6 +179,24 @@ groups:
         annotations:
           summary: "Over 10% of the labels of {{ $labels.pipeline }} come after their row's wait has ended."
           action: Check the producer of labels, or lengthen label_wait.
+      - alert: ThalwegLabelRequestsUnanswered
+        expr: >-
+          sum by (pipeline) (increase(thalweg_labelling_events_total{event="requests_unanswered"}[1h])) > 10
+          > 0.1 * sum by (pipeline) (increase(thalweg_labelling_events_total{event=~"requests_(un)?answered"}[1h]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "Over 10% of the label requests of {{ $labels.pipeline }} get no label in time."
+          action: Check the reviewers, lower labelling.rate, or lengthen label_wait.
+      - alert: ThalwegLabelsNotRequested
+        expr: >-
+          sum by (pipeline) (increase(thalweg_labelling_events_total{event="rows_without_chance"}[1h])) > 1000
+          > 0.5 * sum by (pipeline) (increase(thalweg_rows_total[1h]))
+        for: 1h
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }} has no money to ask for the labels of most rows."
+          action: Raise labelling.budget, or give it a renew_interval.
       # Odds, because a usual share of 99% cannot double. The other two parts keep small numbers out.
       - alert: ThalwegDefaultLabelsRose
         expr: >-

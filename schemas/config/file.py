@@ -24,6 +24,7 @@ _MAY_HOLD_SECRET = re.compile(r"pass|secret|token|auth|@", re.IGNORECASE)
 
 _KEYS_BY_SECTION = {
     "decision": DecisionConfig.__struct_fields__,
+    "labelling": ("rate", "cost", "random_share"),
     "spending": SpendingConfig.__struct_fields__,
     "drift_params": DriftParams.__struct_fields__,
 }

@@ -26,7 +26,7 @@ _ROW_SETTINGS = (
     *("max_pending_megabytes", "max_features", "min_feature_rows", "max_classes"),
 )
 _LEARNER_SETTINGS = ("leaves", "max_categories", "max_model_megabytes", "drift_on")
-_LABEL_SETTINGS = ("default_label", "label_settle", "positive_label")
+_LABEL_SETTINGS = ("default_label", "label_settle", "positive_label", "labelling")
 _STAGE_SETTINGS = ("entities", "derived", "max_entity_megabytes")
 _LABEL_WAITS = dict.fromkeys(("features", "labels", "journal"), "label_wait")
 

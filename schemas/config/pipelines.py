@@ -42,6 +42,7 @@ class TopicNames(Section, frozen=True, kw_only=True):
     examples: str = ""
     jobs: str = ""
     challenger_predictions: str = ""
+    label_requests: str = ""
 
 
 class PipelineConfig(EngineSettings, frozen=True, kw_only=True):

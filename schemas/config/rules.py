@@ -7,6 +7,7 @@ from thalweg.schemas.budget import check_budget
 from thalweg.schemas.config.derived_rules import check_derived
 from thalweg.schemas.config.drift import check_drift_params
 from thalweg.schemas.config.kinds import ACQUIRE, KINDS, PREDICT, SPEND, WATCH
+from thalweg.schemas.config.labelling import check_labelling
 from thalweg.schemas.config.parameters import check_models, find_learner, with_parameters_placed
 from thalweg.schemas.config.settings import MAX_SEGMENTS, EngineSettings
 from thalweg.schemas.events import MAX_LABEL_LENGTH, label_number
@@ -47,6 +48,8 @@ def check_settings(given: EngineSettings) -> None:
     if settings.drift_on == "embedding" and settings.drift == "off":
         raise ValueError('drift_on = "embedding" needs a detector, but drift is "off"')
     check_drift_params(settings.drift_params, settings.drift)
+    if settings.labelling is not None:
+        check_labelling(settings.labelling, settings.shards)
     _check_key(settings)
     check_derived(settings)
     _check_label("default_label", settings.default_label)

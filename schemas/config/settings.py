@@ -11,6 +11,7 @@ from thalweg.schemas.config.decision import DecisionConfig
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.drift import DriftParams
 from thalweg.schemas.config.kinds import WATCH, PipelineKind, kind_of
+from thalweg.schemas.config.labelling import LabellingConfig
 from thalweg.schemas.events import Label
 from thalweg.schemas.money import Amount
 from thalweg.schemas.section import Count, Section
@@ -68,6 +69,7 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     label_settle: str | None = None
     default_label: Label | None = None
     positive_label: Label | None = None
+    labelling: LabellingConfig | None = None
     segments: list[str] = []
     decision: DecisionConfig | None = None
     max_pending: Count = 1_000_000
@@ -120,6 +122,7 @@ def input_uses(settings: EngineSettings) -> tuple[str, ...]:
 
 def output_uses(settings: EngineSettings) -> tuple[str, ...]:
     on_request = {
+        "label_requests": settings.labelling is not None,
         "examples": settings.training is not None,
         "challenger_predictions": any(item.publish for item in settings.challengers.values()),
     }

@@ -41,6 +41,12 @@ tests:
       - { series: 'thalweg_join_cases_total{pipeline="ill", case="labels_late"}', values: 0+200x80 }
       - { series: 'thalweg_join_cases_total{pipeline="ill", case="labels_unmatched"}', values: 0+200x80 }
       - { series: 'thalweg_join_cases_total{pipeline="ill", case="rows_overflowed"}', values: 0+9x80 }
+      - { series: 'thalweg_labelling_events_total{pipeline="well", event="requests_answered"}', values: 0+100x80 }
+      - { series: 'thalweg_labelling_events_total{pipeline="well", event="requests_unanswered"}', values: 0+5x80 }
+      - { series: 'thalweg_labelling_events_total{pipeline="well", event="rows_without_chance"}', values: 0+1x80 }
+      - { series: 'thalweg_labelling_events_total{pipeline="ill", event="requests_answered"}', values: 0+100x80 }
+      - { series: 'thalweg_labelling_events_total{pipeline="ill", event="requests_unanswered"}', values: 0+20x80 }
+      - { series: 'thalweg_labelling_events_total{pipeline="ill", event="rows_without_chance"}', values: 0+100x80 }
       - { series: 'thalweg_rows_total{pipeline="well"}', values: 0+9x80 }
       - { series: 'thalweg_rows_total{pipeline="ill"}', values: 0+9x80 }
       - { series: 'thalweg_labels_scored_total{pipeline="well"}', values: 0+1x80 }
@@ -120,6 +126,8 @@ tests:
           - { labels: '{alertname="ThalwegLabelsUnmatched"}', value: 1 }
           - { labels: '{alertname="ThalwegLabelsLate"}', value: 1 }
           - { labels: '{alertname="ThalwegDefaultLabelsRose"}', value: 1 }
+          - { labels: '{alertname="ThalwegLabelRequestsUnanswered"}', value: 1 }
+          - { labels: '{alertname="ThalwegLabelsNotRequested"}', value: 1 }
   # Where nearly all labels are defaults, only the labels that were sent tell that something is wrong.
   - interval: 5m
     input_series:

@@ -17,6 +17,15 @@ def test_the_share_is_that_of_the_labels_sent_since_the_last_review(caplog):
     assert warning.startswith("p: 30 of the last 130 labels came after label_wait")
 
 
+def test_it_warns_of_requests_that_nobody_answers(caplog):
+    watch = MissedLabels("p", {})
+    watch.review({"requests_answered": 95, "requests_unanswered": 5, "rows_expired": 2000})
+    assert caplog.messages == []
+    watch.review({"requests_answered": 100, "requests_unanswered": 30})
+    (warning,) = caplog.messages
+    assert warning.startswith("p: 25 of the last 30 label requests were paid for")
+
+
 def test_a_worker_warns_of_labels_that_find_no_row(deployment):
     deployment.configure(model="hoeffding", label_wait="100ms", snapshot_interval="200ms")
     worker = deployment.start_worker()

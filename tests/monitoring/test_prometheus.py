@@ -40,6 +40,7 @@ task = "regression"
 model = "cell-means"
 segments = ["site"]
 challengers.jumpy.params = { step = 0.9 }
+labelling = { budget = 10, cost = 1 }
 topics = { features = "NAME.quantities" }
 
 [pipelines.NAME-buy]

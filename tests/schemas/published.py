@@ -20,6 +20,7 @@ EVENTS_BY_TOPIC: dict[str, Any] = {
     "predictions": Prediction,
     "drift": DriftEvent,
     "dead-letters": DeadLetter,
+    "label-requests": schemas.LabelRequest,
     "queries": Query,
     "answers": Answer,
     "requests": Request,

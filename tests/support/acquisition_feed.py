@@ -41,7 +41,7 @@ class AcquisitionFeed(Feed):
     def process(self, frame):
         frame.sequenced_at = self.wall
         outputs = self.engine.process(decode_frame(encode_frame(frame)))
-        for name in ("queries", "predictions", "drifts", "dead_letters", "warnings"):
+        for name in ("queries", "predictions", "label_requests", "drifts", "dead_letters", "warnings"):
             getattr(self, name).extend(getattr(outputs, name))
 
     def configure(self, **settings):

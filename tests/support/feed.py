@@ -19,7 +19,7 @@ class Feed:
         self.engine = Engine(EngineSettings(**tree | settings), quarantine)
         self.now = 1_000_000
         self.predictions, self.drifts, self.dead_letters, self.warnings = [], [], [], []
-        self.examples, self.challenger_predictions = [], []
+        self.examples, self.challenger_predictions, self.label_requests = [], [], []
         self._stored = {}
         self._offsets = [0, 0, 0]
 
@@ -60,6 +60,7 @@ class Feed:
         outputs = self.engine.process(decode_frame(encode_frame(frame)))
         self.predictions += outputs.predictions
         self.challenger_predictions += outputs.challenger_predictions
+        self.label_requests += outputs.label_requests
         self.drifts += outputs.drifts
         self.examples += outputs.examples
         self.dead_letters += outputs.dead_letters

@@ -108,6 +108,8 @@ class Engine:
         """Return every counter but the dead letters, which are counted by reason."""
         counts = msgspec.structs.asdict(self.counters)
         del counts["dead_letters"]
+        if isinstance(self.program, LabelledProgram):
+            counts |= self.program.requester.counts()
         return counts | self.program.counts()
 
     def save(self, everything: bool = False, parts: Parts | None = None) -> Parts:

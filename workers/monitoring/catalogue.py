@@ -102,6 +102,9 @@ METRICS = {
     "acquisition_events_total": _of_shard("Queries, and what became of them.", "event"),
     "acquisition_open_cases": _of_shard("Cases that wait for an answer."),
     "feature_spend_total": _of_shard("The price of all queries."),
+    "labelling_events_total": _of_shard("Label requests, and what became of them.", "event"),
+    "label_budget_amount": _of_shard("Money for labels in the present period: budget, spent, left.", "part"),
+    "label_spend_total": _of_shard("The price of all label requests."),
     "spending_events_total": _of_shard("What became of requests and outcomes.", "event"),
     "budget_amount": _of_shard(
         "Money in the present period: budget, spent, reserved, left, over, total.", "part"

@@ -52,7 +52,7 @@ def regression_samples(card: Scorecard) -> Iterator[Sample]:
     summary = card.summary()
     recent = summary["recent"]
     gauges = [
-        Sample("recent_labels", recent["count"]),
+        Sample("recent_labels", card.recent.labels),
         *(Sample("recent_error", recent[name], labels) for name, labels in _ERRORS.items()),
         *(Sample("recent_score", recent[name], (name,)) for name in _RECENT_VALUES),
         *_segment_samples(summary, _SEGMENT_VALUES),
@@ -64,7 +64,7 @@ def scorecard_samples(card: Scorecard) -> Iterator[Sample]:
     summary = card.summary()
     recent = summary["recent"]
     yield Sample("log_loss_labels_total", summary["scored"])
-    yield Sample("recent_labels", recent["count"])
+    yield Sample("recent_labels", card.recent.labels)
     for predictor, total in zip(("model", "constant"), card.overall.sums[1:3].tolist(), strict=True):
         yield Sample("log_loss_total", total / LOSS_UNIT, (predictor,))
     gauges = [

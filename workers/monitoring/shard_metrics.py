@@ -40,7 +40,7 @@ class ShardMetrics:
         self._of_snapshot: list[Sample] = []
         self._of_drifts: dict[str, list[Sample]] = {}
         self._impacts: list[Sample] = []
-        self._tallies = deque([(0, 0, 0, 0)])  # the labels scored, then each predictor's hits
+        self._tallies = deque([(0, 0, 0, 0, 0)])  # labels, the rows that they stand for, and the hits
 
     def note_frame(self, frame: Frame, outputs: Outputs, clock: int) -> None:
         self._clock = clock
@@ -93,14 +93,16 @@ class ShardMetrics:
 
     def _score_samples(self, engine: Engine) -> Iterator[Sample]:
         scores, tallies = engine.scores(), self._tallies
-        latest = (scores.labelled, scores.hits, scores.majority_hits, scores.no_change_hits)
+        # Weighted labels stand for many rows, but the window needs enough real ones.
+        real = engine.scorecard().overall.labels if engine.settings.labelling else scores.labelled
+        latest = (real, scores.labelled, scores.hits, scores.majority_hits, scores.no_change_hits)
         if latest != tallies[-1]:
             tallies.append(latest)
         while len(tallies) > 2 and latest[0] - tallies[1][0] >= _WINDOW_LABELS:
             tallies.popleft()
-        labels, *window_hits = (now - then for now, then in zip(latest, tallies[0], strict=True))
+        _, labels, *window_hits = (now - then for now, then in zip(latest, tallies[0], strict=True))
         yield Sample("labels_scored_total", scores.labelled)
-        for predictor, hits, in_window in zip(_PREDICTORS, latest[1:], window_hits, strict=True):
+        for predictor, hits, in_window in zip(_PREDICTORS, latest[2:], window_hits, strict=True):
             yield Sample("hits_total", hits, (predictor,))
             if labels:
                 yield Sample("accuracy_ratio", in_window / labels, (predictor,))

@@ -113,6 +113,7 @@ class RecordingReplay:
         self._path = path
         self._variant = variant
         self._verifying = verifying
+        self._has_doubted_labels = False
         self._start = recording.ShardStart(0, 0, 0)
         self._parts: dict[str, bytes] = {}
         self._shard: ShardReplay | None = None  # from its first frame until it is finished
@@ -237,6 +238,9 @@ class RecordingReplay:
                 "a recording answers only the queries that were really made, so ufodt replays only as it was "
                 "recorded: leave out -c and the settings, or replay a table"
             )
+        if recorded.labelling is not None and not self._has_doubted_labels:
+            self._has_doubted_labels = True
+            self._warn("the recording has the labels that its own model asked for, which biases these scores")
         # A recorded promotion would put a challenger in the place of the model that is asked about.
         is_alone = self._variant.pipeline is None and {"model", "params", "leaves"} & set(self._variant.flags)
         try:

@@ -1,21 +1,25 @@
 """Replays a table. Unless it is timed, the clock stands still, and no wait for a label ends."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.derived_rules import fields_read
 from thalweg.schemas.config.kinds import ACQUIRE, SPEND, kind_of
+from thalweg.schemas.config.labelling import LabellingConfig
 from thalweg.schemas.config.pipelines import key_field_for
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.section import LONGEST_DURATION, suggest
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Identity
+from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.core.parts import unpack_parts
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.programs.predict.misfit import own_misfits
@@ -23,10 +27,11 @@ from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.costs import costs_for
 from thalweg.workers.own_model import expert_frames
+from thalweg.workers.replay.asking.reviewer import Reviewer
 from thalweg.workers.replay.feeding.column_events import column_events, columns_suffice
 from thalweg.workers.replay.feeding.label_plan import LabelPlan
 from thalweg.workers.replay.feeding.provider import Provider
-from thalweg.workers.replay.feeding.row_events import row_events
+from thalweg.workers.replay.feeding.row_events import RowEvent, row_events
 from thalweg.workers.replay.feeding.topics import Numbering, on_the_clock, send_events
 from thalweg.workers.replay.interrupts import uninterrupted
 from thalweg.workers.replay.reporter import Reporter
@@ -76,6 +81,8 @@ def replay_table(
         table.expect_quantities()
     before = msgspec.structs.replace(counters)
     with Results(reporter, out, story, table) as results:
+        if settings.labelling is not None and settings.default_label is None:
+            results.reviewer = Reviewer(engine, results.reject)
         results.begin_engine(engine)
         for _ in _feed(table, engine, plan, results):
             reporter.progress(table.fraction_read, counters.rows - before.rows)
@@ -112,13 +119,18 @@ def _feed(table: Table, engine: Engine, plan: LabelPlan, results: Results) -> It
     else:
         withheld = provider.cells if provider else None
         events = row_events(table, engine.settings, results.add_bad_row, plan, prefix, first_row, withheld)
+    send: Callable[[list[RowEvent]], Iterator[Outputs]] = partial(send_events, engine)
+    if results.reviewer is not None:
+        events, send = results.reviewer.noting_rows(events), results.reviewer.send
+    if provider is not None and engine.settings.labelling is not None:  # The twin buys every label too.
+        provider.twin.process(Framer(replace(provider.twin.settings, labelling=None), []).settings_frame())
     if table.is_timed:
         events = on_the_clock(events, engine, results.reporter.warn)
     while batch := list(islice(events, min(_BATCH_EVENTS, results.step))):
         with uninterrupted():
             for each in (engine, provider.twin) if provider else (engine,):
                 _wait_at_least(plan.longest, each)
-            for outputs in send_events(engine, batch):
+            for outputs in send(batch):
                 results.add_outputs(outputs)
             if provider is not None:
                 provider.finish_batch(batch)
@@ -173,6 +185,8 @@ def _settings(
     if "positive_label" in variant.flags and table.roles.target is not None:
         forced["positive_label"] = table.roles.target.read_text(variant.flags["positive_label"])
     settings = variant.settings(otherwise, **forced)
+    if settings.labelling is not None:
+        _check_labelling(settings, settings.labelling, "labelling" in variant.flags, table, reporter)
     for name in settings.drift_params.ignore:
         if name not in (*table.feature_types, *settings.derived):
             reporter.warn(
@@ -184,6 +198,20 @@ def _settings(
                 f"the segment {name!r} is no feature column: {suggest(name, table.feature_types)}"
             )
     return settings
+
+
+def _check_labelling(
+    settings: EngineSettings, labelling: LabellingConfig, is_flag: bool, table: Table, reporter: Reporter
+) -> None:
+    if settings.default_label is not None:
+        if is_flag:
+            raise UsageError("--label-budget withholds labels that default_label would fill in: drop one")
+        reporter.warn("With default_label every row gets a label, so the model is given all of the table's.")
+    if labelling.renew_interval is not None and not table.is_timed:
+        raise UsageError(
+            "labelling.renew_interval spreads a budget over time, and none passes here: "
+            "pass --label-time, a --label-delay such as 1h, or --label-budget"
+        )
 
 
 def _continue(engine: Engine, variant: Variant, table: Table, reporter: Reporter) -> Engine:

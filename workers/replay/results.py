@@ -22,6 +22,8 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.asking.labels_bought import LabelsBought
+from thalweg.workers.replay.asking.reviewer import Reviewer
 from thalweg.workers.replay.budgets.spending import SpendingSummary
 from thalweg.workers.replay.endings import Endings
 from thalweg.workers.replay.feeding.provider import Provider
@@ -55,6 +57,8 @@ class Results(ExitStack):
         self._spending: SpendingSummary | None = None
         self.interrupted = False
         self.provider: Provider | None = None
+        self.reviewer: Reviewer | None = None
+        self._labels = LabelsBought()
         self.rows = 0
         self.scores, self._scores_before = Scores(), Scores()
         self._card, self._card_before = Scorecard(), Scorecard()
@@ -84,7 +88,9 @@ class Results(ExitStack):
         return sys.maxsize if self._story is None else self._story.step
 
     def begin_engine(self, engine: Engine, counting_its_past: bool = True) -> None:
-        self._engine, engine.context.wants_labels = engine, self._folder is not None
+        self._engine = engine
+        engine.context.wants_labels = self._folder is not None or self.reviewer is not None
+        self._labels.begin(engine)
         if not counting_its_past:
             self.rows -= engine.counters.rows
             self._scores_before, self._card_before = engine.scores(), engine.scorecard()
@@ -94,10 +100,10 @@ class Results(ExitStack):
             self._spending = self._spending or SpendingSummary()
             self._spending.begin(engine.program)
         if self._story is not None:
-            self._story.begin(engine)
+            self._story.begin(engine, self.reviewer and self.reviewer.scores)
 
     def add_bad_row(self, row: BadRow) -> None:
-        self._reject(f"line {row.line}", row.problem)
+        self.reject(f"line {row.line}", row.problem)
         self._write("bad_rows", [row._asdict()])
 
     def add_outputs(self, outputs: Outputs) -> None:
@@ -115,16 +121,18 @@ class Results(ExitStack):
             self._cost += sum(read_money(event.cost) for event in outputs.predictions)
         self._drifts += (_summarise_drift(it) | {"ends": self._endings.add(it)} for it in outputs.drifts)
         for letter in outputs.dead_letters:
-            self._reject(_place_of(letter, self._labels_go_by_row), letter.message)
+            self.reject(_place_of(letter, self._labels_go_by_row), letter.message)
         for warning in outputs.warnings:
             self.reporter.warn(warning)
 
     def add_engine(self, engine: Engine, shard: int = 0) -> None:
         """Count an engine that has finished."""
-        scores = engine.scores()
+        scorer = engine if self.reviewer is None else self.reviewer.scores
+        scores = scorer.scores()
         scores.subtract(self._scores_before)
         self.scores.add(scores)
-        card = engine.scorecard()
+        self._labels.finish(engine)
+        card = scorer.scorecard()
         card.subtract(self._card_before)
         self._card.add(card)
         for doubt in engine.program.take_doubts() if isinstance(engine.program, LabelledProgram) else ():
@@ -152,6 +160,7 @@ class Results(ExitStack):
             **self._card.summary(),
             "rows_per_second": rows_now / (time.perf_counter() - self._started),
             **self._purchases(features),
+            **self._labels.summary(),
             "models": self._models,
             **self._slots,
             "drifts": self._drifts,
@@ -170,7 +179,7 @@ class Results(ExitStack):
             **({} if self.provider is None else {"everything": self.provider.everything()}),
         }
 
-    def _reject(self, place: str, problem: str) -> None:
+    def reject(self, place: str, problem: str) -> None:
         self._rejected += 1
         self.reporter.reject(place, problem)
 

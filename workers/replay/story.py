@@ -19,6 +19,7 @@ from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.programs.spend.totals import Totals
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.engine.scoring.sheet import LOSS_UNIT
+from thalweg.workers.replay.asking.full_scores import FullScores
 from thalweg.workers.replay.budgets.spending import count_decisions
 from thalweg.workers.replay.endings import Endings, Ends, spell_ends
 
@@ -85,6 +86,7 @@ class Story:
         self._weightiest: dict[str, list[Drift]] = {"input": [], "performance": []}
         self._endings = Endings()
         self._engine: Engine | None = None
+        self._full_scores: FullScores | None = None
         self._offset = np.zeros(len(Reading._fields))
         self._spent_on_features = 0.0
 
@@ -101,8 +103,8 @@ class Story:
         """The weightiest new events of each kind, highest impact first."""
         return sorted((drift for kept in self._weightiest.values() for drift in kept), reverse=True)
 
-    def begin(self, engine: Engine) -> None:
-        self._engine = engine
+    def begin(self, engine: Engine, full_scores: FullScores | None = None) -> None:
+        self._engine, self._full_scores = engine, full_scores
         self.engines += 1
         self._offset = np.subtract(self.readings[-1], self._totals(engine))
 
@@ -136,7 +138,9 @@ class Story:
         if isinstance(engine.program, BudgetProgram):
             totals = Totals().add(engine.program.accounts.by_key.values())
             return Reading(_rows(engine), spent=totals.spent_ever / MILLIONTHS, reward=totals.reward)
-        scores = engine.scores()
+        scores, scoreboard = engine.scores(), engine.labelled_program.shared.scoreboard
+        if self._full_scores is not None:
+            scores, scoreboard = self._full_scores.scores(), self._full_scores.scoreboard
         if scores.values is not None:
             totals_of_values, (error, of_constant, of_latest) = (
                 scores.values.totals,
@@ -153,7 +157,7 @@ class Story:
                 covered=totals_of_values.covered,
             )
         hits = scores.hits, scores.majority_hits, scores.no_change_hits
-        scored, loss, constant_loss, _ = engine.labelled_program.shared.scoreboard.sums().tolist()
+        scored, loss, constant_loss, _ = scoreboard.sums().tolist()
         losses = scored, loss / LOSS_UNIT, constant_loss / LOSS_UNIT
         return Reading(_rows(engine), scores.labelled, *hits, self._spent_on_features, 0, *losses)
 

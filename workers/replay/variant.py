@@ -11,6 +11,7 @@ from thalweg.models.external.own_model import OwnModel, UnnamedFeaturesError
 from thalweg.schemas.acquisition import AcquisitionConfig
 from thalweg.schemas.config.expert import check_expert
 from thalweg.schemas.config.kinds import PREDICT
+from thalweg.schemas.config.labelling import LabellingConfig
 from thalweg.schemas.config.parameters import with_parameters_placed
 from thalweg.schemas.config.pipelines import PipelineConfig, engine_settings
 from thalweg.schemas.config.rules import check_settings
@@ -55,6 +56,8 @@ class Variant:
         if self.flags.get("drift") == "off" and "drift_params" not in self.flags:
             del fields["drift_params"]
         fields["bare_alarms"] &= "drift_params" not in self.flags
+        if "labelling" in self.flags:
+            fields["labelling"] = _labelling(base.labelling, self.flags["labelling"])
         if "leaves" in params and "leaves" not in self.flags:
             del fields["leaves"]
         nested = {name: fields.pop(name) for name in AcquisitionConfig.__struct_fields__ if name in fields}
@@ -110,3 +113,16 @@ class Variant:
         return msgspec.structs.replace(
             settings, model=otherwise.model, model_is_named=otherwise.model_is_named
         )
+
+
+def _labelling(configured: LabellingConfig | None, flags: dict[str, Any]) -> LabellingConfig:
+    """A rate takes the place of any budget."""
+    if configured is None and "rate" not in flags:
+        raise UsageError("--label-policy needs --label-budget, or a configuration with a [labelling] section")
+    kept = msgspec.structs.asdict(configured) if configured else {}
+    if "rate" in flags:
+        kept = {name: kept[name] for name in kept.keys() & {"policy", "random_share"}}
+    try:
+        return LabellingConfig(**kept | flags)
+    except ValueError as error:
+        raise UsageError(str(error).replace("rate", "--label-budget", 1)) from None

@@ -16,7 +16,7 @@ _EXAMPLES = 5
 # The kinds that an input record causes at once. A `performance` event names a row that came long before,
 # and so do a case's later queries and its prediction.
 _IMMEDIATE_KINDS = (
-    *("prediction", "dead-letter", "decision", "overcharge", "query1"),
+    *("prediction", "dead-letter", "decision", "overcharge", "query1", "label-request"),
     *("input", "input.2", "input.3", "input.4", "input.5"),
 )
 

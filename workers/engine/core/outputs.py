@@ -6,7 +6,7 @@ from typing import Any
 
 from thalweg.schemas.acquisition import Query
 from thalweg.schemas.budget import Alert, Decision
-from thalweg.schemas.events import DeadLetter, DriftEvent, Prediction
+from thalweg.schemas.events import DeadLetter, DriftEvent, LabelRequest, Prediction
 from thalweg.schemas.training import Example
 from thalweg.workers.engine.core.rows import Row
 
@@ -14,6 +14,7 @@ _USES = (
     "predictions",
     "challenger_predictions",
     "queries",
+    "label_requests",
     "decisions",
     "alerts",
     "examples",
@@ -27,6 +28,7 @@ class Outputs:
     predictions: list[Prediction] = field(default_factory=list)
     challenger_predictions: list[Prediction] = field(default_factory=list)
     queries: list[Query] = field(default_factory=list)
+    label_requests: list[LabelRequest] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     alerts: list[Alert] = field(default_factory=list)
     examples: list[Example] = field(default_factory=list)

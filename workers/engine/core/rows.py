@@ -7,6 +7,7 @@ import msgspec
 from thalweg.schemas.events import HIGH_IMPACT, DriftEvent
 
 NO_ANSWER = -1
+UNDRAWN = -1  # the weight of a row until it is known whether its label is asked for
 
 
 class Origin(msgspec.Struct, array_like=True, gc=False):
@@ -34,6 +35,10 @@ class Row(msgspec.Struct, array_like=True, gc=False):
     served: bytes | None = None  # what the task needs to score it, such as the probabilities
     likeliest: Any = None  # the learner's own answer, where a decision rule chose `answer`
     entities: bytes | None = None  # the hashes of those whose windows its label goes into
+    # These three are for a pipeline that asks for labels.
+    weight: int = 1  # how many rows its label stands for in the scores
+    is_typical: bool = True  # whether it is of a uniform sample, which tests and the error detector need
+    is_asked: bool | None = None  # None if there was no draw for it
 
     def rival(self, trial: int) -> tuple[Any, ...] | None:
         """What `rivals` has after this trial's number, if the row was answered while the trial ran."""

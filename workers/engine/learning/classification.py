@@ -1,6 +1,8 @@
 """The task of telling classes apart. Its baselines answer with the commonest class, and with the latest."""
 
+import math
 from collections import Counter
+from itertools import compress
 from operator import eq, ne
 from typing import Any
 
@@ -83,8 +85,8 @@ class Classification(Task):
                 continue
             previous = target
             shares.append((counts[target] + 0.5) / total)
-            counts[target] += 1
-            total += 1.0
+            counts[target] += row.weight or 1
+            total += row.weight or 1
             if target != majority and (majority == NO_ANSWER or counts[target] > counts[majority]):
                 majority = target
         tally.majority, tally.previous = majority, previous
@@ -127,12 +129,19 @@ class Classification(Task):
             else:
                 prediction.label = labels[index]
 
+    def doubt(self, row: Row) -> tuple[float, served.Likeliest]:
+        """How near the second likeliest class was to the first."""
+        two = served.two_likeliest(row.served or b"")
+        return (1 - two[1][0] + two[0][0], two) if len(two) == 2 else (math.inf, [])
+
     def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[np.uint8]:
-        answers = [row.answer for row in rows]
-        self._confusion.update(zip(targets, answers, strict=True))
-        self._tally.majority_hits += sum(map(eq, targets, [row.majority for row in rows]))
-        self._tally.no_change_hits += sum(map(eq, targets, [row.previous for row in rows]))
+        weights, confusion = [row.weight for row in rows], self._confusion
+        for row, target in compress(zip(rows, targets, strict=True), weights):
+            confusion[target, row.answer] += row.weight
+        self._tally.majority_hits += sum(compress(weights, map(eq, targets, [row.majority for row in rows])))
+        self._tally.no_change_hits += sum(compress(weights, map(eq, targets, [row.previous for row in rows])))
         queue, places = self._scoreboard.queue, self._places
+        queue.weights += weights
         queue.served += [row.served or b"" for row in rows]
         queue.true += [places[target] for target in targets]
         queue.decided += [places[row.answer] if row.served and row.answer >= 0 else NO_ANSWER for row in rows]

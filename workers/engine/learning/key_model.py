@@ -272,12 +272,15 @@ class KeyModel(ABC):
         errors = self.task.score(batch.labelled, batch.labelled_targets, batch.constant)
         scoreboard.queue.steps += compress(batch.steps, is_labelled.tolist())
         for feature in scoreboard.segment_features:
-            scoreboard.queue.segments[feature] += self._values_of(feature, batch.matrix[is_labelled])
-        if self.watch.errors is not None:
-            found = self.watch.see_errors(errors, [row.origin for row in batch.labelled])
-            self._add_drifts(found, batch.steps, is_labelled)
+            scoreboard.queue.segments[feature] += self.values_of(feature, batch.matrix[is_labelled])
+        # Rows that were chosen for being hard would look like a rise in the errors.
+        is_typical = [row.is_typical for row in batch.labelled]
+        if self.watch.errors is not None and any(is_typical):
+            origins = [row.origin for row in compress(batch.labelled, is_typical)]
+            is_labelled[~batch.is_observed] = is_typical
+            self._add_drifts(self.watch.see_errors(errors[is_typical], origins), batch.steps, is_labelled)
 
-    def _values_of(self, feature: str, rows: NDArray[np.float64]) -> list[str | None]:
+    def values_of(self, feature: str, rows: NDArray[np.float64]) -> list[str | None]:
         features = self.features
         # The row that caused the flush may have brought a feature that these lack.
         if feature not in features.names[: rows.shape[1]]:

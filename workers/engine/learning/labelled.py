@@ -18,6 +18,7 @@ from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.deriving.stage import FeatureStage
+from thalweg.workers.engine.labelling.requester import Requester
 from thalweg.workers.engine.learning.clutter import ClutterWatch
 from thalweg.workers.engine.learning.forgetting import Selection, forget, select
 from thalweg.workers.engine.learning.key_model import TASKS, Shared
@@ -38,7 +39,8 @@ class LabelledProgram(Program, Generic[Model]):
         self.shared = shared
         self.model_set = ModelSet(shared, make_model)
         self.models = self.model_set.by_key
-        self.join = Join(self.context, self._learn)
+        self.requester = Requester(self.context, self.model_set, shared.steps.__next__)
+        self.join = Join(self.context, self._learn, self.requester)
         self._after_learning: Callable[[Row, str], None] | None = None
         self._has_doubted = False
         self._clutter = ClutterWatch(shared, self.models.values())
@@ -59,6 +61,7 @@ class LabelledProgram(Program, Generic[Model]):
         self.stage.configure()
         self._follow_stage()
         self.model_set.reconfigure()
+        self.requester.configure()
         self.join.configure()  # It may let go of labels, so the models must be ready.
 
     def advance(self, now: int) -> None:
@@ -111,6 +114,7 @@ class LabelledProgram(Program, Generic[Model]):
 
     def flush(self) -> None:
         self.context.outputs.label_delays += self.join.flush()
+        self.requester.draw()
         self.model_set.publish()
         self.shared.scoreboard.tidy()
         self.context.outputs.warnings += self._clutter.take()
@@ -163,6 +167,7 @@ class LabelledProgram(Program, Generic[Model]):
 
     def metrics(self) -> Metrics:
         counters = self.context.counters
+        yield from self.requester.metrics(self.now)
         yield "rows_total", (), counters.rows
         yield "keys", (), len(self.models)
         yield "model_version", (), self.shared.version
@@ -195,6 +200,7 @@ class LabelledProgram(Program, Generic[Model]):
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         self.shared.scoreboard.save(parts, everything)
         self.stage.save(parts, everything)
+        self.requester.save(parts)
         return {"join": self.join.save(parts, everything), "models": self.model_set.save(parts, everything)}
 
     def restore(self, saved: Any, parts: Mapping[str, bytes]) -> None:
@@ -203,6 +209,7 @@ class LabelledProgram(Program, Generic[Model]):
         self.shared.scoreboard.restore(parts)
         self.stage.restore(parts, is_own_snapshot=True)
         self._follow_stage()
+        self.requester.restore(parts)
         self.join.restore(saved.join, parts)
         self.model_set.restore(saved.models, parts)
 
@@ -215,6 +222,7 @@ class LabelledProgram(Program, Generic[Model]):
         return self.join.waiting_labels()
 
     def _forget(self, chosen: Selection) -> str:
+        self.requester.forget_classes()
         return forget(chosen, self.model_set, self.join, self.shared)
 
     def _configure_scores(self) -> None:

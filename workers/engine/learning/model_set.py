@@ -9,12 +9,14 @@ import msgspec
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
-from thalweg.schemas.events import ControlEvent
+from thalweg.schemas.events import ControlEvent, DriftEvent
 from thalweg.workers.engine.core.inputs import require_room_for_key
 from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.key_model import KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel, pack_models, unpack_models
+from thalweg.workers.engine.scoring.served import Likeliest
 
 Model = TypeVar("Model", bound=KeyModel)
 
@@ -49,6 +51,7 @@ class ModelSet(Generic[Model]):
         self._checkpoint_data: dict[str, bytes] = {}
         self._unsaved_checkpoints: set[str] = set()
         self._incoming: list[bytes] = []
+        self._drifts_told = 0
 
     def new_model(self, key: str | None) -> Model:
         """The caller passes it to `add` once its first row has been accepted."""
@@ -64,6 +67,17 @@ class ModelSet(Generic[Model]):
         for model in busy:
             model.flush()
 
+    def catch_up(self) -> list[tuple[int, DriftEvent]]:
+        self.flush()
+        told, self._drifts_told = self._drifts_told, len(self._shared.drifts)
+        return self._shared.drifts[told:]
+
+    def knows_nothing(self, key: str | None) -> bool:
+        return not self.by_key[key].task.has_varied
+
+    def doubt(self, row: Row) -> tuple[float, Likeliest]:
+        return self.by_key[row.key].task.doubt(row)
+
     def publish(self) -> None:
         """Flush, and hand on the models' outputs in the order of the records."""
         self.flush()
@@ -71,6 +85,7 @@ class ModelSet(Generic[Model]):
         shared.context.outputs.predictions += _in_order(shared.predictions)
         shared.context.outputs.challenger_predictions += _in_order(shared.challenger_predictions)
         shared.context.outputs.drifts += _in_order(shared.drifts)
+        self._drifts_told = 0
 
     def reconfigure(self) -> None:
         self._shared.version += 1

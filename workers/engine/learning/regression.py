@@ -18,6 +18,7 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.learning.task import ANSWER, Comparison, Task
 from thalweg.workers.engine.scoring.evidence import bounded_error
 from thalweg.workers.engine.scoring.scoreboard import Scoreboard
+from thalweg.workers.engine.scoring.served import Likeliest
 from thalweg.workers.engine.scoring.values import Terms, ValueSums
 
 _SERVED = struct.Struct("=3d")  # a value and the ends of its interval
@@ -78,8 +79,9 @@ class Regression(Task):
                 continue
             mean = target if tally.mean is None else tally.mean
             means.append(mean)
-            tally.count += 1
-            tally.mean, tally.latest = mean + (target - mean) / tally.count, target
+            weight = row.weight or 1
+            tally.count += weight
+            tally.mean, tally.latest = mean + (target - mean) * weight / tally.count, target
         return means
 
     def label_counts(self) -> dict[str, int]:
@@ -105,11 +107,17 @@ class Regression(Task):
         for prediction, answer in zip(predictions, numbers, strict=True):
             prediction.value, prediction.lower, prediction.upper = answer
 
+    def doubt(self, row: Row) -> tuple[float, Likeliest]:
+        """The width of its interval. Without one, the model knows too little to say."""
+        _, lower, upper = _unpack(row.served)
+        return upper - lower if lower <= upper else math.inf, []
+
     def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> Floats:
         answers, tally, queue = [_unpack(row.served) for row in rows], self._tally, self._scoreboard.queue
-        terms = list(map(_terms, rows, answers, targets))
+        terms = list(map(_weighted, map(_terms, rows, answers, targets), rows))
         self._sums.add_rows(terms)
         queue.terms += terms
+        queue.weights += [row.weight for row in rows]
         queue.decided += [0 if item.scored else NO_ANSWER for item in terms]
         errors = [abs(answer[0] - target) for answer, target in zip(answers, targets, strict=True)]
         usual_errors, tally.errors_seen = self._usual_errors(errors)
@@ -183,3 +191,7 @@ def _unpack(served: bytes | None) -> tuple[float, ...]:
 
 def _terms(row: Row, answer: tuple[float, ...], true: float) -> Terms:
     return Terms.of(true, answer, row.majority, row.previous)
+
+
+def _weighted(terms: Terms, row: Row) -> Terms:
+    return terms if row.weight == 1 else Terms(*(row.weight * term for term in terms))

@@ -13,6 +13,7 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Prediction
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.scores import Scores
+from thalweg.workers.engine.scoring.served import Likeliest
 from thalweg.workers.engine.scoring.values import Terms
 
 ANSWER = math.nan  # the target of a row that is to be answered, not learned
@@ -58,7 +59,7 @@ class Task(Protocol):
         """
 
     def label_counts(self) -> dict[str, int]:
-        """How often each of `labels` has come."""
+        """How often each of `labels` has come, by the weights of its rows."""
 
     def labels_of(self, targets: list[Any]) -> list[Any]:
         """Turn targets back into labels, as a user would write them."""
@@ -75,8 +76,11 @@ class Task(Protocol):
     def fill(self, predictions: list[Prediction], answers: Answers, learner: Learner) -> None:
         """Put the answers into their events."""
 
+    def doubt(self, row: Row) -> tuple[float, Likeliest]:
+        """How unsure the answer to this row was, from 0 upwards, and between which classes."""
+
     def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[Any]:
-        """Add labelled rows to the scores, and return for each whether, or by how much, it was missed."""
+        """Score labelled rows by their weights, and return whether, or by how much, each was missed."""
 
     def compare(
         self, rows: list[Row], targets: list[Any], constant: list[float], trial: int, settings: EngineSettings

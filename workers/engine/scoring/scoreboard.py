@@ -34,6 +34,7 @@ class Queue:
     served: list[bytes] = field(default_factory=list)
     true: list[int] = field(default_factory=list)
     decided: list[int] = field(default_factory=list)  # NO_ANSWER leaves the row out
+    weights: list[int] = field(default_factory=list)  # and so does 0
     constant: list[float] = field(default_factory=list)
     terms: list[Terms] = field(default_factory=list)  # a regression's `served`, `true` and `constant`
     segments: dict[str, list[str | None]] = field(default_factory=lambda: defaultdict(list))
@@ -44,6 +45,7 @@ class _SavedSheet(msgspec.Struct, array_like=True):
     classes: dict[str, tuple[int, int, int]]
     curves: dict[str | None, tuple[list[int], list[int]]]  # the bins that have rows, and how many
     values: list[str] = []
+    labels: int | None = None  # None stands for as many as the rows
 
 
 class _Saved(msgspec.Struct):
@@ -136,20 +138,21 @@ class Scoreboard:
         names = list(self._places)
         true, decided, constant = np.array(queue.true), np.array(queue.decided), np.array(queue.constant)
         order = np.argsort(queue.steps, kind="stable")
-        order = order[decided[order] != NO_ANSWER]
+        weights = np.array(queue.weights)
+        order = order[(decided[order] != NO_ANSWER) & (weights[order] > 0)]
         while len(order):
-            part, order = np.split(order, [_BLOCK_LABELS - self._filling.count])
+            part, order = np.split(order, [_BLOCK_LABELS - self._filling.labels])
             numbers = part.tolist()
             rows: Labelled | Valued
             if queue.terms:
                 rows = Valued([queue.terms[number] for number in numbers])
             else:
                 probabilities = served.unpack([queue.served[number] for number in numbers], len(names))
-                rows = Labelled(probabilities, true[part], decided[part], constant[part])
+                rows = Labelled(probabilities, true[part], decided[part], constant[part], weights[part])
             self._filling.add_rows(rows, names, self._curved(_CURVES))
             for feature, values in queue.segments.items():
                 self._add_segments(feature, [values[number] for number in numbers], rows, names)
-            if self._filling.count == _BLOCK_LABELS:
+            if self._filling.labels == _BLOCK_LABELS:
                 self._older.add(self._last)
                 self._last, self._filling = self._filling, Sheet()
 
@@ -172,11 +175,12 @@ def _pack(sheet: Sheet) -> _SavedSheet:
         name: ((bins := np.flatnonzero(counts)).tolist(), counts[bins].tolist())
         for name, counts in sheet.curves.items()
     }
-    return _SavedSheet(tuple(sheet.sums.tolist()), classes, curves, sheet.values.save())
+    return _SavedSheet(tuple(sheet.sums.tolist()), classes, curves, sheet.values.save(), sheet.labels)
 
 
 def _unpack(saved: _SavedSheet) -> Sheet:
     sheet = Sheet(np.array(saved.sums), {name: np.array(counts) for name, counts in saved.classes.items()})
+    sheet.labels = sheet.count if saved.labels is None else saved.labels
     sheet.values = ValueSums.load(saved.values)
     for name, (bins, counts) in saved.curves.items():
         sheet.curves[name] = np.bincount(np.array(bins, np.intp), counts, 2 * BINS).astype(np.int64)

@@ -12,6 +12,8 @@ from numpy.typing import NDArray
 from thalweg.models.core.vocabulary import stack_rows
 from thalweg.workers.engine.scoring.curves import Floats
 
+Likeliest = list[tuple[float, int]]  # probabilities, each with its place
+
 _LIKELIEST = 32
 _MOST_IN_FULL = 2 * _LIKELIEST
 
@@ -48,6 +50,12 @@ def narrow(packed: Sequence[bytes | None], kept: NDArray[np.bool_]) -> list[byte
 def probability_of(packed: bytes, place: int) -> float:
     probabilities = memoryview(_in_full(packed)).cast("d")
     return probabilities[place] if place < len(probabilities) else 0.0
+
+
+def two_likeliest(packed: bytes) -> Likeliest:
+    """The higher comes last. There are fewer if the row's model knew fewer."""
+    probabilities = memoryview(_in_full(packed)).cast("d")
+    return sorted((p, place) for place, p in enumerate(probabilities) if p == p)[-2:]
 
 
 def _in_full(packed: bytes) -> bytes:

@@ -25,6 +25,7 @@ class Labelled(NamedTuple):
     true: Integers
     decided: Integers
     constant: Floats  # the probability that a constant gave to the true class
+    weights: Integers  # how many rows each stands for
 
     def select(self, rows: Any) -> "Labelled":
         return Labelled(*(column[rows] for column in self))
@@ -46,6 +47,7 @@ class Sheet:
     classes: dict[str, Integers] = field(default_factory=dict)  # how often true, decided, and both
     curves: dict[str | None, Integers] = field(default_factory=dict)  # the negatives' bins, then the others'
     values: ValueSums = field(default_factory=ValueSums)  # of a regression, which has only these and the rows
+    labels: int = 0  # behind those rows; fewer, where they are weighted
 
     @property
     def count(self) -> int:
@@ -54,27 +56,29 @@ class Sheet:
     def add_rows(self, rows: Labelled | Valued, names: Sequence[str], curved: Iterable[int]) -> None:
         """`names` are those of the classes, of which only the `curved` get a curve."""
         if isinstance(rows, Valued):
-            self.sums[0] += len(rows.terms)
+            self.sums[0] += sum(terms.labels for terms in rows.terms)
+            self.labels += len(rows.terms)
             self.values.add_rows(rows.terms)
             return
-        probabilities, true, decided, constant = rows
+        probabilities, true, decided, constant, weights = rows
+        self.labels += len(true)
         numbers, likeliest = np.arange(len(true)), probabilities.argmax(axis=1)
         given = probabilities[numbers, true]
         squared = (probabilities * probabilities).sum(axis=1) - 2 * given + 1
         losses = np.array(
             [_log_losses(np.maximum(given, _LEAST_PROBABILITY)), _log_losses(constant), squared]
         )
-        self.sums += [len(true), *np.rint(losses * LOSS_UNIT).astype(np.int64).sum(axis=1)]
-        counts = np.array(
-            [np.bincount(x, minlength=len(names)) for x in (true, decided, true[true == decided])]
-        )
+        self.sums += [weights.sum(), *(np.rint(losses * LOSS_UNIT).astype(np.int64) * weights).sum(axis=1)]
+        counted = (true, weights), (decided, weights), (true, weights * (true == decided))
+        counts = np.array([np.bincount(*pair, len(names)) for pair in counted], np.int64)
         _add(self.classes, ((names[at], counts[:, at]) for at in np.flatnonzero(counts.any(axis=0)).tolist()))
-        self._add_to_curve(_LIKELIEST, probabilities[numbers, likeliest], true == likeliest)
+        self._add_to_curve(_LIKELIEST, probabilities[numbers, likeliest], true == likeliest, weights)
         for place in curved:
-            self._add_to_curve(names[place], probabilities[:, place], true == place)
+            self._add_to_curve(names[place], probabilities[:, place], true == place, weights)
 
     def add(self, other: "Sheet", times: int = 1) -> Self:
         self.sums += times * other.sums
+        self.labels += times * other.labels
         _add(self.classes, ((name, times * counts) for name, counts in other.classes.items()))
         _add(self.curves, ((name, times * counts) for name, counts in other.curves.items()))
         if other.values.totals.labels:
@@ -119,10 +123,10 @@ class Sheet:
             },
         }
 
-    def _add_to_curve(self, name: str | None, probabilities: Floats, is_true: Any) -> None:
+    def _add_to_curve(self, name: str | None, probabilities: Floats, is_true: Any, weights: Integers) -> None:
         if name not in self.curves:
             self.curves[name] = np.zeros(2 * BINS, np.int64)
-        np.add.at(self.curves[name], bins_of(probabilities) + BINS * is_true, 1)
+        np.add.at(self.curves[name], bins_of(probabilities) + BINS * is_true, weights)
 
 
 def natural_order(name: str) -> tuple[int, str]:

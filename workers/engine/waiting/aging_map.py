@@ -1,6 +1,6 @@
 """A map in order of arrival that is saved as append-only segments."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 from typing import Generic, TypeVar
@@ -26,6 +26,7 @@ class _Segment(Generic[Entry]):
     number: int
     entries: dict[str, Entry] = field(default_factory=dict)
     written: list[str] | None = None  # the names in its saved part, once no more can be added
+    may_pass: bool = True  # the test of `oldest_that`
 
 
 class AgingMap(Generic[Entry]):
@@ -42,6 +43,7 @@ class AgingMap(Generic[Entry]):
         # Read directly for membership and size, which are the hot path.
         self.index: dict[str, dict[str, Entry]] = {}
         self._oldest: list[tuple[str, Entry]] = []
+        self._oldest_that_pass: list[tuple[str, Entry]] = []
 
     def get(self, name: str) -> Entry | None:
         entries = self.index.get(name)
@@ -80,6 +82,19 @@ class AgingMap(Generic[Entry]):
                 del self._segments[0]
             self._oldest = list(reversed(self._segments[0].entries.items()))
         return None
+
+    def oldest_that(self, test: Callable[[Entry], bool]) -> tuple[str, Entry] | None:
+        """It must always be the same test, and an entry that has failed it must never pass it again."""
+        passed = self._oldest_that_pass
+        while passed and not (self.get(passed[-1][0]) is passed[-1][1] and test(passed[-1][1])):
+            passed.pop()
+        for segment in () if passed else self._segments:
+            if segment.may_pass:
+                passed += [item for item in reversed(segment.entries.items()) if test(item[1])]
+                if passed:
+                    break
+                segment.may_pass = segment.entries is self._newest
+        return passed[-1] if passed else None
 
     def pop_oldest(self) -> tuple[str, Entry]:
         oldest = self.oldest()

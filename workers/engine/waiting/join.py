@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from itertools import chain
-from typing import Any
+from typing import Any, Protocol
 
 import msgspec
 
@@ -11,7 +11,7 @@ from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context
-from thalweg.workers.engine.core.rows import Row
+from thalweg.workers.engine.core.rows import UNDRAWN, Row
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
 from thalweg.workers.engine.waiting.closed_ids import ClosedIds, SavedIds
 from thalweg.workers.engine.waiting.settling import SavedSettling, Settling, WaitingLabel
@@ -26,6 +26,20 @@ class SavedJoin(msgspec.Struct):
     settling: SavedSettling = msgspec.field(default_factory=SavedSettling)
 
 
+class Asking(Protocol):
+    """Whoever asks for some of the labels."""
+
+    def offer(self, row: Row) -> None:
+        """The row has come without its label."""
+
+    def draw(self) -> None:
+        """Decide now on all rows that were offered."""
+
+    def note_end(self, row: Row, is_labelled: bool) -> None: ...
+
+    def note_dropped(self) -> None: ...
+
+
 class Join:
     """Names are ids, made distinct by the model's key. `learn` is called with each row and its label.
 
@@ -33,11 +47,12 @@ class Join:
     would inflate their class, so each is held until the earlier rows of its key have been learned.
     """
 
-    def __init__(self, context: Context, learn: Callable[[Row, str], None]) -> None:
+    def __init__(self, context: Context, learn: Callable[[Row, str], None], asking: Asking) -> None:
         self.now = 0
         self._context = context
         self._counters = context.counters
         self._learn = learn
+        self._asking = asking
         # Offered the name and text of each label whose wait for its row is over.
         self.claim_unmatched: Callable[[str, str], bool] = lambda name, label: False
         # Told of each label, and of when it found its row, which may be before its turn to be learned.
@@ -71,6 +86,7 @@ class Join:
         # A label that comes at the last moment still needs its row when it has settled.
         self.wait = milliseconds(settings.label_wait) + self._settle
         self._default_label = as_text(settings.default_label)
+        self._asks = settings.labelling is not None
         self._max_pending = settings.max_pending
         self._max_pending_bytes = settings.max_pending_megabytes * 1_000_000
         self._closed.configure(settings.max_remembered_ids, self.wait)
@@ -135,6 +151,8 @@ class Join:
             self._learn(row, label)
             self.close(name, row.arrived)
             return
+        if self._asks and label is None and name not in self._settling.first.index:
+            self._asking.offer(row)
         self._waiting.add(name, row)
         self._waiting_bytes += len(row.values)
         if self._in_turn:
@@ -164,6 +182,11 @@ class Join:
     def close(self, name: str, arrived: int, missed: bool = False) -> None:
         """Remember a row that waits for no label, or no longer."""
         self._closed.add(name, self.now, arrived, missed)
+
+    def drop_all_unasked(self) -> None:
+        """For a replay, which knows that it will send none of their labels."""
+        while self._drop_unasked():
+            pass
 
     def waiting_labels(self) -> Iterator[str]:
         yield from (early.label for _, early in self._early.items())
@@ -216,6 +239,8 @@ class Join:
             self._keep_if_early(name, label, arrived)
             return
         self._delays.append(arrived - row.arrived)
+        if row.weight == UNDRAWN or row.is_asked is not None:
+            self._asking.note_end(row, True)
         if self.on_joined is not None:
             self.on_joined(row, label, self.now)
         if self._in_turn:
@@ -315,6 +340,8 @@ class Join:
         if self._slack and oldest and oldest[1].arrived + self.wait <= self.now:
             self._end_wait(*self._waiting.pop_oldest())  # It has had the wait that the limits allow for.
             return
+        if self._asks and self._default_label is None and self._drop_unasked():
+            return
         self._counters.rows_overflowed += 1
         self._give_up(*self._waiting.pop_oldest(), self._default_label if self._in_turn else None)
         if self._in_turn and not self._has_warned:
@@ -324,8 +351,27 @@ class Join:
                 "default_label before label_wait is over: raise those limits"
             )
 
+    def _drop_unasked(self) -> bool:
+        """Most likely nobody will label such a row, so it must not push out one that has been paid for."""
+        while found := self._waiting.oldest_that(_may_be_unasked):
+            name, row = found
+            if row.weight == UNDRAWN:
+                self._asking.draw()
+            elif name in self._settling.first.index:
+                self._counters.labels_overflowed += 1
+                self._join_settled(name)
+                return True
+            else:
+                self._waiting.pop(name)
+                self._asking.note_dropped()
+                self._give_up(name, row, None)
+                return True
+        return False
+
     def _give_up(self, name: str, row: Row, label: str | None) -> None:
         """End the wait of a row that has been taken from the waiting."""
+        if row.weight == UNDRAWN or row.is_asked:
+            self._asking.note_end(row, False)
         self._waiting_bytes -= len(row.values)
         if label is not None:
             if self.on_joined is not None:
@@ -341,3 +387,7 @@ class Join:
         else:
             self._retired[name] += 1  # Finding it in a long line would be slow.
         self._learn_in_turn(key)
+
+
+def _may_be_unasked(row: Row) -> bool:
+    return row.weight <= 0

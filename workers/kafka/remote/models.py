@@ -13,6 +13,7 @@ from thalweg.models.embeddings.artifact import MAX_BYTES, starts_like_artifact
 from thalweg.models.external.own_model import OwnModel, UnknownFormatError
 from thalweg.models.trees import export
 from thalweg.schemas.config.kinds import ACQUIRE, PREDICT, SPEND
+from thalweg.schemas.config.labelling import LabellingConfig
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.config.settings import input_uses
 from thalweg.schemas.events import ControlEvent, Forgetting
@@ -43,6 +44,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
     clutter = Clutter(config.pipelines[pipeline])
     figures: Counter[str] = Counter()
     counters: Counter[str] = Counter()
+    label_money: Counter[str] = Counter()
     dead_letters: Counter[str] = Counter()
     checkpoints: dict[str, dict[str, Any]] = {}
     slots: dict[str, list[Any]] = defaultdict(list, artifacts=[])
@@ -58,6 +60,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         figures.update(program.figures(models))
         dead_letters.update(engine.counters.dead_letters)
         counters.update(engine.counts())
+        label_money.update(program.requester.money(engine.now))
         # A shard that has promoted by itself has a version and a checkpoint that others may lack.
         for name, item in program.model_set.checkpoints.items():
             first = {"name": name, "time": iso_time(item.taken_at), "labels_learned": 0}
@@ -75,6 +78,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         "frozen": program.shared.frozen,
         "as_of": iso_time(min(moments) or -1),
         **{name: write_money(value) if name == "spent" else value for name, value in figures.items()},
+        **_describe_labelling(engine.settings.labelling, counters, label_money),
         "labelled": scores.labelled,
         "unanswered": scores.unanswered,
         **scores.rates(),
@@ -88,6 +92,16 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
             for item in engine.commands
         ],
     }
+
+
+def _describe_labelling(
+    config: LabellingConfig | None, counters: Counter[str], money: Counter[str]
+) -> dict[str, Any]:
+    if config is None:
+        return {}
+    amounts = {name: write_money(money[name]) if money else None for name in ("budget", "spent", "left")}
+    about = {"policy": config.policy, "rate": config.rate, **amounts}
+    return {"labels_bought": counters["labels_requested"], "labelling": about}
 
 
 def export_tree(

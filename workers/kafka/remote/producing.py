@@ -64,6 +64,7 @@ def send_table(
     rate: float | None,
     id_prefix: str,
     reporter: Reporter,
+    with_labels: bool = True,
 ) -> dict[str, Any]:
     """A worker's clock is Kafka's. So a timed table's waits are ended here, by what is sent and when."""
     if config.pipelines[pipeline].task == "regression":
@@ -89,7 +90,8 @@ def send_table(
                     time.sleep(early)
                 if rate is not None or sender.rows % _CHECK_EVERY_ROWS == 0:
                     reporter.progress(table.fraction_read, sender.rows)
-            sender.send(event)
+            if with_labels or event.label is None:
+                sender.send(event)
     except KeyboardInterrupt:
         interrupted = True
     finally:

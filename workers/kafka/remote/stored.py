@@ -71,10 +71,10 @@ class StoredPipeline:
     def published_digests(self) -> Iterator[bytes]:
         digests = Digests()
         topics = output_topics(self._config, self._name)
-        # The journal may reach back to a challenger that published, and has since left the configuration.
-        challengers = self._topics.challenger_predictions
-        if challengers in self._cluster.connection.metadata.topics and challengers not in topics:
-            topics.append(challengers)
+        # The journal may reach back to settings that published there, and have since left the configuration.
+        for optional in (self._topics.challenger_predictions, self._topics.label_requests):
+            if optional in self._cluster.connection.metadata.topics and optional not in topics:
+                topics.append(optional)
         with TopicReader(self._config.kafka) as reader:
             for topic, facts in self._cluster.describe(topics).items():
                 for partition in range(facts.partitions):

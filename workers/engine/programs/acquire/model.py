@@ -100,6 +100,8 @@ class AcquisitionModel(KeyModel):
         frozen, errors = self._shared.frozen, self.watch.errors
         if not frozen:
             self.catalogue.learner.learn(row.values, index)
+        if not row.is_typical:
+            return  # The error detector does not see it.
         self._unscored += 1
         if self._forgets and errors and (errors.rows_seen + self._unscored) % _ALARM_CHECK_LABELS == 0:
             self.flush()

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.core.learner import Answers, Floats
 from thalweg.schemas.config.decision import DecisionConfig
+from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.saved_models import SavedFlagging
 
 Classes = NDArray[np.intp]
@@ -89,10 +90,11 @@ def cheapest(answers: Answers, classes: Sequence[str], rule: DecisionConfig) -> 
 
 
 def second_commonest(
-    classes: Sequence[str], counts: Mapping[str, int], labels: Sequence[str], targets: Floats
+    classes: Sequence[str], counts: Mapping[str, int], labels: Sequence[str], targets: Floats, rows: list[Row]
 ) -> Classes:
     """For each row of a batch that is answered, by the labels before it. `counts` are those after all."""
     numbers = {label: number for number, label in enumerate(labels)}
     is_label = targets[:, None] == [numbers.get(name, -1) for name in classes]
-    before = [counts.get(name, 0) for name in classes] - is_label[::-1].cumsum(axis=0)[::-1]
+    added = is_label * np.array([[row.weight or 1] for row in rows])
+    before = [counts.get(name, 0) for name in classes] - added[::-1].cumsum(axis=0)[::-1]
     return np.argsort(-before[np.isnan(targets)], kind="stable")[:, 1]

@@ -225,7 +225,8 @@ class PredictModel(KeyModel):
         if rule.error_costs is not None:
             return cheapest(answers, classes, rule)
         if positive is None:
-            positives = second_commonest(classes, self.task.label_counts(), self.task.labels, batch.targets)
+            counts = self.task.label_counts()
+            positives = second_commonest(classes, counts, self.task.labels, batch.targets, batch.rows)
         elif positive in classes:
             positives = np.full(len(batch.observed), classes.index(positive))
         else:

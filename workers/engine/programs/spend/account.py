@@ -10,7 +10,8 @@ from thalweg.models.bandits.policy import Policy, SavedPolicy
 from thalweg.models.bandits.settings import CampaignSettings, Ranges
 from thalweg.models.core.state import StateError
 from thalweg.schemas.money import write_money
-from thalweg.workers.engine.programs.spend.pacing import Pacer
+from thalweg.workers.engine.waiting.ledger import Ledger
+from thalweg.workers.engine.waiting.pacing import Pacer
 
 _TOP_UP_IDS_KEPT = 100
 _price_text = lru_cache(maxsize=4096)(write_money)  # so that keys share their strings
@@ -51,18 +52,16 @@ class Pool:
         self.pacer: Pacer | None = None
 
 
-class Account:
+class Account(Ledger):
     """`spent` + `reserved` passes `budget` only through an overcharge, or if the allowance is lowered."""
 
     def __init__(self, key: str | None, allowance: int, policy: Policy | CampaignPolicy, pool: Pool) -> None:
+        super().__init__(allowance)  # The budget also counts the top-ups.
         self.key = key
         self.policy = policy
         self.pool = pool
-        self.pacer: Pacer | None = None
         self.paused: set[str] = set()
-        self.budget = allowance  # with the top-ups
-        self.topped_up = self.spent = self.reserved = 0
-        self.spent_earlier = 0  # before the last renewal
+        self.topped_up = 0
         self.overcharged = 0  # ever
         self.uncharged = 0  # of corrections for which no money was left
         self.owed = 0  # this period's part of that, which has the first claim on any money
@@ -115,11 +114,6 @@ class Account:
             str(self.uncharged),
             str(self.owed),
         )
-
-    @property
-    def left(self) -> int:
-        """Negative if the budget has been passed."""
-        return self.budget - self.spent - self.reserved
 
     @property
     def available(self) -> int:
@@ -185,9 +179,8 @@ class Account:
             allowance = self.budget - self.topped_up
             self.topped_up = min(self.topped_up, max(self.reserved - allowance, 0))
             self.set_allowance(allowance)
-            self.spent_earlier += self.spent
             self.pool.spent -= self.spent
-            self.spent = 0
+            self.close_period()
             self.changed = True
 
     def change_arms(self, changes: Mapping[str, Ranges | None]) -> None:

@@ -17,7 +17,7 @@ from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.inputs import id_text, require_room_for_key
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.programs.spend.account import Account, Pool, SavedAccount, with_changes
-from thalweg.workers.engine.programs.spend.pacing import Pacer
+from thalweg.workers.engine.waiting.pacing import Pacer
 
 _KIND = "account group"
 _FORMAT = 2

@@ -29,9 +29,10 @@ from thalweg.workers.engine.programs.spend.decisions import (
     SavedDecisions,
     SpendingCounters,
 )
-from thalweg.workers.engine.programs.spend.pacing import Pacer, Period
 from thalweg.workers.engine.programs.spend.reading import barred_arms, read_context, read_outcome
 from thalweg.workers.engine.programs.spend.totals import Totals
+from thalweg.workers.engine.waiting.ledger import period_start
+from thalweg.workers.engine.waiting.pacing import Pacer, Period
 
 _PART = "ledger"
 _FORMAT = 2
@@ -175,8 +176,7 @@ class BudgetProgram(Program):
             self._renews_at = self._period_start(self.now) + self._period
 
     def _period_start(self, now: int) -> int:
-        anchor = self.context.settings.spending.renew_from
-        return now - (now - (0 if anchor is None else round(anchor.timestamp() * 1000))) % self._period
+        return period_start(now, self._period, self.context.settings.spending.renew_from)
 
     def _on_request(self, record: Input) -> None:
         name, key, request_id = record.name, record.key, record.origin.id

@@ -39,8 +39,8 @@ class Pacer(msgspec.Struct, array_like=True):
         self.reserved = _USAGE_MEMORY * self.reserved + reserved
         self.charged = _USAGE_MEMORY * self.charged + min(cost, reserved)
 
-    def hurry(self, now: int, period: Period, budget: int, spent: int, reserved: int) -> float:
-        """Count a request. Return from 0 to 1 how far spending lags, or -1 if it is ahead of the plan."""
+    def plan(self, now: int, period: Period, budget: int, spent: int) -> tuple[float, float]:
+        """Count a request. Return the share of the budget that is due by now, and that of the traffic."""
         cycle = min(period.length, _DAY)
         if cycle != self.cycle:
             self.spent_before = spent
@@ -52,6 +52,11 @@ class Pacer(msgspec.Struct, array_like=True):
         planned = min(_HEAD_START + share * (_SPEED if self.passed else _FIRST_SPEED), 1.0)
         if self.began_at >= period.start:
             planned += (1 - planned) * min(self.spent_before / max(budget, 1), 1.0)
+        return planned, share
+
+    def hurry(self, now: int, period: Period, budget: int, spent: int, reserved: int) -> float:
+        """Count a request. Return from 0 to 1 how far spending lags, or -1 if it is ahead of the plan."""
+        planned, share = self.plan(now, period, budget, spent)
         lag = planned - (spent + reserved * self.charged / self.reserved) / max(budget, 1)
         if lag <= 0:
             return -1.0

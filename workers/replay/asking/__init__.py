@@ -1,0 +1,1 @@
+"""Replays a pipeline that asks for its labels."""
