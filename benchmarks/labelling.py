@@ -106,9 +106,7 @@ def main() -> None:
     parser.add_argument("--rate", type=float, default=0.05)
     parser.add_argument("--delay", type=int, default=20, help="in rows")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument(
-        "--first-seed", type=int, default=100, help="the defaults were chosen with lower ones"
-    )
+    parser.add_argument("--first-seed", type=int, default=100, help="lower ones were used for tuning")
     arguments, _ = parser.parse_known_args()  # `make bench` gives it the flags of `acquisition` too.
     require_data()
     with tempfile.TemporaryDirectory() as folder:

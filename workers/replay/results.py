@@ -100,7 +100,7 @@ class Results(ExitStack):
             self._spending = self._spending or SpendingSummary()
             self._spending.begin(engine.program)
         if self._story is not None:
-            self._story.begin(engine, self.reviewer and self.reviewer.scores)
+            self._story.begin(engine, self.reviewer.scores if self.reviewer else None)
 
     def add_bad_row(self, row: BadRow) -> None:
         self.reject(f"line {row.line}", row.problem)

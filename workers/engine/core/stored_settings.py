@@ -14,7 +14,7 @@ from thalweg.schemas.config.settings import EngineSettings
 
 StoredSettings = dict[str, Any]
 
-_FORMAT = 4
+_FORMAT = 5
 
 
 def _add_settings_of_format_2(old: StoredSettings) -> StoredSettings:
@@ -39,7 +39,16 @@ def _keep_policy_and_alarms(old: StoredSettings) -> StoredSettings:
     return _keep_published_policy(old) | {"bare_alarms": True}
 
 
-_MIGRATIONS: Migrations = {1: _add_settings_of_format_2, 2: _admit_every_feature, 3: _keep_policy_and_alarms}
+def _add_settings_of_format_5(old: StoredSettings) -> StoredSettings:
+    return old | {"labelling": None}
+
+
+_MIGRATIONS: Migrations = {
+    1: _add_settings_of_format_2,
+    2: _admit_every_feature,
+    3: _keep_policy_and_alarms,
+    4: _add_settings_of_format_5,
+}
 
 
 def store_settings(settings: EngineSettings) -> StoredSettings:

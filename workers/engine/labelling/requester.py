@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Mapping
-from heapq import merge
 from operator import itemgetter
 from typing import Any, NamedTuple, Protocol
 
@@ -90,7 +89,8 @@ class Requester:
         if self.config is None:
             return
         drifts, offered, self._offered = self._models.catch_up(), self._offered, []
-        for _, item in merge(offered, sorted(drifts, key=itemgetter(0)), key=itemgetter(0)):
+        steps: list[tuple[int, _Offer | DriftEvent]] = [*offered, *drifts]
+        for _, item in sorted(steps, key=itemgetter(0)):
             if isinstance(item, _Offer):
                 self._draw(item, self.config)
             elif not (item.recurring or item.ended):

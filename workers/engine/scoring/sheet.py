@@ -70,7 +70,7 @@ class Sheet:
         )
         self.sums += [weights.sum(), *(np.rint(losses * LOSS_UNIT).astype(np.int64) * weights).sum(axis=1)]
         counted = (true, weights), (decided, weights), (true, weights * (true == decided))
-        counts = np.array([np.bincount(*pair, len(names)) for pair in counted], np.int64)
+        counts = np.array([np.bincount(at, by, len(names)) for at, by in counted], np.int64)
         _add(self.classes, ((names[at], counts[:, at]) for at in np.flatnonzero(counts.any(axis=0)).tolist()))
         self._add_to_curve(_LIKELIEST, probabilities[numbers, likeliest], true == likeliest, weights)
         for place in curved:

@@ -59,7 +59,7 @@ class FullScores:
         for feature, value in segments.items():
             queue.segments[feature].append(value)
         self.scoreboard.tidy()
-        return [(row, *task.labels_of([target]))]
+        return [(row, task.labels_of([target])[0])]
 
     def scores(self) -> Scores:
         total = Scores()
