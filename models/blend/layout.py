@@ -155,6 +155,7 @@ def as_state(arrays: Arrays) -> stream.State:
             choices=timeless[: len(arrays["latest"])].copy(),
             distances=np.zeros(arrays["latest"].shape[1], np.float32),
             nearest=np.zeros(neighbours.VOTES, np.int32),
+            weighted_scales=np.zeros(size.inputs, np.float32),
         ),
         booster=boosting.Booster(
             head=arrays["boosted head"],

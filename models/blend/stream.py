@@ -143,6 +143,19 @@ def _answer(state: State, others: Floats, into: Floats) -> None:
             head.labels,
             opinions[NEIGHBOURS],
         )
+        for output in range(0 if head.is_regression else n_outputs):
+            if opinions[LONG_FOREST, output] > 0.5 and neighbours.recall(
+                state.neighbours,
+                state.row,
+                state.network.scales[1],
+                state.gains,
+                state.memory,
+                head.labels,
+                output,
+                opinions[NEIGHBOURS],
+            ):
+                for other in range(n_outputs):  # The tree, too, has turned to the latest classes.
+                    opinions[TREE, other] = np.nan
     # A mix whose weights add up to more than 1 would take small amounts to 0 and below.
     floor = min(opinions[LONG_FOREST, 0], opinions[RECENT_FOREST, 0], opinions[NEIGHBOURS, 0])
     floor = opinions[YOURS, 0] if opinions[YOURS, 0] < floor else floor

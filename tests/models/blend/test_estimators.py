@@ -193,3 +193,19 @@ def test_positive_labels_give_positive_values():
     rows = random.random((4000, 1))
     numbers = np.exp(6 * rows[:, 0]) * np.linspace(1, 3, 4000)
     assert BlendRegressor().test_then_train(rows, numbers)[1:].min() > 1
+
+
+@pytest.mark.parametrize("width", [3, 40])
+def test_classes_that_came_one_after_another_are_all_kept(width):
+    random, centres = np.random.default_rng(0), 8 * np.eye(3, width)
+    model, labels = Blend(), np.arange(3).repeat(1000)
+    model.learn_many(centres[labels] + random.normal(size=(3000, width)), labels)
+    labels = random.integers(3, size=300)
+    found = model.predict_many(centres[labels] + random.normal(size=(300, width)))
+    assert min((found[labels == label] == label).mean() for label in range(3)) > 0.95
+
+
+def test_a_class_whose_place_another_has_taken_stays_away():
+    rows = np.random.default_rng(0).normal(size=(9000, 3))
+    labels = (rows[:, 0] > 0) * np.where(np.arange(9000) < 7000, 1, 2)
+    assert (Blend().test_then_train(rows, labels) == labels)[8000:].mean() > 0.98
