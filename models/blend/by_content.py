@@ -53,9 +53,11 @@ class ByContent:
 
     def explain(self, row: Floats) -> Answers:
         """It leaves no trace."""
-        return self.learner.run(
-            Operations(row, np.full(1, np.nan), np.empty((0, 0)), np.full(1, PROBE)), True
-        )
+        return self.learner.run(_probes(row), explain=True)
+
+    def probe(self, rows: Floats) -> Floats:
+        """Like `answer`, but it leaves no trace."""
+        return _as_matrix(self.learner.run(_probes(rows), explain=False))
 
     def learn(self, rows: Floats, targets: Floats, answer_all: bool) -> Floats:
         """With `answer_all`, return for each row what `answer` would have just before it was learned."""
@@ -81,6 +83,10 @@ class ByContent:
         if not self._waiting[key]:
             del self._waiting[key]
         return served.record
+
+
+def _probes(rows: Floats) -> Operations:
+    return Operations(rows, np.full(len(rows), np.nan), np.empty((0, 0)), np.full(len(rows), PROBE))
 
 
 def _keys(rows: Floats) -> list[int]:

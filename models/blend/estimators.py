@@ -10,10 +10,11 @@ from numpy.typing import NDArray
 
 from thalweg.models.blend.by_content import ByContent, Served
 from thalweg.models.blend.learner import BlendLearner, BlendRegressorLearner
+from thalweg.models.core.conventions import FittableClassifier, FittableRegressor
 from thalweg.models.core.estimator import Estimator
-from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
+from thalweg.models.core.labels import Label, SavedLabel
 from thalweg.models.core.learner import Columns, Floats
-from thalweg.models.core.python_rows import as_vector, encode_row, encode_table
+from thalweg.models.core.python_rows import as_vector, encode_row, encode_table, require_known_column
 from thalweg.models.core.state import StateError, pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureType, InputError, SavedFeatures, stack_rows
 from thalweg.models.trees import export
@@ -54,7 +55,6 @@ class _Blend(Estimator):
     def __init__(self, *, feature_types: Mapping[Any, FeatureType] | None = None, **parameters: Any) -> None:
         super().__init__(feature_types, parameters, self._learner_type.defaults)
         self._blend = ByContent(self._learner_type(**parameters))
-        self._labels = LabelSpace()
 
     def learn_one(self, x: Any, y: Label) -> None:
         """Learn one row. If an equal one has been predicted, this is taken for its late label."""
@@ -133,6 +133,16 @@ class _Blend(Estimator):
             raise StateError("the saved blend is damaged: its names do not fit its experts") from None
         return model
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return self._blend.learner.labels > 0
+
+    def _ask(self, X: Any) -> Floats:
+        with self._lock:
+            require_known_column(self._features, X)
+            rows = encode_table(self._features, X, grow=False)
+            answers = np.concatenate([self._ready().probe(rows[part]) for part in _parts(len(rows))])
+            return answers[:, bool(self._labels.objects) :]
+
     def _parameters(self) -> dict[str, Any]:
         learner = self._blend.learner
         of_tree = msgspec.structs.asdict(learner.tree.inner.settings) if learner.tree else {}
@@ -154,6 +164,7 @@ class _Blend(Estimator):
 
     def _answer(self, X: Any) -> Floats:
         with self._lock:
+            require_known_column(self._features, X)
             with self._all_or_nothing(self._labels):
                 rows = encode_table(self._features, X, grow=True)
             return np.concatenate([self._ready().answer(rows[part]) for part in _parts(len(rows))])
@@ -182,7 +193,7 @@ class _Blend(Estimator):
         return dict(zip(self._labels.objects, answer[1:].tolist(), strict=False))
 
 
-class Blend(_Blend):
+class Blend(_Blend, FittableClassifier):
     """A classifier for late labels: a PLASTIC tree, two forests, a network, neighbours and boosted trees.
 
     Their mix is learned from the answers as they were given, so predict each row when it comes, and learn it
@@ -235,7 +246,7 @@ class Blend(_Blend):
             return self._ready().learner.describe(list(self._labels.numbers)) or []
 
 
-class BlendRegressor(_Blend):
+class BlendRegressor(_Blend, FittableRegressor):
     """`Blend` for a number, with an interval that is kept to its coverage by the errors as they were made.
 
     Parameters, all by keyword, besides `feature_types`, `max_bytes`, `max_rows` and `seed`:

@@ -4,17 +4,18 @@ import difflib
 import sys
 import threading
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, ClassVar, Self, get_args
 
+from thalweg.models.core.conventions import Fittable
 from thalweg.models.core.labels import LabelSpace
 from thalweg.models.core.python_rows import name_of
 from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, SavedFeatures
 
 
-class Estimator(ABC):
+class Estimator(Fittable):
     """A row is a dictionary or a sequence; a table is a data frame, an array or a list of rows."""
 
     _river_base: ClassVar[str]
@@ -36,7 +37,7 @@ class Estimator(ABC):
             if kind not in get_args(FeatureType):
                 raise ValueError(f"feature {name!r} must be 'numeric' or 'categorical', not {kind!r}")
         self._defaults = defaults
-        self._features = self._new_features()
+        self._features, self._labels = self._new_features(), LabelSpace()
         # The kernels release the GIL, and even a prediction writes to the model's scratch space.
         self._lock = threading.RLock()
 
@@ -51,6 +52,12 @@ class Estimator(ABC):
 
     @abstractmethod
     def _parameters(self) -> Mapping[str, Any]: ...
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        given = self._parameters()
+        return {name: given[name] for name in self._defaults} | {
+            "feature_types": dict(self._feature_types) or None
+        }
 
     def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
         return self.from_bytes, (self.to_bytes(),)

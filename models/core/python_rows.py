@@ -4,7 +4,7 @@ A table gives the same columns and codes as its rows would, one at a time.
 """
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ _NUMBER_KINDS = "fiu"
 def encode_row(space: FeatureSpace, row: Any, grow: bool) -> bytes:
     """Encode a mapping, a pandas Series or a sequence. Without `grow`, the space stays as it is."""
     features = _as_mapping(space, row)
+    if space.names and space.names[0].isdecimal():
+        _refuse_names(space, features)
     # `encode` is the faster, and adds nothing to a space that has only numbers and knows every name.
     if grow or (list(features) == space.names and not any(space.nominal)):
         return space.encode(features)
@@ -26,9 +28,10 @@ def encode_row(space: FeatureSpace, row: Any, grow: bool) -> bytes:
 
 def encode_table(space: FeatureSpace, table: Any, grow: bool) -> NDArray[np.float64]:
     """Encode a data frame, a two-dimensional array or a sequence of rows."""
-    if hasattr(table, "columns"):
-        names = _names(table.columns)
-        columns = [as_vector(table[name], f"feature {name!r}") for name in table.columns]
+    if (keys := _column_keys(table)) is not None:
+        names = _names(keys)
+        _refuse_names(space, names)
+        columns = [_as_column(space, name, table[key]) for name, key in zip(names, keys, strict=True)]
         if not columns:
             return _encode_each(space, [{}] * len(table), grow)
         is_numeric = all(column.dtype.kind in _NUMBER_KINDS for column in columns)
@@ -38,7 +41,7 @@ def encode_table(space: FeatureSpace, table: Any, grow: bool) -> NDArray[np.floa
         return _encode_each(space, (dict(zip(names, row, strict=True)) for row in values), grow)
     if isinstance(table, list | tuple):
         return _encode_each(space, table, grow)
-    matrix = _as_array(table, "X")
+    matrix = _as_array(table)
     if matrix.ndim != 2:
         raise InputError(
             "wrong_shape",
@@ -51,9 +54,58 @@ def encode_table(space: FeatureSpace, table: Any, grow: bool) -> NDArray[np.floa
     return _encode_each(space, (dict(zip(names, row, strict=True)) for row in matrix.tolist()), grow)
 
 
+def require_known_column(space: FeatureSpace, table: Any) -> None:
+    """A data frame of which the model knows no column would get answers by chance."""
+    names = _names(_column_keys(table) or ())
+    _refuse_names(space, names)
+    if names and space.names and set(names).isdisjoint(space.names):
+        raise InputError(
+            "unknown_features",
+            f"this model knows none of these columns: it has {space.names[0]!r}, not {names[0]!r}",
+        )
+
+
+def has_categories(column: Any) -> bool:
+    """Whether its type says so: pandas' `category` or Arrow's dictionary. Those of Polars are text."""
+    kind = getattr(column, "dtype", None) or getattr(column, "type", None)
+    return str(kind) == "category" or str(kind).startswith("dictionary<")
+
+
+def _column_keys(table: Any) -> list[Any] | None:
+    if hasattr(table, "collect_schema") and not hasattr(table, "__len__"):
+        raise InputError("wrong_type", f"X is a {type(table).__name__}: collect it first")
+    keys = table.column_names if hasattr(type(table), "column_names") else getattr(table, "columns", None)
+    return None if keys is None else list(keys)
+
+
+def _as_column(space: FeatureSpace, name: str, column: Any) -> NDArray[Any]:
+    vector = as_vector(column, f"feature {name!r}")
+    is_numeric = space.declared.get(name) == "numeric" or (
+        name in space.names and not space.nominal[space.names.index(name)]
+    )
+    if is_numeric or not has_categories(column):
+        return vector
+    # `pandas.cut` makes categories of intervals, which only `name_of` can spell.
+    return np.array([None if it is None or it != it else name_of(it) for it in vector.tolist()], object)
+
+
+def _refuse_names(space: FeatureSpace, names: Collection[str]) -> None:
+    if (
+        "0" in space.names
+        and names
+        and not any(map(str.isdecimal, names))
+        and all(map(str.isdecimal, space.names))
+    ):
+        raise InputError(
+            "named_features",
+            f"this model has learned from bare values, so it cannot tell which is {next(iter(names))!r}: "
+            "pass an array, or give it names from the start",
+        )
+
+
 def as_vector(values: Any, what: str) -> NDArray[Any]:
     """A list, array or series as an array of one dimension, without turning mixed values into text."""
-    vector = np.array(values, object) if isinstance(values, list | tuple) else _as_array(values, what)
+    vector = np.array(values, object) if isinstance(values, list | tuple) else _as_array(values)
     if vector.ndim != 1:
         raise InputError("wrong_shape", f"{what} must have one dimension, not the shape {vector.shape}")
     if vector.dtype == object and hasattr(values, "isna"):  # pandas has missing values of its own
@@ -61,10 +113,15 @@ def as_vector(values: Any, what: str) -> NDArray[Any]:
     return vector
 
 
-def _as_array(values: Any, what: str) -> NDArray[Any]:
-    array = np.asarray(values)
-    if array.dtype.kind in "mM":
-        raise InputError("wrong_type", f"{what} holds times ({array.dtype}): turn them into numbers")
+def _as_array(values: Any) -> NDArray[Any]:
+    # Arrow would give a dictionary's nulls some value of it.
+    array = (
+        np.array(values.to_pylist(), object)
+        if hasattr(values, "to_pylist") and has_categories(values)
+        else np.asarray(values)
+    )
+    if array.dtype.kind in "mM":  # In finer units, they would turn into bare integers.
+        array = array.astype(f"{array.dtype.kind}8[us]").astype(object)
     if np.ma.is_masked(values):
         return np.where(values.mask, np.array(None), array)
     return array

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from thalweg.models.core.conventions import Cloneable
 from thalweg.models.core.python_rows import encode_row, encode_table, name_of
 from thalweg.models.core.state import StateError, pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, SavedFeatures
@@ -57,7 +58,7 @@ class _Saved(msgspec.Struct):
     detector: bytes
 
 
-class Abcd:
+class Abcd(Cloneable):
     """Finds when a stream of unlabelled rows changed, in which features, and by how much.
 
     It learns to compress and rebuild the first rows, then watches for a change in the error of that
@@ -143,6 +144,10 @@ class Abcd:
             raise StateError(f"the saved {_KIND} is damaged: its names do not fit its columns")
         abcd._features.restore(saved.features)
         return abcd
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        declared = dict(self._features.declared) or None
+        return msgspec.structs.asdict(self._detector.settings) | {"feature_types": declared}
 
     def __reduce__(self) -> tuple[Callable[[bytes], Self], tuple[bytes]]:
         return self.from_bytes, (self.to_bytes(),)

@@ -7,9 +7,10 @@ import msgspec
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from thalweg.models.core.conventions import FittableClassifier
 from thalweg.models.core.estimator import Estimator
-from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
-from thalweg.models.core.python_rows import as_vector, encode_row, encode_table
+from thalweg.models.core.labels import Label, SavedLabel
+from thalweg.models.core.python_rows import as_vector, encode_row, encode_table, require_known_column
 from thalweg.models.core.state import StateError, pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureType, InputError, SavedFeatures, stack_rows
 from thalweg.models.trees import export
@@ -41,7 +42,7 @@ class _Saved(msgspec.Struct):
     tree: bytes
 
 
-class TreeClassifier(Estimator):
+class TreeClassifier(Estimator, FittableClassifier):
     _kind: ClassVar[Kind]
     _river_base = "Classifier"
     _multiclass = True
@@ -51,7 +52,6 @@ class TreeClassifier(Estimator):
     ) -> None:
         super().__init__(feature_types, parameters, defaults_of(self._kind))
         self._learner = TreeLearner(TreeSettings(kind=self._kind, **parameters))
-        self._labels = LabelSpace()
 
     def learn_one(self, x: Any, y: Label, w: float = 1.0) -> None:
         """Learn one row, with weight `w`."""
@@ -163,6 +163,11 @@ class TreeClassifier(Estimator):
 
     _raw_memory_usage = nbytes  # as River asks
 
+    def __sklearn_is_fitted__(self) -> bool:
+        return bool(self._labels.objects)
+
+    _ask, _learn_weighted = predict_proba_many, learn_many
+
     def _parameters(self) -> dict[str, Any]:
         return msgspec.structs.asdict(self._learner.settings)
 
@@ -184,6 +189,7 @@ class TreeClassifier(Estimator):
 
     def _predict_table(self, X: Any) -> Predictions:
         with self._lock:
+            require_known_column(self._features, X)
             rows = encode_table(self._features, X, grow=False)
             return self._run(rows, _PREDICT.repeat(len(rows)))
 

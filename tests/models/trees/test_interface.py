@@ -110,10 +110,7 @@ def test_the_units_of_features_do_not_matter(scale):
         (lambda m: m.learn_many([{"a": 1}] * 2, np.array([5, np.nan])), "label is missing"),
         (lambda m: m.learn_many([{"a": 1}] * 2, np.zeros((2, 1))), "y must have one dimension"),
         (lambda m: m.learn_many([{"a": 1}] * len(X), X[:, 0]), "is y a quantity"),
-        (
-            lambda m: m.learn_many(pd.DataFrame({"at": pd.to_datetime(["2020-01-01"])}), [1]),
-            "'at' holds times",
-        ),
+        (lambda m: m.learn_many(pd.DataFrame({"tags": [{"a"}]}), [1]), "feature 'tags'"),
     ],
 )
 def test_bad_input_is_named_and_changes_nothing(call, message):
