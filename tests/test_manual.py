@@ -46,6 +46,12 @@ def test_the_readme(tmp_path):
     assert "Accuracy along the stream" in (tmp_path / "report.html").read_text()
 
 
+def test_the_page_on_python(tmp_path):
+    blocks = re.findall(r"^```python\n(.*?)^```", (ROOT / "docs" / "python.md").read_text(), re.M | re.S)
+    (tmp_path / "page.md").write_text(f"```python\n{''.join(blocks)}```")
+    assert "true_label" in follow(tmp_path / "page.md", tmp_path)
+
+
 def test_the_tutorial(brokers, tmp_path):
     printed = follow(ROOT / "docs" / "tutorial.md", tmp_path, THALWEG_BROKERS=brokers)
     for expected in ("{'", "In shadow: ", "on 20,000 labels", "Verification passed", "origin_label_rate_"):
