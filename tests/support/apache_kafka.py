@@ -91,7 +91,7 @@ class ApacheKafka:
             *self._jvm_options,
             "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn",
             "-cp",
-            f"{jar_folder()}/*",
+            f"{jar_folder()}/*{os.pathsep}{self.folder}",  # A test may put classes of its own there.
         ]
         self._server = [*java, "kafka.Kafka", properties]
         storage = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", "-c", properties]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from confluent_kafka import KafkaError
 
 from thalweg.workers.kafka.admin.findings import Finding
-from thalweg.workers.kafka.admin.inspection import Inspector, Survey
+from thalweg.workers.kafka.admin.inspection import REFUSED_SETTINGS, Inspector, Survey
 from thalweg.workers.kafka.admin.topics import Wanted
 
 
@@ -45,6 +45,9 @@ def refused_creations(
         elif refusal.code() == KafkaError.INVALID_REPLICATION_FACTOR:
             remedy = "Set replication_factor in [kafka] to at most the number of brokers"
             yield topic.error("replication", problem, remedy)
+        elif refusal.code() in REFUSED_SETTINGS:
+            remedy = 'Give that setting another value in topic_config in [kafka], or "" to leave it out'
+            yield topic.error("topics", problem, f"{remedy}. Or create it yourself, like {command}")
         else:
             yield topic.error("topics", problem, f"Create it with {command}")
 

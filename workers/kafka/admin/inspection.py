@@ -9,11 +9,13 @@ from confluent_kafka import ConsumerGroupState, KafkaError, KafkaException, Topi
 from confluent_kafka.admin import ConfigResource, NewTopic  # type: ignore[attr-defined]
 
 from thalweg.workers.errors import WorkerError
-from thalweg.workers.kafka.admin.topics import Wanted, choose_replication
+from thalweg.workers.kafka.admin.topics import TUNING, Wanted, choose_replication, with_topic_config
 from thalweg.workers.kafka.clients.connection import Connection
 from thalweg.workers.kafka.clients.reading import insist
+from thalweg.workers.monitoring.logs import log
 
 _REQUEST_SECONDS = 20
+REFUSED_SETTINGS = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG)
 
 Rights = frozenset[str] | None  # None if the brokers do not tell
 
@@ -109,9 +111,20 @@ class Inspector:
 
     def create(self, wanted: list[Wanted], *, rehearse: bool) -> dict[str, KafkaError]:
         """Return the refusals by topic. In a rehearsal the brokers only say what they would do."""
-        factor, settings = self._replication()
+        refusals = self._create(wanted, rehearse, is_tuned=True)
+        first = {name: error for name, error in refusals.items() if error.code() in REFUSED_SETTINGS}
+        if first:
+            again = self._create([topic for topic in wanted if topic.name in first], rehearse, is_tuned=False)
+            refusals = {name: error for name, error in refusals.items() if name not in first} | again
+            for name in [] if rehearse else sorted(first.keys() - again.keys()):
+                words = "topic %s was created without Thalweg's tuning, which the brokers refused: %s"
+                log.warning(words, name, first[name].str())
+        return refusals
+
+    def _create(self, wanted: list[Wanted], rehearse: bool, is_tuned: bool) -> dict[str, KafkaError]:
+        factor = self._replication()[0]
         topics = [
-            NewTopic(topic.name, topic.partitions, factor, config=topic.settings | settings)
+            NewTopic(topic.name, topic.partitions, factor, config=self._settings_for(topic, is_tuned))
             for topic in wanted
         ]
         refusals = {}
@@ -126,13 +139,18 @@ class Inspector:
 
     def creation_command(self, topic: Wanted) -> str:
         """What an administrator would run to make the topic as `create` does."""
-        kafka, (factor, settings) = self._connection.kafka, self._replication()
+        kafka, factor = self._connection.kafka, self._replication()[0]
         words = ["kafka-topics.sh --bootstrap-server", shlex.quote(",".join(kafka.addresses))]
         words += ["--command-config admin.properties"] if kafka.tls or kafka.sasl else []
         words += [f"--create --topic {topic.name} --partitions {topic.partitions}"]
         words += [f"--replication-factor {factor}"] if factor > 0 else []
-        words += [f"--config {name}={value}" for name, value in (topic.settings | settings).items()]
+        words += [f"--config {shlex.quote('='.join(item))}" for item in self._settings_for(topic).items()]
         return " ".join(words)
+
+    def _settings_for(self, topic: Wanted, is_tuned: bool = True) -> dict[str, str]:
+        ours = topic.settings | self._replication()[1]
+        ours = {name: value for name, value in ours.items() if is_tuned or name not in TUNING}
+        return with_topic_config(topic, ours, self._connection.kafka.topic_settings)
 
     def _replication(self) -> tuple[int, dict[str, str]]:
         configured = self._connection.kafka.replication_factor

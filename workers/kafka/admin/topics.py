@@ -18,11 +18,12 @@ _USUAL_RETENTION = milliseconds("7d")  # Apache Kafka's default
 # Recovery reads the whole changelog, and only closed segments are compacted.
 _SNAPSHOTS = {
     "cleanup.policy": "compact",
-    "segment.bytes": str(2**24),
+    "segment.bytes": "52428800",  # the least that Confluent Cloud takes
     "segment.ms": "600000",
     "delete.retention.ms": "3600000",
-    "min.cleanable.dirty.ratio": "0.2",
 }
+# A topic works without these, and some services let nobody set them.
+TUNING = ("segment.bytes", "segment.ms", "delete.retention.ms", "min.insync.replicas")
 
 
 class Wanted(NamedTuple):
@@ -97,6 +98,13 @@ def _settings(pipeline: PipelineConfig, use: str) -> dict[str, str]:
     if (wait := wait_for(pipeline, use)) and milliseconds(wait[1]) > _USUAL_RETENTION:
         settings["retention.ms"] = str(milliseconds(wait[1]))
     return settings
+
+
+def with_topic_config(topic: Wanted, defaults: Mapping[str, str], given: Mapping[str, str]) -> dict[str, str]:
+    """Recovery depends on the journal's retention, so `topic_config` can at most leave that out."""
+    own = topic.settings if topic.use == "journal" else {}
+    kept = {name: value for name, value in own.items() if name.startswith("retention.") and given.get(name)}
+    return {name: value for name, value in {**defaults, **given, **kept}.items() if value}
 
 
 def choose_replication(

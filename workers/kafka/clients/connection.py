@@ -24,8 +24,9 @@ _UNVERIFIED = "certificate verify failed"
 _UNTRUSTED = "Set ca_file in [kafka.tls] to the authority that signed it, or renew it"
 _MISNAMED = "Use a name that the certificate lists, or add this name to the certificate"
 # librdkafka's words for what waiting will not cure, with their meaning and its remedy.
+_SASL_REFUSAL = "SASL authentication error: (?!Local)"
 _REFUSALS = {
-    "SASL authentication error: (?!Local)": (
+    _SASL_REFUSAL: (
         "the broker refused the username or password",
         "In [kafka.sasl], check username, mechanism, and the secret behind password_env or password_file",
     ),
@@ -42,6 +43,16 @@ _REFUSALS = {
         "Set certificate_file and key_file in [kafka.tls] to a valid one from the cluster's authority",
     ),
     _UNVERIFIED: ("the broker's certificate is not trusted", _UNTRUSTED),
+}
+_TOKEN_REFUSALS = {
+    "OAUTHBEARER": (
+        "the broker refused the token",
+        "In [kafka.sasl], check that token_url, scope, audience and extensions are what the cluster expects",
+    ),
+    "AWS_MSK_IAM": (
+        "the broker refused the AWS credentials",
+        "Check region in [kafka.sasl], and that their IAM policy allows kafka-cluster:Connect",
+    ),
 }
 _ERROR_PARTS = re.compile(
     r"(?:\w+://)?\[?([^/]+?)\]?:(\d+)/(\w+): (.*?)(?: \(after \d+ms in state .*)?", re.DOTALL
@@ -77,12 +88,15 @@ class Connection:
             raise self.unreachable_brokers[0]
 
     def _first_answer(self) -> ClusterMetadata:
+        refusals, sasl = _REFUSALS, self.kafka.sasl
+        if sasl is not None and sasl.uses_tokens:
+            refusals = refusals | {_SASL_REFUSAL: _TOKEN_REFUSALS[sasl.mechanism]}
         for seconds in _ATTEMPT_SECONDS:
             with suppress(KafkaException):
                 return self.admin.list_topics(timeout=seconds)
             self.admin.poll(0)
             for broker, text in self._complaints():
-                for words, (problem, remedy) in _REFUSALS.items():
+                for words, (problem, remedy) in refusals.items():
                     if re.search(words, text):
                         # librdkafka does not say what is wrong with a certificate.
                         exact = self._probe(broker) if words == _UNVERIFIED else None

@@ -18,6 +18,7 @@ POLL_SECONDS = 0.05
 LOSSLESS = {"enable.idempotence": True, "max.in.flight": 1}
 # The guarantee does not cover a record that times out, so none may; the watchdog bounds the wait.
 _GAPLESS = {"enable.gapless.guarantee": True, "message.timeout.ms": 0}
+_EVENT_HUBS = ".servicebus."  # in the host names of Azure's service, where only some tiers take even gzip
 
 
 def client_settings(kafka: KafkaConfig) -> dict[str, Any]:
@@ -27,8 +28,13 @@ def client_settings(kafka: KafkaConfig) -> dict[str, Any]:
         "client.id": "thalweg",
         "enable.metrics.push": False,
         "reconnect.backoff.max.ms": 1000,
+        "connections.max.idle.ms": 180_000,  # Azure drops an idle connection after 240 s, without a word.
         "logger": logging.getLogger("librdkafka"),
     }
+
+
+def compression_of(kafka: KafkaConfig) -> str:
+    return kafka.compression or ("none" if _EVENT_HUBS in kafka.addresses[0].lower() else "lz4")
 
 
 class Publisher:
@@ -47,7 +53,7 @@ class Publisher:
             | LOSSLESS
             | {
                 "partitioner": "murmur2_random",
-                "compression.type": "lz4",
+                "compression.type": compression_of(kafka),
                 "linger.ms": linger_ms,
                 "queue.buffering.max.kbytes": 65_536,
                 "delivery.report.only.error": not reports_offsets,
@@ -128,6 +134,8 @@ class Publisher:
 
 
 def _describe_failure(topic: str | None, error: KafkaError) -> str:
+    if error.code() in (KafkaError.UNSUPPORTED_COMPRESSION_TYPE, KafkaError.UNSUPPORTED_FOR_MESSAGE_FORMAT):
+        return f'could not write to topic {topic}: {error.str()}. Set compression = "none" in [kafka]'
     return (
         f"could not write to topic {topic}: {error.str()}. Check that the brokers are up, and that the topic "
         "exists, is writable and takes records of 1 MB; then start again"

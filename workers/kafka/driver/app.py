@@ -1,15 +1,19 @@
 """The Faust app class that puts the other parts of the driver together."""
 
+import asyncio
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import faust
+from aiokafka.abc import AbstractTokenProvider
+from aiokafka.errors import KafkaConnectionError
 from faust.app import BootStrategy
-from faust.auth import Credentials, SASLCredentials, SSLCredentials
+from faust.auth import Credentials, OAuthCredentials, SASLCredentials, SSLCredentials
 from faust.types import TP
 
-from thalweg.schemas.config.kafka import KafkaConfig
-from thalweg.workers.kafka.clients.security import sasl_password, tls_context
+from thalweg.schemas.config.kafka import KafkaConfig, SaslConfig
+from thalweg.workers.errors import RemediableError
+from thalweg.workers.kafka.clients.security import sasl_password, tls_context, token_source
 from thalweg.workers.kafka.driver.assignor import Assignor
 from thalweg.workers.kafka.driver.consumer import Consumer, Transport
 from thalweg.workers.kafka.group.assignment import Job
@@ -78,11 +82,27 @@ class App(faust.App):
                 del table.data[key]
 
 
+class _Tokens(AbstractTokenProvider):  # type: ignore[misc]
+    def __init__(self, sasl: SaslConfig) -> None:
+        self._source = token_source(sasl)
+
+    async def token(self) -> str:
+        try:
+            return (await asyncio.to_thread(self._source.current)).text
+        except RemediableError as error:
+            raise KafkaConnectionError(error.problem) from None  # so that aiokafka tries again
+
+    def extensions(self) -> dict[str, str]:
+        return self._source.extensions
+
+
 def faust_credentials(kafka: KafkaConfig) -> Credentials | None:
     """The `[kafka]` section's security settings, as Faust takes them."""
     context = None if kafka.tls is None else tls_context(kafka.tls)
     if (sasl := kafka.sasl) is None:
         return None if context is None else SSLCredentials(context)
+    if sasl.uses_tokens:
+        return OAuthCredentials(oauth_cb=_Tokens(sasl), ssl_context=context)
     return SASLCredentials(
         username=sasl.username, password=sasl_password(sasl), ssl_context=context, mechanism=sasl.mechanism
     )

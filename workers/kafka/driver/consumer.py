@@ -11,7 +11,7 @@ from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, ConsumerMessage
 
 from thalweg.workers.errors import SetupError, WorkerError
-from thalweg.workers.kafka.driver import coordinator, prefetch, records
+from thalweg.workers.kafka.driver import coordinator, prefetch, records, sessions
 from thalweg.workers.kafka.driver.generation import Generation, fetch_briefly
 from thalweg.workers.kafka.group.stage import Partition, Run, all_caught_up
 
@@ -34,6 +34,7 @@ class _ConsumerThread(stock.AIOKafkaConsumerThread):
         records.install()
         prefetch.install()
         coordinator.install()
+        sessions.install()
         consumer = super()._create_worker_consumer(transport)
         consumer._isolation_level = "read_committed"
         consumer._fetch_max_wait_ms = _FETCH_WAIT_MS

@@ -70,10 +70,14 @@ class _Preflight:
         for error in self._cluster.connection.unreachable_brokers:
             yield Finding("error", "connection", None, error.problem, error.remedy)
         if kafka.sasl is not None and kafka.tls is None:
-            exposed = "the password and the events" if kafka.sasl.mechanism == "PLAIN" else "the events"
+            secret = "token" if kafka.sasl.uses_tokens else "password"
+            exposed = "the events" if "SCRAM" in kafka.sasl.mechanism else f"the {secret} and the events"
             problem = f"SASL without TLS sends {exposed} unencrypted"
             remedy = "Use a SASL_SSL listener, and add [kafka.tls]"
             yield Finding("warning", "connection", None, problem, remedy)
+        if kafka.sasl is not None and (kafka.sasl.token_url or "").lower().startswith("http:"):
+            problem = "token_url sends the client secret unencrypted"
+            yield Finding("warning", "connection", None, problem, "Give one that starts with https://")
         least, most = (
             self._inspector.broker_settings.get(f"group.{end}.session.timeout.ms") for end in ("min", "max")
         )
