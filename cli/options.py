@@ -10,12 +10,12 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
+from thalweg.models.core.dates import DateOrder
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds, suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
-from thalweg.workers.tables.terms import DateOrder
 
 _FILE = "Reading the file"
 

@@ -1,37 +1,19 @@
-"""Stream learners and drift detectors. The names in `__all__` are public; the submodules are not."""
+"""Stream learners and drift detectors. The names in `__all__` are public; the submodules are not.
 
-from thalweg.models.acquisition.ufodt import Ufodt, UfodtCase, UfodtRun
-from thalweg.models.bandits.campaign.bandit import CampaignBandit, Choice
-from thalweg.models.bandits.omega_ucb import OmegaUcb
-from thalweg.models.bandits.policy import ArmEstimate
-from thalweg.models.blend.estimators import Blend, BlendExplanation, BlendRegressor, Reason
-from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import InputError
-from thalweg.models.drift.abcd import Abcd, Drift, FeatureChange
-from thalweg.models.trees.export import Condition, Explanation
-from thalweg.models.trees.kinds import Efdt, HoeffdingTree, Plastic, PlasticA
+They load when one is first used, because the file reader shares `core/written.py` and must not need numba.
+"""
 
-__all__ = [
-    "Abcd",
-    "ArmEstimate",
-    "Blend",
-    "BlendExplanation",
-    "BlendRegressor",
-    "CampaignBandit",
-    "Choice",
-    "Condition",
-    "Drift",
-    "Efdt",
-    "Explanation",
-    "FeatureChange",
-    "HoeffdingTree",
-    "InputError",
-    "OmegaUcb",
-    "Plastic",
-    "PlasticA",
-    "Reason",
-    "StateError",
-    "Ufodt",
-    "UfodtCase",
-    "UfodtRun",
-]
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from thalweg.models.public import *  # noqa: F403
+else:
+
+    def __getattr__(name):
+        if name != "__all__" and not name[:1].isupper():
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module("thalweg.models.public"), name)
+
+    def __dir__():
+        return [*globals(), *__getattr__("__all__")]

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from thalweg.models.core.dates import lone_date
 from thalweg.schemas.wire.codec import EventError
 
 # Each with its length in milliseconds.
@@ -18,8 +19,8 @@ def epoch_unit(number: float) -> str:
     return "nanoseconds"
 
 
-def read_time(given: Any) -> float:
-    """Return whole milliseconds since 1970. A date without a zone is in UTC."""
+def read_time(given: Any, strict: bool = False) -> float:
+    """Return whole milliseconds since 1970. A date without a zone is in UTC. A `strict` one must be ISO's."""
     if type(given) is int and 0 <= given < _YEAR_5138 / 1000:  # the commonest number, and the quickest
         return given * 1000.0
     try:
@@ -32,7 +33,8 @@ def read_time(given: Any) -> float:
         if _YEAR_100 < time < _YEAR_9892 and type(given) is not bool:
             return float(round(time))
     except (ValueError, TypeError, OverflowError):
-        pass
+        if not strict and type(given) is str and (written := lone_date(given.strip())):
+            return read_time(written.isoformat(), strict=True)
     raise EventError(
         "invalid_time",
         f"windows need a time such as 2026-01-31T09:30:00Z, or seconds since 1970, not {str(given)[:64]!r}",

@@ -15,7 +15,7 @@ from thalweg.models.acquisition.settings import MAX_CATEGORIES, AcquisitionSetti
 from thalweg.models.acquisition.storage import Shape
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import FeatureType, as_feature, check_name, is_nominal, require_room
+from thalweg.models.core.vocabulary import FeatureType, check_name, read_feature, require_room, spread_arrays
 
 _UNIT_PRICE = Price(1_000_000, None, 1_000_000)
 
@@ -51,6 +51,7 @@ class Catalogue:
         saved: SavedCatalogue | None = None,
     ) -> None:
         self.max_features = 10_000
+        self.strict = False  # as for a `FeatureSpace`
         self.admit: Callable[[list[str]], list[str]] | None = None
         self.names: list[str] = []
         self.labels: list[str] = []
@@ -86,6 +87,7 @@ class Catalogue:
 
     def encode(self, features: Mapping[str, Any], null: float = math.nan, grow: bool = True) -> bytes:
         """Pack a row. A missing value becomes `null`, and so does one without a code unless it may `grow`."""
+        features = features if self.strict else spread_arrays(features)
         codes = {name: self.look_up(name, value) for name, value in features.items()}
         if grow and NOVEL in codes.values():
             novel = {name: features[name] for name, code in codes.items() if code == NOVEL}
@@ -186,7 +188,7 @@ class Catalogue:
 
     def _check(self, name: str, value: object) -> float | str | None:
         """Return a number, a category, or None for a missing value."""
-        checked = as_feature(name, value, is_nominal(self.type_of(name), value))
+        checked = read_feature(name, value, self.type_of(name), self.strict)
         return None if isinstance(checked, float) and math.isinf(checked) else checked
 
     def _grow(self, novel: Mapping[str, Any]) -> dict[str, float]:

@@ -5,22 +5,31 @@ import math
 import struct
 import zlib
 from collections.abc import Callable, Mapping, Sequence
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from itertools import groupby
 from numbers import Integral, Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar, cast
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.cut import Cut
+from thalweg.models.core.dates import days_since_1970
+from thalweg.models.core.written import read_quantity, says_no_type, spell_number
 
 FeatureType = Literal["numeric", "categorical"]
+_Features = TypeVar("_Features", bound=Mapping[str, Any])
 
 MAX_NAME_LENGTH = 256
 # A prediction lists every class, and must fit in one Kafka record.
 MAX_LABEL_LENGTH = 150
+MAX_ARRAY_LENGTH = 1024
 _MAX_CATEGORY_LENGTH = 256
+_MAX_DIGITS = 1000
+_ARRAYS = (list, tuple, np.ndarray)
+_TIMES = (date, time, timedelta, np.datetime64, np.timedelta64)
 # A NaN, and so missing to a learner. Its sign tells the watch on the inputs that the row did bring a value,
 # and the checksum in its low bits whether that value repeats.
 _PAST_LIMIT = 0xFFF8 << 48
@@ -30,9 +39,10 @@ _MISSING = struct.pack("d", math.nan)
 class InputError(ValueError):
     """A value cannot be used. `reason` is a short, stable name for the cause."""
 
-    def __init__(self, reason: str, message: str) -> None:
+    def __init__(self, reason: str, message: str, mistyped: str | None = None) -> None:
         super().__init__(message)
         self.reason = reason
+        self.mistyped = mistyped  # the numeric feature, if the value would have done as a category
 
 
 def as_text(value: object) -> str | None:
@@ -41,17 +51,20 @@ def as_text(value: object) -> str | None:
         return _checked_text(value)
     if type(value) is int:  # asking the abstract classes below is slow
         return str(value)
+    if type(value) is float:
+        return spell_number(value) if value == value else None
     if isinstance(value, bool | np.bool_):
         return "true" if value else "false"
-    if isinstance(value, Integral):
-        return str(int(value))
-    if isinstance(value, Real):
-        number = float(value)
-        if math.isnan(number):
-            return None
-        return str(int(number)) if number.is_integer() else repr(number)
     if _is_null(value):
         return None
+    if isinstance(value, _TIMES):  # To Python, NumPy's timedelta is an integer.
+        moment = _plain_time(value)
+        return None if moment is None else str(moment)
+    if isinstance(value, Integral) or (isinstance(value, Decimal) and _is_whole(value)):
+        return str(int(value))
+    if isinstance(value, Real | Decimal):
+        number = as_number(value)
+        return None if number is None else spell_number(number)
     raise InputError("wrong_type", f"expected text, a number or a boolean, got {_describe(value)}")
 
 
@@ -74,7 +87,8 @@ class SavedFeatures(msgspec.Struct, array_like=True):
 class FeatureSpace:
     """Gives each feature a column and each category a code, in order of first appearance.
 
-    A feature's first value that is not missing settles its type, unless `declared` does.
+    A feature's first value that is not missing settles its type, unless `declared` does. Text is read as
+    in `read_feature`, and an array as in `spread_arrays`, unless the space is `strict`.
     Missing values become NaN. So do a feature's categories past `max_categories`: `on_overflow` is
     then called with the feature's name and whether this is its first such value.
     `admit`, if set, chooses which of a row's unknown features get a column. The others are ignored.
@@ -94,6 +108,7 @@ class FeatureSpace:
         self.on_overflow = on_overflow
         self.admit: Callable[[list[str]], list[str]] | None = None
         self.declared = dict(declared or {})
+        self.strict = False
         self._columns: dict[str, int] = {}
         self._codes: list[dict[str, float] | None] = []
         self._categories: list[list[str] | None] = []
@@ -110,6 +125,8 @@ class FeatureSpace:
                 except (struct.error, OverflowError):
                     pass
         row = self._encode_known(features)
+        if row is None and not self.strict and (spread := spread_arrays(features)) is not features:
+            features, row = spread, self._encode_known(spread)
         return self._encode_and_grow(features) if row is None else row
 
     def encode_cells(self, cells: Sequence[Any]) -> bytes:
@@ -148,7 +165,7 @@ class FeatureSpace:
     def peek(self, features: Mapping[str, Any]) -> bytes:
         """Like `encode`, but add nothing: skip unknown features, and give unknown categories a free code."""
         row = [math.nan] * len(self.names)
-        for name, value in features.items():
+        for name, value in self._spread_known(features).items():
             column = self._columns.get(name)
             checked = None if column is None else self._check(name, value)
             if column is not None and checked is not None:
@@ -196,6 +213,11 @@ class FeatureSpace:
         categories = self._categories[column] or []
         return categories[int(code)] if 0 <= code < len(categories) else None
 
+    def first_categories(self, count: int) -> dict[str, list[str]]:
+        """By the name of each feature that is categorical now."""
+        latest = ((name, self._categories[column]) for name, column in self._columns.items())
+        return {name: categories[:count] for name, categories in latest if categories}
+
     def save(self) -> SavedFeatures:
         return SavedFeatures(self.names, self._categories, self._overflowed)
 
@@ -217,6 +239,15 @@ class FeatureSpace:
     def _refresh(self) -> None:
         self._pack = struct.Struct(f"{len(self.names)}d").pack
         self._numeric_names = None if any(self.nominal) else self.names
+
+    def _spread_known(self, features: Mapping[str, Any]) -> Mapping[str, Any]:
+        """An unknown feature is skipped whatever its value."""
+        columns = self._columns
+        if self.strict or features.keys() <= columns.keys():
+            return features
+        return spread_arrays(
+            {name: value for name, value in features.items() if name in columns or f"{name}.0" in columns}
+        )
 
     def _encode_known(self, features: Mapping[str, Any]) -> bytes | None:
         """The usual mixed row: known features, known categories, floats, small integers and nulls."""
@@ -257,9 +288,9 @@ class FeatureSpace:
         """Return a number, a category, or None for a missing value."""
         column = self._columns.get(name)
         if column is not None:
-            return as_feature(name, value, self.nominal[column])
+            return as_feature(name, value, self.nominal[column], self.strict)
         check_name(name)
-        return as_feature(name, value, is_nominal(self.declared.get(name), value))
+        return read_feature(name, value, self.declared.get(name), self.strict)
 
     def _code(self, column: int, category: str) -> float:
         codes = self._codes[column]
@@ -286,6 +317,7 @@ class FeatureSpace:
 
 
 _PLAIN_NUMBERS = frozenset((float, int))
+_PLAIN_VALUES = _PLAIN_NUMBERS | {str, bool, type(None)}
 
 
 def _past_limit(category: str) -> float:
@@ -325,25 +357,97 @@ def require_room(unknown: Sequence[str], n_known: int, max_features: int) -> Non
         )
 
 
-def as_feature(name: str, value: object, nominal: bool) -> float | str | None:
+def spread_arrays(features: _Features) -> _Features | dict[str, Any]:
+    """Give each number of an array a name, such as "taste.0". Without arrays, the same object comes back."""
+    values = features.values()
+    if _PLAIN_VALUES.issuperset(map(type, values)) or not any(isinstance(it, _ARRAYS) for it in values):
+        return features
+    spread = {}
+    for name, value in features.items():
+        if not isinstance(value, _ARRAYS):
+            spread[name] = value
+            continue
+        items = {f"{name}.{place}": item for place, item in enumerate(_numbers_in(name, value))}
+        if clash := items.keys() & features.keys():
+            raise InputError("invalid_event", f"two of its features are both named {_describe(min(clash))}")
+        spread |= items
+    return spread
+
+
+def _numbers_in(name: str, array: Any) -> Sequence[Any]:
+    check_name(name)
+    items = np.atleast_1d(array).tolist() if isinstance(array, np.ndarray) else array
+    if len(items) > MAX_ARRAY_LENGTH:
+        problem = f"its {len(items):,} items pass the limit of {MAX_ARRAY_LENGTH:,} for an array"
+        raise InputError("too_long", f"feature {name!r}: {problem}")
+    try:
+        return items if _PLAIN_NUMBERS.issuperset(map(type, items)) else list(map(as_number, items))
+    except InputError as error:
+        raise InputError(error.reason, f"feature {name!r}: in an array, {error}") from None
+
+
+def read_feature(
+    name: str, value: object, kind: FeatureType | None, strict: bool = False
+) -> float | str | None:
+    """Text such as "N/A" is missing as long as the feature has no `kind`, and so does not settle one."""
+    if kind is None and not strict and isinstance(value, str) and says_no_type(value):
+        return None
+    return as_feature(name, value, is_nominal(kind, value), strict)
+
+
+def as_feature(name: str, value: object, nominal: bool, strict: bool = False) -> float | str | None:
+    """A numeric feature takes text as a file's column does. `strict` refuses it, as earlier versions did."""
+    if not (nominal or strict) and isinstance(value, str):
+        try:
+            return read_quantity(value)
+        except ValueError as error:
+            message = f"feature {name!r}: expected a number, got {_describe(value)}{error}"
+            raise InputError("wrong_type", message, name) from None
     try:
         return as_category(value) if nominal else as_number(value)
     except InputError as error:
-        raise InputError(error.reason, f"feature {name!r}: {error}") from None
+        mistyped = name if not nominal and isinstance(value, str | bool) else None
+        raise InputError(error.reason, f"feature {name!r}: {error}", mistyped) from None
 
 
 def as_number(value: object) -> float | None:
     if type(value) is float:  # asking the abstract class below is slow
         return None if math.isnan(value) else value
-    if _is_null(value):
-        return None
-    if isinstance(value, bool) or not isinstance(value, Real):
-        raise InputError("wrong_type", f"expected a number, got {_describe(value)}")
+    if type(value) is not int:
+        if _is_null(value) or (isinstance(value, Decimal) and value.is_nan()):
+            return None
+        if isinstance(value, _TIMES):
+            return _measure(value)
+        if isinstance(value, bool) or not isinstance(value, Real | Decimal):
+            raise InputError("wrong_type", f"expected a number, got {_describe(value)}")
     try:
         number = float(value)
     except OverflowError:
         raise InputError("wrong_type", "the number is too large for a double") from None
     return None if math.isnan(number) else number
+
+
+def _is_whole(number: Decimal) -> bool:
+    return number.is_finite() and number.adjusted() < _MAX_DIGITS and number == number.to_integral_value()
+
+
+def _plain_time(value: Any) -> date | time | timedelta | None:
+    if not isinstance(value, np.datetime64 | np.timedelta64):
+        return cast(date | time | timedelta, value)
+    plain = value.astype(f"{value.dtype.kind}8[us]").item()
+    if isinstance(plain, int):
+        raise InputError("wrong_type", f"the time {value} is out of range")
+    return cast(date | timedelta | None, plain)
+
+
+def _measure(value: object) -> float | None:
+    """Days since 1970 or hours since midnight, as in a file. A duration gives seconds."""
+    moment = _plain_time(value)
+    if isinstance(moment, date):
+        return days_since_1970(moment if isinstance(moment, datetime) else datetime.combine(moment, time()))
+    if isinstance(moment, time):
+        return (moment.hour * 3600 + moment.minute * 60 + (moment.second + moment.microsecond / 1e6)) / 3600
+    return None if moment is None else moment.total_seconds()
 
 
 def as_category(value: object) -> str | None:

@@ -106,6 +106,8 @@ class Config(Section, frozen=True, kw_only=True):
     def topics(self, pipeline: str) -> TopicNames:
         """Return a pipeline's topics, with the default names filled in."""
         given = msgspec.structs.asdict(self.pipelines[pipeline].topics)
+        if given["labels"] == given["features"]:  # Feature events can carry labels, so it is read once.
+            given["labels"] = ""
         return TopicNames(
             **{use: name or f"{pipeline}.{use.replace('_', '-')}" for use, name in given.items()}
         )

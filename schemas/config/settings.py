@@ -26,7 +26,8 @@ TaskName = Literal["classification", "regression"]
 DEFAULT_MODEL, DEFAULT_TREE = "blend", "plastic-a"
 MAX_CHALLENGERS = 4
 MAX_SEGMENTS = 4
-NOT_KEYS = ("model_is_named", "first_rules", "bare_alarms")  # the fields that no configuration sets
+# The fields that no configuration sets.
+NOT_KEYS = ("model_is_named", "first_rules", "bare_alarms", "strict_values")
 # The names of the configuration's own `model`, and of one that has left it but still serves.
 MAIN, RETIRING = "main", "retiring"
 EXPERT_ALONE = "expert"  # the model that only passes on the answers of the user's own
@@ -63,6 +64,8 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     shards: Annotated[int, Meta(ge=1, le=1024)] = 1
     feature_types: dict[str, Literal["numeric", "categorical"]] = {}
     fields: FieldPaths | None = None
+    # In a journal before format 5, text is never a number, arrays are refused, and no event is a change.
+    strict_values: bool = False
     entities: list[str] = []
     derived: dict[str, Definition] = {}
     label_wait: str = "6h"

@@ -12,6 +12,7 @@ import numpy as np
 Event = TypeVar("Event")
 
 MAX_DEPTH = 64
+PASSED_OVER = "passed_over"  # the reason for a record that is in order, but says nothing to a pipeline
 
 # The closing quote is optional so that an unclosed string is scanned once, not once per quote in it.
 _STRING = rb'"(?:[^"\\]++|\\.)*+"?'

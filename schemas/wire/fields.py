@@ -4,13 +4,17 @@ from typing import Any
 
 import msgspec
 
+from thalweg.schemas.events import FeatureEvent
 from thalweg.schemas.section import Section, require_plain_text
-from thalweg.schemas.wire.codec import EventDecoder, EventError
+from thalweg.schemas.wire import connect
+from thalweg.schemas.wire.codec import PASSED_OVER, EventDecoder, EventError
+from thalweg.schemas.wire.headers import Headers
+from thalweg.schemas.wire.keys import key_as_id, key_fields, key_text
 
 FieldPath = str | list[str]
 
 WHOLE_EVENT = "."
-KAFKA_KEY = "@key"
+KAFKA_KEY, HEADER = "@key", "@header"
 
 # By role, the fields of our event and the settings that place them.
 _SETTINGS_BY_ROLE = {
@@ -20,6 +24,8 @@ _SETTINGS_BY_ROLE = {
     "requests": {"id": "id", "context": "context", "eligible": "eligible"},
     "outcomes": {"id": "feedback_id", "reward": "reward", "cost": "cost", "declined": "declined"},
 }
+_MAY_BE_OUTSIDE = ("id", "feedback_id", "key", "time", "label")  # in a header, or in a field of the key
+_IS_UPDATE = "@update"
 _ABSENT: Any = object()
 # Each name repeats those of the objects around it, so a small record could flatten to gigabytes.
 _MAX_PATH_LENGTH = 1024
@@ -56,6 +62,12 @@ class FieldPaths(Section, frozen=True, kw_only=True):
                 if not all(_steps(path) or [""]):
                     raise ValueError(f'{name} is {path!r}: give a path such as "order.id"')
                 require_plain_text(*_steps(path))
+                if _steps(path) == (HEADER,):
+                    raise ValueError(f'{name} is "@header": name one, as in "@header.trace-id"')
+                if len(_steps(path)) > 1 and _is_outside(_steps(path)) and name not in _MAY_BE_OUTSIDE:
+                    raise ValueError(
+                        f"{name} is {path!r}, but only ids, the key, time and label can be there"
+                    )
         if len({_steps(path) for path in (self.id, self.features, self.label)}) < 3:
             raise ValueError("id, features and label need three different paths")
         outer = () if self.features == WHOLE_EVENT else _steps(self.features)
@@ -67,10 +79,19 @@ class FieldPaths(Section, frozen=True, kw_only=True):
                 )
 
 
-class Reshaper:
-    """Turns an event of the configured shape into ours, and back. Nested features get dotted names."""
+class ReshapedRow(FeatureEvent, kw_only=True, gc=False):
+    """What a `Reshaper` makes of a feature event."""
 
-    def __init__(self, paths: FieldPaths, key_field: str | None) -> None:
+    is_update: bool = msgspec.field(default=False, name=_IS_UPDATE)
+
+
+class Reshaper:
+    """Turns an event of the configured shape into ours, and back. Nested features get dotted names.
+
+    A `strict` one knows neither Kafka Connect nor quoted keys, as earlier versions did not.
+    """
+
+    def __init__(self, paths: FieldPaths, key_field: str | None, strict: bool = False) -> None:
         given = msgspec.structs.asdict(paths) | {"feedback_id": paths.feedback_id or paths.id}
         key = {} if key_field is None else {key_field: _steps(paths.key or [key_field])}
         self._paths = {
@@ -80,21 +101,50 @@ class Reshaper:
         self._features = () if paths.features == WHOLE_EVENT else _steps(paths.features)
         self._not_features = {*self._paths["features"].values(), *map(_steps, paths.ignore)}
         self._key_field = key_field
+        self._strict = strict
         self._decode = EventDecoder(dict).decode
+        everywhere = {steps for placed in self._paths.values() for steps in placed.values()}
+        self.header_names = sorted(steps[1] for steps in everywhere if steps[0] == HEADER)
+        self.roles_that_read_keys = {
+            role for role, placed in self._paths.items() if any(it[0] == KAFKA_KEY for it in placed.values())
+        }
 
-    def inward(self, role: str, kafka_key: bytes | None, value: bytes | None) -> bytes:
-        given, event = self._decode(value), {}
+    def inward(
+        self,
+        role: str,
+        kafka_key: bytes | None,
+        value: bytes | None,
+        headers: Headers | None = None,
+        had_schema: bool = False,
+    ) -> bytes:
+        """A record that says nothing of a row, such as a delete, is refused as `PASSED_OVER`."""
+        if value is None and kafka_key and not self._strict:
+            raise EventError(PASSED_OVER, "it is a tombstone")
+        given, operation, event = self._decode(value), None, {}
+        if not self._strict:
+            given, operation = self._unwrap(role, given, had_schema, b'"scale"' in (value or b""))
         for field, steps in self._paths[role].items():
-            found = _key_text(kafka_key) if steps == (KAFKA_KEY,) else _find(given, steps)
+            if steps[0] == KAFKA_KEY:
+                found = self._in_key(field, steps, kafka_key)
+            else:
+                found = _header_text(headers, steps[1]) if steps[0] == HEADER else _find(given, steps)
+            is_label = (role, field) == ("labels", "label")
+            if is_label and found is None and operation is not None:
+                raise EventError(PASSED_OVER, "the row has no label yet")
             if found is not _ABSENT:
                 event[field] = found
-            elif field == "id" or (role, field) == ("labels", "label"):
-                raise EventError("invalid_event", f"the event has no {'.'.join(steps)}, which is its {field}")
+            elif field == "id" or is_label:
+                problem = f"the event has no {'.'.join(steps)}, which is its {field}"
+                if operation and "after" in given and "after" not in steps:
+                    problem += ": in a change event, the row is under `after`"
+                raise EventError("invalid_event", problem)
         if role == "features":
             features = _find(given, self._features)
             if not isinstance(features, dict):
                 raise EventError("invalid_event", f"the event has no object {'.'.join(self._features)}")
             self._flatten(features, self._features, event.setdefault("features", {}))
+            if operation == connect.UPDATE:
+                event[_IS_UPDATE] = True
         if self._key_field is not None and self.id_in_kafka_key(role):
             self._require_key(self._key_field, role, event)
         return msgspec.json.encode(event)
@@ -107,18 +157,74 @@ class Reshaper:
             for name in reversed(self._features):
                 shaped = {name: shaped}
         for field, steps in self._paths[role].items():
-            if field in event and steps != (KAFKA_KEY,):
+            if field in event and not _is_outside(steps):
                 _place(shaped, steps, event[field])
         return msgspec.json.encode(shaped)
 
+    def outside(self, role: str, value: bytes, usual_key: bytes | None) -> tuple[bytes | None, Headers]:
+        """The Kafka key and the headers that go with what `outward` makes of this event."""
+        event, placed = self._decode(value), self._paths[role]
+        key: dict[str, Any] = {}
+        headers = {}
+        for field in placed.keys() & event.keys():
+            if placed[field][0] == HEADER:
+                headers[placed[field][1]] = str(event[field]).encode()
+        for field, steps in placed.items():
+            if field in event and steps[0] == KAFKA_KEY:
+                _place(key, steps, event[field])
+        found = key.get(KAFKA_KEY)
+        if found is None:
+            return usual_key, headers
+        return msgspec.json.encode(found) if isinstance(found, dict) else found.encode(), headers
+
+    @property
+    def overfills_key(self) -> bool:
+        """Whether some field is the whole Kafka key, and another is to be written there too."""
+        in_key = ([it for it in placed.values() if it[0] == KAFKA_KEY] for placed in self._paths.values())
+        return any(len(paths) > 1 and (KAFKA_KEY,) in paths for paths in in_key)
+
     def id_in_kafka_key(self, role: str) -> bool:
-        return self._paths[role]["id"] == (KAFKA_KEY,)
+        return self._paths[role]["id"][0] == KAFKA_KEY
 
     def is_feature(self, flat_name: str) -> bool:
         """Sent as it is, a column at the label's path would pass for the label."""
         steps = (*self._features, *flat_name.split("."))
         outer = (steps[:length] for length in range(len(self._features) + 1, len(steps) + 1))
         return self._not_features.isdisjoint([*outer, (*self._features, flat_name)])
+
+    def _unwrap(
+        self, role: str, given: dict[str, Any], had_schema: bool, has_scales: bool
+    ) -> tuple[dict[str, Any], str | None]:
+        """Return the event in which the paths are to be found, and what happened to its row, if it says."""
+        body, is_wrapped = given, connect.is_envelope(given)
+        if is_wrapped:
+            body = connect.payload_of(given) if has_scales else given["payload"]
+            if body is None:
+                raise EventError(PASSED_OVER, "it is a tombstone")
+            if not isinstance(body, dict):
+                return given, None
+        operation = connect.operation_of(body)
+        if operation == connect.DELETE and "before" not in self._paths[role]["id"]:
+            raise EventError(PASSED_OVER, "it is a delete")
+        if has_scales and not is_wrapped and (had_schema or operation):
+            body = connect.with_variable_decimals(body)
+        return given | {"payload": body} if is_wrapped and self._starts_at_envelope(role) else body, operation
+
+    def _starts_at_envelope(self, role: str) -> bool:
+        """The id decides, since a row may have a column that is named "payload"."""
+        placed = self._paths[role]
+        paths = [*placed.values(), *([self._features, *self._not_features] if role == "features" else [])]
+        deciding = paths if _is_outside(placed["id"]) else [placed["id"]]
+        return any(steps[:1] in (("payload",), ("schema",)) for steps in deciding)
+
+    def _in_key(self, field: str, steps: _Steps, kafka_key: bytes | None) -> Any:
+        if not kafka_key:
+            return _ABSENT
+        if len(steps) == 1:  # A model's key stays as it is written, since models are stored under it.
+            return key_as_id(kafka_key) if field == "id" and not self._strict else key_text(kafka_key)
+        fields = key_fields(kafka_key)
+        found = _find(fields, steps[1:])
+        return _find(fields, steps[2:]) if found is _ABSENT and steps[1] == "payload" else found
 
     def _require_key(self, key_field: str, role: str, event: dict[str, Any]) -> None:
         """The Kafka key is the id here. If it stood in for a missing key, each id would get a model."""
@@ -143,7 +249,12 @@ class Reshaper:
 
 
 def _steps(path: FieldPath) -> _Steps:
-    return tuple(path.split(".") if isinstance(path, str) else path)
+    steps = tuple(path.split(".") if isinstance(path, str) else path)
+    return (HEADER, ".".join(steps[1:])) if len(steps) > 2 and steps[0] == HEADER else steps
+
+
+def _is_outside(steps: _Steps) -> bool:
+    return steps[0] in (KAFKA_KEY, HEADER)
 
 
 def _find(event: Any, steps: _Steps) -> Any:
@@ -160,8 +271,8 @@ def _place(event: dict[str, Any], steps: _Steps, value: object) -> None:
     event[steps[-1]] = value
 
 
-def _key_text(kafka_key: bytes | None) -> Any:
+def _header_text(headers: Headers | None, name: str) -> Any:
     try:
-        return kafka_key.decode() if kafka_key else _ABSENT
+        return headers[name].decode() if headers and name in headers else _ABSENT
     except UnicodeDecodeError:
-        raise EventError("invalid_key", "the Kafka key is not UTF-8 text") from None
+        raise EventError("invalid_event", f"the header {name} is not UTF-8 text") from None

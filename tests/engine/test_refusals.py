@@ -19,7 +19,7 @@ MORE_BAD_VALUES = [
     (b'{"id": "", "features": {}}', "invalid_event"),
     (b'{"id": true, "features": {}}', "invalid_event"),
     (b'{"id": "r", "features": {"a": true}}', "wrong_type"),
-    (b'{"id": "r", "features": {"new": [1]}}', "wrong_type"),
+    (b'{"id": "r", "features": {"new": ["x"]}}', "wrong_type"),
     (b'{"id": "r", "features": {"a": 1' + b"0" * 400 + b"}}", "wrong_type"),
     (b'{"id": "\\ud800", "features": {"a": NaN}}', "invalid_json"),
     (b'{"id": "r", "features": {"a": 1}, "label": "' + b"x" * 151 + b'"}', "too_long"),
@@ -60,7 +60,7 @@ def test_a_dead_letter_has_the_id_of_an_event_that_is_otherwise_wrong():
 
 
 def test_null_nan_and_absent_are_all_missing_but_text_is_untouched():
-    feed = Feed()
+    feed = Feed(feature_types={"word": "categorical"})
     feed.features("first", {"a": 1, "word": "NaN"})
     feed.features("NaN", {"a": math.nan, "word": 'say "Infinity"', "b": -math.inf})
     feed.features("null", {"a": None})

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from tests.tables.writers import FORMATS
 from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.written import spell_number
 from thalweg.workers.tables import TableError
-from thalweg.workers.tables.values.cells import spell_number
 
 numbers = st.floats(allow_nan=False, allow_infinity=False)
 # The letters at each end keep spaces from being stripped, and the text from being a missing marker.

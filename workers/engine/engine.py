@@ -10,7 +10,7 @@ from thalweg.schemas.config.kinds import SPEND
 from thalweg.schemas.config.parameters import check_models
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import DeadLetter
-from thalweg.schemas.wire.codec import EventError
+from thalweg.schemas.wire.codec import PASSED_OVER, EventError
 from thalweg.workers.engine import saving
 from thalweg.workers.engine.core.inputs import Input, InputReader, Refusal, unread_input
 from thalweg.workers.engine.core.journal import Frame, Identity
@@ -28,6 +28,7 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 
 _COMMANDS_KEPT = 20
+_BROUGHT_BY_UPGRADES = ("min_feature_rows", "bare_alarms", "strict_values")
 
 
 class EngineCrashError(RuntimeError):
@@ -107,7 +108,7 @@ class Engine:
     def counts(self) -> dict[str, int]:
         """Return every counter but the dead letters, which are counted by reason."""
         counts = msgspec.structs.asdict(self.counters)
-        del counts["dead_letters"]
+        del counts["dead_letters"], counts["mistyped"]
         if isinstance(self.program, LabelledProgram):
             counts |= self.program.requester.counts()
         return counts | self.program.counts()
@@ -157,12 +158,13 @@ class Engine:
         old = self.settings
         settings = inheriting_model(given, old)
         # These settings change no model, and an upgrade brings them: so model_version stays.
-        upgraded = {name: getattr(settings, name) for name in ("min_feature_rows", "bare_alarms")}
+        upgraded = {name: getattr(settings, name) for name in _BROUGHT_BY_UPGRADES}
         unchanged = msgspec.structs.replace(old, **upgraded)
         if settings == unchanged and _labels_of(settings) == _labels_of(old):
             self.context.settings = unchanged
-            if old.bare_alarms != settings.bare_alarms and isinstance(self.program, LabelledProgram):
-                self.program.model_set.configure_models()
+            if (old.bare_alarms, old.strict_values) != (settings.bare_alarms, settings.strict_values):
+                self._reader = InputReader(unchanged, self.schemas)
+                self.program.follow_upgrade()
             return
         try:
             if differences := Identity.of(old).differences(Identity.of(given)):
@@ -270,6 +272,9 @@ class Engine:
             self.context.outputs.warnings.append(command.warning)
 
     def _dead_letter(self, frame: Frame, place: int, value: bytes | None, refusal: Refusal) -> None:
+        if refusal.reason == PASSED_OVER:
+            self.counters.records_passed_over += 1
+            return
         records = frame.records
         source, offset = frame.sources[records.sources[place]], records.offsets[place]
         kafka_key, headers = records.keys[place], records.headers_at(place)
@@ -279,8 +284,7 @@ class Engine:
         row_id, key = (
             (None, None) if unread else self._reader.identify(source.role, kafka_key, value, headers)
         )
-        by_reason = self.counters.dead_letters
-        by_reason[refusal.reason] = by_reason.get(refusal.reason, 0) + 1
+        self.counters.count_refusal(refusal.reason, refusal.mistyped if type(refusal) is InputError else None)
         letter = DeadLetter(
             event_id=f"dead-letter-{self.partitions.find(source).tag}-{offset}",
             id=row_id,

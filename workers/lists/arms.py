@@ -5,10 +5,11 @@ from pathlib import Path
 
 from thalweg.models.bandits.campaign.contexts import MAX_CATEGORIES
 from thalweg.models.bandits.campaign.simulation import ArmRow
+from thalweg.models.core.written import STORED_POINT
 from thalweg.schemas.section import suggest
 from thalweg.workers.lists.named_rows import column_name, named_rows
 from thalweg.workers.tables import open_grid
-from thalweg.workers.tables.terms import STORED_POINT, TableError, TableOptions, quote
+from thalweg.workers.tables.terms import TableError, TableOptions, quote
 from thalweg.workers.tables.values.cells import Notation
 
 _NEEDED, _OPTIONAL = ("arm", "reward", "cost"), ("segment", "start")

@@ -4,13 +4,14 @@ from collections.abc import Callable, Collection
 from itertools import islice
 from pathlib import Path
 
+from thalweg.models.core.written import is_absent
 from thalweg.schemas.acquisition import MAX_PRICED_FEATURES, Costs, SharedCost, read_price
 from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.named_rows import named_rows
 from thalweg.workers.tables import open_grid
 from thalweg.workers.tables.terms import TableError, TableOptions, quote
-from thalweg.workers.tables.values.cells import Notation, detect_decimal, is_absent
+from thalweg.workers.tables.values.cells import Notation, detect_decimal
 
 _NEEDED, _SHARED = ("feature", "cost"), ("group", "cost_if_group_paid")
 _FEATURES_NAMED = 5

@@ -20,7 +20,7 @@ _IMPACTS_KEPT = 5
 _PREDICTORS = ("model", "majority", "no_change")
 _ENGINE_EVENTS = (
     *("ids_forgotten", "categories_overflowed", "records_redelivered", "settings_refused"),
-    *("entities_evicted", "times_astray"),
+    *("entities_evicted", "times_astray", "records_passed_over"),
 )
 # Prometheus sees no rise in a series that begins at 1, so the usual reasons begin at 0.
 _USUAL_REASONS = ("empty", "invalid_json", "invalid_event", "invalid_utf8", "wrong_type", "too_large")

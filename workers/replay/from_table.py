@@ -79,6 +79,7 @@ def replay_table(
         plan.wait = engine.labelled_program.join.wait
     if settings.task == "regression":
         table.expect_quantities()
+    engine.context.known_categories = table.known_categories
     before = msgspec.structs.replace(counters)
     with Results(reporter, out, story, table) as results:
         if settings.labelling is not None and settings.default_label is None:
@@ -161,7 +162,7 @@ def _settings(
     # Keys are independent, so one shard serves for all. Row numbers never repeat, so none need be kept.
     remembered = (variant.pipeline or EngineSettings()).max_remembered_ids if table.roles.id else 1
     forced: dict[str, Any] = {"shards": 1, "fields": None, "max_remembered_ids": remembered}
-    forced["first_rules"] = forced["bare_alarms"] = False
+    forced["first_rules"] = forced["bare_alarms"] = forced["strict_values"] = False
     if table.roles.key is not None and base.key_field is None:
         forced["key_field"] = key_field_for(table.roles.key.name)
     names = [column.name for column in filter(None, (*table.roles.features, table.roles.key))]

@@ -6,9 +6,10 @@ from math import isfinite
 from operator import getitem, itemgetter
 from typing import Any, Self
 
+from thalweg.models.core.written import STORED_POINT
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.columns.roles import Roles
-from thalweg.workers.tables.terms import STORED_POINT, BadRow, Grid, Row, TableError, quote
+from thalweg.workers.tables.terms import BadRow, Grid, Row, TableError, quote
 from thalweg.workers.tables.timing import Timing
 from thalweg.workers.tables.values.cells import Memo
 

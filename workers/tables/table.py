@@ -55,6 +55,7 @@ class Table:
         self.feature_types: dict[str, FeatureType] = {
             column.name: "numeric" if column.numeric else "categorical" for column in roles.features
         }
+        self.known_categories = [column.name for column in roles.features if column.declared_categorical]
         self.target = None if roles.target is None else roles.target.name
         self._path, self._options = path, options
         self._reader = RowReader(self._grid, roles, self._timing)

@@ -5,11 +5,10 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-DateOrder = Literal["dmy", "mdy"]
-FeatureType = Literal["numeric", "categorical"]  # as the models have it; importing theirs would load numba
+from thalweg.models.core.dates import DateOrder
+from thalweg.models.core.written import STORED_POINT
 
-# The decimal mark of a number that the file stores as a number, to which --decimal must not apply.
-STORED_POINT = "\u2396"
+FeatureType = Literal["numeric", "categorical"]  # as the models have it; importing theirs would load numba
 
 
 class TableError(ValueError):

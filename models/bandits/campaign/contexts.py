@@ -22,6 +22,10 @@ class ContextLimits(NamedTuple):
     max_features: int = 10_000
     max_categories: int = MAX_CATEGORIES
     declared: Mapping[str, Any] = {}
+    strict: bool = False  # as in `as_feature`
+
+    def read(self, name: str, given: object) -> float | str | None:
+        return as_feature(name, given, is_nominal(self.declared.get(name), given), self.strict)
 
 
 class _Feature(msgspec.Struct, array_like=True):
@@ -72,7 +76,7 @@ class Contexts(msgspec.Struct, array_like=True):
         rows = []
         for name, given in context.items():
             if (feature := self.features.get(name)) is not None and not isinstance(given, dict | list):
-                value = as_feature(name, given, is_nominal(limits.declared.get(name), given))
+                value = limits.read(name, given)
                 if isinstance(value, str):
                     rows.append(feature.categories.get(value, 0))
                 elif value is not None:
@@ -81,7 +85,7 @@ class Contexts(msgspec.Struct, array_like=True):
 
     def _row(self, feature: _Feature | None, name: str, given: object, limits: ContextLimits) -> int:
         """0 stands for none."""
-        value = as_feature(name, given, is_nominal(limits.declared.get(name), given))
+        value = limits.read(name, given)
         if value is None:
             return 0
         if feature is None:

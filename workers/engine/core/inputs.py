@@ -1,6 +1,7 @@
 """Decodes input records, and reads their ids, model keys and labels."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -9,8 +10,9 @@ from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, InputError, as_text
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Identified
 from thalweg.schemas.wire.codec import EventDecoder, EventError
-from thalweg.schemas.wire.fields import Reshaper
+from thalweg.schemas.wire.fields import ReshapedRow, Reshaper
 from thalweg.schemas.wire.headers import Headers
+from thalweg.schemas.wire.keys import unquoted
 from thalweg.schemas.wire.registered import MARK, SchemaBook
 from thalweg.workers.engine.core.journal import Records
 from thalweg.workers.engine.core.rows import Origin
@@ -39,11 +41,13 @@ class InputReader:
     def __init__(self, settings: EngineSettings, schemas: SchemaBook) -> None:
         key_field = self._key_field = settings.key_field
         self._decoders = {
-            role: EventDecoder(event, key_field) for role, event in settings.kind.inputs.items()
+            role: EventDecoder(ReshapedRow if role == "features" and settings.fields else event, key_field)
+            for role, event in settings.kind.inputs.items()
         }
         self._decode_names = EventDecoder(Identified, key_field).decode
         self._schemas = schemas
-        self._reshaper = None if settings.fields is None else Reshaper(settings.fields, key_field)
+        self._strict = strict = settings.strict_values
+        self._reshaper = None if settings.fields is None else Reshaper(settings.fields, key_field, strict)
 
     def decode(self, role: str, records: Records, places: list[int], shortcut: Shortcut | None) -> list[Any]:
         """Return the event at each of these places, or the `EventError` that says why there is none."""
@@ -103,9 +107,19 @@ class InputReader:
     def _as_our_json(
         self, role: str, kafka_key: bytes | None, value: bytes | None, headers: Headers | None
     ) -> bytes | None:
-        if value and value.startswith(MARK):
-            value = self._schemas.to_json(value)
-        return value if self._reshaper is None else self._reshaper.inward(role, kafka_key, value)
+        plain = self._schemas.to_json(value) if value and value.startswith(MARK) else value
+        if (reshaper := self._reshaper) is None:
+            return plain
+        if kafka_key and role in reshaper.roles_that_read_keys and not self._strict:
+            kafka_key = self._plain_key(kafka_key, headers)
+        return reshaper.inward(role, kafka_key, plain, headers, had_schema=plain is not value)
+
+    def _plain_key(self, kafka_key: bytes, headers: Headers | None) -> bytes:
+        """Text or JSON. A key may begin as if it had a schema, and yet be some other bytes."""
+        if kafka_key.startswith(MARK):
+            with suppress(EventError):
+                return unquoted(self._schemas.to_json(kafka_key))
+        return kafka_key
 
     def _model_key(self, role: str, event: Any, kafka_key: bytes | None) -> str | None:
         """Look in the top-level field, then among the features, then at the Kafka key."""

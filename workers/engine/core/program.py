@@ -1,7 +1,7 @@
 """What the engine and the logic of one kind of pipeline expect of each other."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -39,6 +39,7 @@ class Context:
     heard_at: int = 0
     # The counters, clocks and ids that have been warned of, so that many keys give one warning.
     unwatched: set[str] = field(default_factory=set)
+    known_categories: Collection[str] = ()  # A replay's flags may say so, in place of feature_types.
 
     def is_quarantined(self, origin: Origin) -> bool:
         source = self.partitions.all[origin.source]
@@ -67,6 +68,10 @@ class Program(ABC):
     @abstractmethod
     def configure(self) -> None:
         """The context has new settings."""
+
+    @abstractmethod
+    def follow_upgrade(self) -> None:
+        """The context has new settings, but only such as change no model."""
 
     @abstractmethod
     def advance(self, now: int) -> None:

@@ -8,6 +8,7 @@ from thalweg.schemas.events import HIGH_IMPACT, DriftEvent
 
 NO_ANSWER = -1
 UNDRAWN = -1  # the weight of a row until it is known whether its label is asked for
+_MISTYPED_KEPT = 100
 
 
 class Origin(msgspec.Struct, array_like=True, gc=False):
@@ -79,6 +80,7 @@ class Counters(msgspec.Struct):
     ids_forgotten: int = 0
     categories_overflowed: int = 0
     records_redelivered: int = 0
+    records_passed_over: int = 0
     settings_refused: int = 0
     entities_evicted: int = 0
     times_astray: int = 0
@@ -87,6 +89,12 @@ class Counters(msgspec.Struct):
     recurring_drifts: int = 0  # likewise
     high_impact_drifts: int = 0  # the new input drifts that have it
     dead_letters: dict[str, int] = {}
+    mistyped: dict[str, int] = {}  # among them, by the first few numeric features that got text
+
+    def count_refusal(self, reason: str, mistyped: str | None) -> None:
+        self.dead_letters[reason] = self.dead_letters.get(reason, 0) + 1
+        if mistyped is not None and (mistyped in self.mistyped or len(self.mistyped) < _MISTYPED_KEPT):
+            self.mistyped[mistyped] = self.mistyped.get(mistyped, 0) + 1
 
     def count_drifts(self, events: list[DriftEvent]) -> None:
         for event in events:

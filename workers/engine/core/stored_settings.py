@@ -40,7 +40,7 @@ def _keep_policy_and_alarms(old: StoredSettings) -> StoredSettings:
 
 
 def _add_settings_of_format_5(old: StoredSettings) -> StoredSettings:
-    return old | {"labelling": None}
+    return old | {"labelling": None, "strict_values": True}
 
 
 _MIGRATIONS: Migrations = {

@@ -4,6 +4,7 @@ import math
 import struct
 import zlib
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import datetime
 from statistics import median_high
 from typing import Any
@@ -15,6 +16,7 @@ from xxhash import xxh3_64_intdigest
 from thalweg.models.core.compiled import Records
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import as_feature
+from thalweg.models.core.written import read_quantity
 from thalweg.models.derived import layout
 from thalweg.models.derived.pool import Pool, event_kernel
 from thalweg.schemas.config.derived import Definition
@@ -117,7 +119,9 @@ class FeatureStage:
     def read(self, features: dict[str, Any], key: str | None, stamp: Any, now: int) -> RawRow:
         """`stamp` is the event's `time`. Without one, the row goes by `now`, the pipeline's clock."""
         plan = self._plan
-        time = float(now or self._state.latest or 0) if stamp is None or stamp == "" else read_time(stamp)
+        time = (
+            float(now or self._state.latest or 0) if stamp is None or stamp == "" else self._read_time(stamp)
+        )
         if not self._own_names.isdisjoint(features):
             name = next(name for name in features if name in self._own_names)
             self._warn(f"the events have a feature {name!r}, which the derived one replaces: rename one")
@@ -173,7 +177,7 @@ class FeatureStage:
             time = max(time, now)
         if self.label_time is not None:
             try:
-                time = max(time, read_time(self.label_time))
+                time = max(time, self._read_time(self.label_time))
             except EventError:
                 self._warn("some labels have a time that cannot be read, and count at the latest row's")
         if plan.has_rarer and state.rarer.add(label):
@@ -224,9 +228,16 @@ class FeatureStage:
             lacking += wanted  # Each try may get as far as another group.
             pool.make_room(lacking)
 
+    def _read_time(self, stamp: Any) -> float:
+        return read_time(stamp, self._context.settings.strict_values)
+
     def _truth(self, field: str, value: object) -> float:
         if isinstance(value, str) and value.lower() in _TRUTHS:
             return _TRUTHS[value.lower()]
+        if isinstance(value, str) and not self._context.settings.strict_values:
+            with suppress(ValueError):
+                number = read_quantity(value)
+                return number if number is not None and abs(number) < MAX_LABEL_SIZE else math.nan
         if value is not None:
             self._warn(f"derived features need numbers in {field!r}, so its text counts as missing")
         return math.nan

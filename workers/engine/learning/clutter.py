@@ -1,4 +1,4 @@
-"""Features and classes that look like accidents, as the log and `thalweg model show` report them."""
+"""Features, classes and ids that look like accidents, as the log and `thalweg model show` report them."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable
@@ -7,8 +7,11 @@ from heapq import nsmallest
 from typing import Any
 
 from thalweg.schemas.config.settings import EngineSettings
+from thalweg.workers.engine.core import doubts
+from thalweg.workers.engine.core.rows import Counters
 from thalweg.workers.engine.learning.key_model import KeyModel, Shared
 from thalweg.workers.engine.learning.newcomers import UNUSED_ROWS
+from thalweg.workers.engine.waiting.join import Join
 
 RARE_BELOW = 3  # labels
 _MANY = 20
@@ -51,6 +54,8 @@ class Clutter:
     unused: set[str] = field(default_factory=set)
     labels: Counter[str] = field(default_factory=Counter)
     most_classes: int = 0
+    values: doubts.SeenValues = field(default_factory=doubts.SeenValues)
+    strays: tuple[int, str] | None = None
 
     def add(self, models: Iterable[KeyModel]) -> "Clutter":
         for model in models:
@@ -59,6 +64,16 @@ class Clutter:
             self.unused.update(model.column_names[column] for column in model.unused_columns())
             self.labels.update(model.task.label_counts())
             self.most_classes = max(self.most_classes, len(model.task.labels))
+            self.values.add_categories(model.features)
+        return self
+
+    def add_shard(self, counters: Counters, join: Join) -> "Clutter":
+        self.values.mistyped.update(counters.mistyped)
+        waiting, label, row = join.strays()
+        strays = waiting + counters.labels_unmatched
+        joined = counters.labels_learned + counters.labels_while_frozen - counters.rows_defaulted
+        if label and row and strays >= max(_MANY, 10 * (joined + join.labels_held)):
+            self.strays = strays, doubts.describe_strays(strays, label, row, self.settings)
         return self
 
     @property
@@ -90,13 +105,17 @@ class Clutter:
             found["rare"] = len(rare), _RARE.format(some(rare, "class"))
         if self.most_classes >= max(_MANY, limit):
             found["full"] = 1, _FULL.format(limit)
-        return found
+        if self.strays:
+            found["strays"] = self.strays
+        found |= self.values.doubt_features(self.settings)
+        return found | doubts.doubt_labels(self.labels, self.settings)
 
 
 class ClutterWatch:
     """Tells the log of each cause once, and again when it has grown tenfold or has come back."""
 
-    def __init__(self, shared: Shared, models: Collection[KeyModel]) -> None:
+    def __init__(self, shared: Shared, models: Collection[KeyModel], join: Join) -> None:
+        self._join = join
         self._shared = shared
         self._models = models
         self._said: dict[str, int] = {}
@@ -105,12 +124,17 @@ class ClutterWatch:
     def take(self) -> list[str]:
         """A look visits every key, so it waits for as many records, or new names, as make up for that."""
         shared, counters, n_keys = self._shared, self._shared.context.counters, len(self._models)
-        records = counters.rows + counters.labels_learned
-        is_due = records >= self._looked_at + _RECORDS_PER_LOOK + _RECORDS_PER_KEY * n_keys
+        records = counters.rows + counters.labels_learned + counters.labels_early
+        records += sum(counters.mistyped.values())
+        gap = min(_RECORDS_PER_LOOK, self._looked_at // 2 + 1)  # A wrong start is told early.
+        is_due = records >= self._looked_at + gap + _RECORDS_PER_KEY * max(0, n_keys - 1)
         if not is_due and shared.novelties * _KEYS_PER_NOVELTY < n_keys:
             return []
         self._looked_at, shared.novelties = records, 0
-        concerns = Clutter(shared.context.settings).add(self._models).concerns()
+        clutter = Clutter(shared.context.settings).add(self._models).add_shard(counters, self._join)
+        for name in shared.context.known_categories:
+            clutter.values.categories.pop(name, None)
+        concerns = clutter.concerns()
         new = {cause: item for cause, item in concerns.items() if item[0] >= 10 * self._said.get(cause, 0)}
         self._said = {
             cause: size if cause in new else self._said[cause] for cause, (size, _) in concerns.items()

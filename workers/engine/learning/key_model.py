@@ -100,7 +100,7 @@ class KeyModel(ABC):
         settings = self._shared.context.settings
         self.features.max_features = settings.max_features
         self.features.max_categories = settings.max_categories
-        self.features.admit = self._admit_features
+        self.features.admit, self.features.strict = self._admit_features, settings.strict_values
         entities: dict[str, FeatureType] = dict.fromkeys(entity_fields(settings), "categorical")
         derived: dict[str, FeatureType] = dict.fromkeys(self._shared.derived, "numeric")
         self.features.declare(entities | settings.feature_types | derived)

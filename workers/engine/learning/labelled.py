@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any, Generic
 
 import msgspec
@@ -43,7 +44,7 @@ class LabelledProgram(Program, Generic[Model]):
         self.join = Join(self.context, self._learn, self.requester)
         self._after_learning: Callable[[Row, str], None] | None = None
         self._has_doubted = False
-        self._clutter = ClutterWatch(shared, self.models.values())
+        self._clutter = ClutterWatch(shared, self.models.values(), self.join)
         self._configure_scores()
         self.stage = FeatureStage(self.context)
         self._follow_stage()
@@ -64,6 +65,9 @@ class LabelledProgram(Program, Generic[Model]):
         self.requester.configure()
         self.join.configure()  # It may let go of labels, so the models must be ready.
 
+    def follow_upgrade(self) -> None:
+        self.model_set.configure_models()
+
     def advance(self, now: int) -> None:
         self.join.advance(now)
 
@@ -71,6 +75,9 @@ class LabelledProgram(Program, Generic[Model]):
         self.join.extend_wait(slack.get("labels", 0))
 
     def handler(self, role: str, inputs: Iterable[Input]) -> Handler:
+        settings = self.context.settings
+        if role == "features" and settings.fields and "labels" in settings.kind.inputs:
+            return partial(self._on_change, self.row_handler(role, inputs), self.handler("labels", ()))
         if role != "labels":
             return self.row_handler(role, inputs)
         return (
@@ -233,6 +240,15 @@ class LabelledProgram(Program, Generic[Model]):
     def _follow_stage(self) -> None:
         self.derives, self.shared.derived = self.context.settings.derives, self.stage.names
         self.join.on_joined = self.stage.add_label if self.derives else None
+
+    def _on_change(self, on_row: Handler, on_label: Handler, record: Input) -> None:
+        """An update of a known row is not predicted again, even after its wait: it may show the outcome."""
+        if not (record.event.is_update and self.join.remembers(record.name)):
+            on_row(record)
+        elif record.event.label is None:
+            self.context.counters.rows_repeated += 1
+        else:
+            on_label(record)
 
     def _on_timed_label(self, record: Input) -> None:
         self.stage.label_time = record.event.time

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.cut import Cut
+from thalweg.models.core.written import says_no_type
 
 UNUSED_ROWS = 1000
 # So many features may join without proof. A stream that gains one now and then is learned from its first row.
@@ -21,11 +22,15 @@ class Newcomers(msgspec.Struct):
     """Every column costs time and room in every row, so a new feature must show that it recurs."""
 
     held: dict[str, int] = {}  # in how many rows each has come; the least recent first
-    announced: dict[str, None] = {}  # those that were null in the model's first row
+    announced: dict[str, None] = {}  # those that were missing in the model's first row
     allowance: int = _ALLOWANCE
 
     def announce(self, features: Mapping[str, Any]) -> None:
-        self.announced = {name: None for name, value in features.items() if value is None}
+        self.announced = {
+            name: None
+            for name, value in features.items()
+            if value is None or (isinstance(value, str) and says_no_type(value))
+        }
 
     def admit(self, names: list[str], expected: Collection[str | None], least_rows: int) -> list[str]:
         """Of one row's unknown features, return those that get a column now."""

@@ -131,9 +131,20 @@ class Join:
             self.correct(name, carried_label)
         return seen
 
-    def correct(self, name: str, label: str | None) -> None:
-        if label is not None and name in self._settling.first.index:
+    def remembers(self, name: str) -> bool:
+        return name in self._waiting.index or self._closed.find(name) is not None
+
+    def correct(self, name: str, label: str | None, is_open: bool = False) -> None:
+        """Take the label of a row that has come again. An open one is yet to be given to `add_row`."""
+        lacks_label = is_open or (name in self._waiting.index and name not in self._held.index)
+        is_wanted = lacks_label and not self._context.settings.strict_values
+        if label is not None and (is_wanted or name in self._settling.first.index):
             self.add_label(name, label)
+
+    def strays(self) -> tuple[int, str | None, str | None]:
+        """How many labels wait for a row, with the names of the oldest of them and of the oldest row."""
+        label, row = self._early.oldest(), self._waiting.oldest()
+        return len(self._early.index), label and label[0], row and row[0]
 
     def add_row(self, name: str, row: Row, carried_label: str | None) -> None:
         """Take a row that has been predicted and is no repeat."""

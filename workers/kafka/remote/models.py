@@ -55,7 +55,7 @@ def describe(config: Config, pipeline: str, key: str | None) -> dict[str, Any]:
         for model in models:
             scores.add(model.task.scores())
         clutter.settings = engine.settings
-        clutter.add(models)
+        clutter.add(models).add_shard(engine.counters, program.join)
         card.add(program.scorecard())
         figures.update(program.figures(models))
         dead_letters.update(engine.counters.dead_letters)

@@ -4,12 +4,10 @@ import secrets
 import time
 from typing import Any
 
-import msgspec
-
 from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
-from thalweg.schemas.wire.fields import KAFKA_KEY, Reshaper
+from thalweg.schemas.wire.fields import Reshaper
 from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.clients import send_order
@@ -28,23 +26,22 @@ class EventSender:
     def __init__(self, config: Config, pipeline: str) -> None:
         settings = config.pipelines[pipeline]
         paths = settings.fields
-        if paths is not None and paths.key == KAFKA_KEY and KAFKA_KEY in (paths.id, paths.feedback_id):
-            raise UsageError('a row has an id and a key, and only one can be "@key": give the other a field')
+        self._reshaper = None if paths is None else Reshaper(paths, settings.key_field)
+        if self._reshaper is not None and self._reshaper.overfills_key:
+            raise UsageError('only one can be "@key", the whole Kafka key: give the id or the key a field')
         Cluster(config).prepare_inputs(pipeline)
         self.rows = self.labels = 0
         self._topics = config.topics(pipeline)
         self._publisher = Publisher(config.kafka)
-        self._reshaper = None if paths is None else Reshaper(paths, settings.key_field)
         self._run = 1 + secrets.randbits(62)
 
     def send(self, event: RowEvent) -> None:
         role, key, value = "features" if event.label is None else "labels", event.key, event.value
+        headers = send_order.header(self._run, self.rows + self.labels)
         if self._reshaper is not None:
-            if self._reshaper.id_in_kafka_key(role):
-                key = msgspec.json.decode(value)["id"].encode()
-            value = self._reshaper.outward(role, value)
-        header = send_order.header(self._run, self.rows + self.labels)
-        self._publisher.send_now(getattr(self._topics, role), value, key, headers=header)
+            key, placed = self._reshaper.outside(role, value, key)
+            value, headers = self._reshaper.outward(role, value), [*headers, *placed.items()]
+        self._publisher.send_now(getattr(self._topics, role), value, key, headers=headers)
         if event.label is not None:
             self.labels += 1
             return

@@ -13,6 +13,7 @@ from confluent_kafka import KafkaException
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.pipelines import Config, PipelineConfig, engine_settings
 from thalweg.schemas.section import milliseconds
+from thalweg.schemas.wire.fields import FieldPaths, Reshaper
 from thalweg.schemas.wire.headers import KEY_SCHEMA_ID, VALUE_SCHEMA_ID
 from thalweg.schemas.wire.registered import schema_ids
 from thalweg.workers.engine.core.framing import Framer
@@ -72,7 +73,9 @@ class Sequencer(Stage):
         }
         registry = config.schema_registry
         self._lookups = None if registry is None else SchemaLookups(pipeline, Registry(registry))
-        self.header_names = [] if registry is None else [VALUE_SCHEMA_ID, KEY_SCHEMA_ID]
+        reshaper = Reshaper(self._settings.fields or FieldPaths(), self._settings.key_field)
+        self._keyed_topics = {it for it, role in self._roles.items() if role in reshaper.roles_that_read_keys}
+        self.header_names = {*reshaper.header_names, *([VALUE_SCHEMA_ID, KEY_SCHEMA_ID] if registry else [])}
         self._report = Report()
         self._counts = Counter(dict.fromkeys(_EVENTS, 0))
         self._sequenced = 0
@@ -229,6 +232,9 @@ class Sequencer(Stage):
         if self._lookups is None:
             return True
         self._lookups.want(schema_ids(value for run in runs.values() for value in run.records.values))
+        for (topic, _), run in runs.items():
+            if topic in self._keyed_topics:
+                self._lookups.want(schema_ids(run.records.keys))
         for schema in self._lookups.take_found():
             frame = self._framer.schema_frame(schema)
             for shard in range(self._settings.shards):

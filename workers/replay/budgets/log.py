@@ -79,7 +79,9 @@ class ShardLog:
             self._paced, logged.paced = paced, True
             if isinstance(policy := self.program.accounts.by_key[record.key].policy, CampaignPolicy):
                 context = read_context(record.event.context, [])
-                limits = ContextLimits(declared=self.engine.settings.feature_types)
+                limits = ContextLimits(
+                    declared=self.engine.settings.feature_types, strict=self.engine.settings.strict_values
+                )
                 with suppress(InputError):
                     logged.rows = tuple(policy.contexts.peek(context, limits))
         self.requests.append(logged)

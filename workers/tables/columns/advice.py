@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
+from thalweg.models.core.written import SYMBOLS, is_number
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.terms import TableOptions, quote
-from thalweg.workers.tables.values.cells import SYMBOLS, is_number
 
 # In fewer rows, values rise or match the label by chance.
 _MIN_ROWS = 20

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass
 
+from thalweg.models.core.written import is_number
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.fields import Reshaper
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.names import find_column, list_names
 from thalweg.workers.tables.terms import Grid, TableError, TableOptions, quote
-from thalweg.workers.tables.values.cells import Notation, detect_decimal, is_number
+from thalweg.workers.tables.values.cells import Notation, detect_decimal
 
 
 @dataclass

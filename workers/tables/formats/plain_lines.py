@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
+from thalweg.models.core.written import MISSING
 from thalweg.workers.tables.formats.arrow import as_numbers, as_words
 from thalweg.workers.tables.layout.grid import TOTALS
 from thalweg.workers.tables.layout.records import EMPTY_ROW
 from thalweg.workers.tables.terms import BlockColumn, Grid
 from thalweg.workers.tables.text.lines import Lines
-from thalweg.workers.tables.values.cells import MISSING
 
 
 class PlainLines:

@@ -5,9 +5,9 @@ from collections import Counter
 from itertools import count, pairwise, zip_longest
 from statistics import median_low
 
+from thalweg.models.core.written import STORED_POINT, is_absent, is_number
 from thalweg.workers.tables.layout.records import FILLER
-from thalweg.workers.tables.terms import STORED_POINT, Record, TableError, TableOptions, quote
-from thalweg.workers.tables.values.cells import is_absent, is_number
+from thalweg.workers.tables.terms import Record, TableError, TableOptions, quote
 
 Cells = list[str]
 

@@ -5,8 +5,8 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
+from thalweg.models.core.written import is_number
 from thalweg.workers.tables.terms import Record, TableError
-from thalweg.workers.tables.values.cells import is_number
 
 # In the order that settles a tie: commas are the likeliest to be part of a value.
 SEPARATORS = "\t;|,"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
+from thalweg.models.core.written import is_absent
 from thalweg.workers.tables.terms import Record
-from thalweg.workers.tables.values.cells import is_absent
 
 SAMPLE_ROWS = 1_000
 MAX_SAMPLE_CELLS = 500_000

@@ -1,60 +1,23 @@
 """What one cell's text means: a number, a category or a missing value."""
 
 import math
-import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from thalweg.workers.tables.terms import STORED_POINT, DateOrder, TableError, quote
-
-MISSING = frozenset(("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null", "<NA>", "\\N"))
-# These can be real categories, so they mean missing only among numbers, and in any letter case.
-_MISSING_NUMBERS = frozenset(
-    (*map(str.lower, MISSING), "none", "nil", "missing", "n.a.", "-nan", "-", "--", "–", "—", ".")
+from thalweg.models.core.dates import DateOrder
+from thalweg.models.core.written import (
+    MISSING,
+    NUMBERS,
+    STORED_POINT,
+    SYMBOLS,
+    is_absent,
+    is_number,
+    parse_number,
+    spell_number,
 )
-# A currency or percent sign beside a number is dropped: "12%" is 12.
-SYMBOLS = "$€£¥%"
-_SPACES = " \xa0\u202f\u2009'’"
+from thalweg.workers.tables.terms import TableError, quote
 
-
-def _number_pattern(mark: str, grouping: str) -> re.Pattern[str]:
-    mark += STORED_POINT
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouping}]\d{{3}})+)"
-    digits = rf"(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?"
-    return re.compile(
-        rf"(?:[-+−]?(?:[{SYMBOLS}][{_SPACES}]?)?|[{SYMBOLS}][-−]){digits}(?:[{_SPACES}]?[{SYMBOLS}])?"
-    )
-
-
-# By decimal mark. With None the file has shown neither, so "1,234" cannot be read.
-_NUMBERS = {
-    ".": _number_pattern(".", "," + _SPACES),
-    ",": _number_pattern(",", "." + _SPACES),
-    None: _number_pattern(".", _SPACES),
-}
-_TO_PYTHON = {
-    ".": str.maketrans(f"−{STORED_POINT}", "-.", "," + _SPACES + SYMBOLS),
-    ",": str.maketrans(f"−,{STORED_POINT}", "-..", "." + _SPACES + SYMBOLS),
-    None: str.maketrans(f"−{STORED_POINT}", "-.", _SPACES + SYMBOLS),
-}
-_INFINITY = re.compile(r"(?ai)[-+]?inf(inity)?")
 _MEMO_SIZE = 50_000
-
-
-def is_number(cell: str) -> bool:
-    """Whether the cell is a number with either decimal mark."""
-    cell = cell.strip()
-    return bool(_NUMBERS["."].fullmatch(cell) or _NUMBERS[","].fullmatch(cell) or _INFINITY.fullmatch(cell))
-
-
-def is_absent(text: str) -> bool:
-    """Whether the text is a usual way of writing that a number is missing."""
-    return text.lower() in _MISSING_NUMBERS
-
-
-def spell_number(number: float) -> str:
-    """As the models spell a label or category. Importing their function would load numba."""
-    return str(int(number)) if number.is_integer() else repr(number)
 
 
 def detect_decimal(
@@ -65,7 +28,7 @@ def detect_decimal(
     doubtful: dict[str, tuple[str, int]] = {}
     for text, line in values:
         if "." in text or "," in text:
-            fitting = [mark for mark in votes if _NUMBERS[mark].fullmatch(text)]
+            fitting = [mark for mark in votes if NUMBERS[mark].fullmatch(text)]
             if len(fitting) == 1:
                 votes[fitting[0]] += 1
             elif fitting:
@@ -85,18 +48,18 @@ class Notation:
     """How one file writes its values."""
 
     def __init__(self, decimal: str | None, missing: Iterable[str], order: DateOrder | None = None) -> None:
-        if decimal not in _NUMBERS:
+        if decimal not in NUMBERS:
             raise TableError(f"--decimal {decimal!r} cannot be used. Give '.' or ','.")
         self.decimal, self.date_order = decimal, order
         self._declared = declared = {text.strip() for text in missing}
         self._missing = MISSING | declared
         # So that --missing -200 also covers "-200.0" and "-200,0".
-        parsed = [_parse(text, mark) for text in declared for mark in (decimal, None)]
+        parsed = [parse_number(text, mark) for text in declared for mark in (decimal, None)]
         self.missing_numbers = {number for number in parsed if number is not None}
 
     def parse(self, text: str) -> float | None:
         """Return the number that stripped text spells, or None."""
-        return _parse(text, self.decimal)
+        return parse_number(text, self.decimal)
 
     def is_missing_number(self, text: str) -> bool:
         return text in self._missing or is_absent(text)
@@ -142,12 +105,6 @@ class Notation:
         if text is None or number is None or text.isdigit() or abs(number) >= 2**53:
             return text
         return spell_number(number) if text.strip(SYMBOLS) == text else text
-
-
-def _parse(text: str, decimal: str | None) -> float | None:
-    if _NUMBERS[decimal].fullmatch(text) or _INFINITY.fullmatch(text):
-        return float(text.translate(_TO_PYTHON[decimal]))
-    return None
 
 
 class Memo(dict[str, Any]):

@@ -5,8 +5,7 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
-from thalweg.workers.tables.terms import STORED_POINT
-from thalweg.workers.tables.values.cells import spell_number
+from thalweg.models.core.written import STORED_POINT, spell_number
 
 
 def as_cell(value: Any) -> str:

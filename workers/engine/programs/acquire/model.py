@@ -138,6 +138,7 @@ class AcquisitionModel(KeyModel):
     def _configure(self, terms: Terms) -> None:
         shared, catalogue, settings = self._shared, self.catalogue, self._shared.context.settings
         catalogue.max_features, catalogue.admit = settings.max_features, self._admit_features
+        catalogue.strict = settings.strict_values
         catalogue.configure(shared.settings, terms)
         catalogue.learner.freeze(shared.frozen)
         for label in catalogue.labels[len(self.task.labels) :]:  # those that priors name

@@ -14,7 +14,7 @@ from thalweg.models.acquisition.catalogue import stream_of
 from thalweg.models.acquisition.kernels.layout import NONE
 from thalweg.models.acquisition.learner import case_row
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.vocabulary import InputError, spread_arrays
 from thalweg.models.drift.watch import watch
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.events import ControlEvent, Prediction
@@ -192,13 +192,14 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         if name in self._possible_repeats:
             if name in self._open.index:
                 self.context.counters.rows_repeated += 1
-                self.join.correct(name, label)
+                self.join.correct(name, label, is_open=True)
                 return
             if self.join.is_repeat(name, label):
                 return
         catalogue = model.catalogue
-        raw = self.stage.read(event.features, key, event.time, self.now) if self.derives else None
-        free = raw.features if raw else event.features
+        given = event.features if catalogue.strict else spread_arrays(event.features)
+        raw = self.stage.read(given, key, event.time, self.now) if self.derives else None
+        free = raw.features if raw else given
         values = catalogue.encode(free)
         if raw is not None:
             catalogue.offer(self.stage.names)

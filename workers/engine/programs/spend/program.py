@@ -12,6 +12,7 @@ from thalweg.models.bandits.campaign.policy import CampaignPolicy
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.budget import Alert, BudgetCommand, Decision, Status
+from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import MILLIONTHS, write_money
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.wire.codec import EventDecoder, EventError
@@ -109,6 +110,9 @@ class BudgetProgram(Program):
         self._read_settings()
         self._decisions.advance(self.now)  # The wait may have become shorter.
 
+    def follow_upgrade(self) -> None:
+        self._limits = _context_limits(self.context.settings)
+
     def advance(self, now: int) -> None:
         if now >= self._renews_at:
             start = self._period_start(now)
@@ -169,7 +173,7 @@ class BudgetProgram(Program):
         self._decisions.configure(settings)
         self._max_pending = settings.max_pending
         self._is_published, self._paces = settings.spending.is_published, settings.spending.pacing == "even"
-        self._limits = ContextLimits(settings.max_features, settings.max_categories, settings.feature_types)
+        self._limits = _context_limits(settings)
         self._renews_at = _NEVER
         if settings.spending.renew_interval is not None:
             self._period = milliseconds(settings.spending.renew_interval)
@@ -334,3 +338,9 @@ def command_key(command: BudgetCommand) -> str | None:
         return None if command.key is None else id_text(command.key)
     except InputError:
         raise InputError("invalid_key", "the key is empty, or too long") from None
+
+
+def _context_limits(settings: EngineSettings) -> ContextLimits:
+    return ContextLimits(
+        settings.max_features, settings.max_categories, settings.feature_types, settings.strict_values
+    )

@@ -3,9 +3,9 @@
 import re
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
-from thalweg.workers.tables.terms import DateOrder
+DateOrder = Literal["dmy", "mdy"]
 
 _MONTH_NAMES = "january february march april may june july august september october november december"
 _MONTHS = {name[:length]: month for month, name in enumerate(_MONTH_NAMES.split(), 1) for length in (3, 4, 9)}
@@ -45,12 +45,21 @@ class Calendar(NamedTuple):
             seconds = None if match is None else _seconds(match.groupdict())
             return None if seconds is None else seconds / 3600
         moment = _parse_date(text, self.order)
-        # A date without a zone counts as UTC, so that the machine's own zone has no effect.
-        return None if moment is None else (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _DAY
+        return None if moment is None else days_since_1970(moment)
 
     def spell(self, text: str) -> str:
         moment = _parse_date(text, self.order)
         return text if moment is None else moment.isoformat()
+
+
+def days_since_1970(moment: datetime) -> float:
+    """A date without a zone counts as UTC, so that the machine's own zone has no effect."""
+    return (moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH) / _DAY
+
+
+def lone_date(text: str) -> datetime | None:
+    """Read a date that has no column to show its order. Only with points is the day sure to be first."""
+    return _parse_date(text, "dmy" if "." in text[:3] else None)
 
 
 def fitting_calendars(values: Counter[str], typos: float, order: DateOrder | None) -> list[Calendar]:

@@ -1,0 +1,153 @@
+"""Types, labels and ids that can be used but look wrong, as the log, `model show` and `check` put it."""
+
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from thalweg.models.core.dates import Calendar, lone_date
+from thalweg.models.core.vocabulary import FeatureSpace
+from thalweg.models.core.written import is_number, parse_number, says_no_type, spell_number
+from thalweg.schemas.config.derived_rules import entity_fields
+from thalweg.schemas.config.settings import EngineSettings
+
+Doubts = dict[str, tuple[int, str]]  # by cause, its size and a warning
+
+_SAMPLE = 40  # categories of a feature
+_FEW_VALUES = 10  # So many numbers may well be grades or codes.
+_MANY_CLASSES = 100
+_OTHERS_ALLOWED = 2
+_NAMES_SHOWN = 3
+_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,5}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
+_WHOLE_NUMBER, _CLASS_NUMBER = re.compile(r"-?[0-9]+"), re.compile(r"[0-9]{1,3}")
+_CODE = re.compile(r"0[0-9]+")
+_DECLARE = 'set {0} = "numeric". If they are categories, "categorical" ends this warning'
+_CURES = {
+    "numbers": _DECLARE,
+    "dates": 'set {0} = "numeric" to have days since 1970, or leave them out with fields.ignore',
+    "dates whose order is in doubt": "send them as 2026-01-31, or leave them out with fields.ignore",
+    "bytes in base64": (
+        "if Kafka Connect wrote them for decimals, set decimal.handling.mode=double in Debezium, or "
+        'decimal.format=NUMERIC in the JSON converter, and then {0} = "numeric"'
+    ),
+}
+
+
+@dataclass
+class SeenValues:
+    """Of any number of models."""
+
+    categories: dict[str, list[str]] = field(default_factory=dict)
+    mistyped: Counter[str] = field(default_factory=Counter)  # refused rows, by numeric feature
+
+    def add_categories(self, features: FeatureSpace) -> None:
+        for name, found in features.first_categories(_SAMPLE).items():
+            if len(known := self.categories.setdefault(name, found)) < _SAMPLE and known is not found:
+                self.categories[name] = list(dict.fromkeys(known + found))
+
+    def doubt_features(self, settings: EngineSettings) -> Doubts:
+        settled = {*settings.feature_types, *entity_fields(settings), settings.key_field}
+        by_look: dict[str, list[str]] = {}
+        for name, categories in self.categories.items():
+            if name not in settled and (look := look_of(categories)):
+                by_look.setdefault(look, []).append(name)
+        doubts = {}
+        for look, names in by_look.items():
+            example = next(text for text in self.categories[names[0]] if not says_no_type(text))
+            problem = f"{_features(names)} read as categories, but the values look like {look}"
+            cure = _CURES[look].format(_setting(names[0]))
+            doubts[f"{look} {min(names)}"] = len(names), f"{problem}, such as {example[:40]!r}: {cure}"
+        cured = {name for name, kind in settings.feature_types.items() if kind == "categorical"}
+        if names := [name for name, _ in self.mistyped.most_common() if name not in cured]:
+            rows = sum(self.mistyped[name] for name in names)
+            doubts["mistyped"] = (
+                rows,
+                f"{_features(names)} numeric, so rows with other values there were refused ({rows:,}): "
+                f'if those are categories, set {_setting(names[0])} = "categorical"',
+            )
+        return doubts
+
+
+def look_of(categories: Iterable[str]) -> str | None:
+    """What these distinct texts are, if they are not mere names."""
+    texts = [text.strip() for text in categories if not says_no_type(text)]
+    if len(texts) <= _FEW_VALUES:
+        return None
+    if _nearly_all(is_number(text) and not _CODE.fullmatch(text) for text in texts):
+        return "numbers"
+    if _nearly_all(lone_date(text) is not None for text in texts):
+        return "dates"
+    orders = Calendar(True, "dmy"), Calendar(True, "mdy")
+    if _nearly_all(any(order.measure(text) is not None for order in orders) for text in texts):
+        return "dates whose order is in doubt"
+    if all(map(_BASE64.fullmatch, texts)) and any(text.endswith("=") for text in texts):
+        return "bytes in base64"
+    return None
+
+
+def doubt_labels(labels: Collection[str], settings: EngineSettings) -> Doubts:
+    """`labels` are distinct."""
+    doubts: Doubts = {}
+    if settings.task == "regression":
+        return doubts
+    if pair := spelled_alike(labels):
+        doubts[f"spellings {pair}"] = (
+            1,
+            f"the labels {pair[0]!r} and {pair[1]!r} count as different classes. If they are one, send one "
+            "spelling, and remove the other with `thalweg model forget --label`",
+        )
+    are_numbers = len(labels) > _FEW_VALUES and _nearly_all(map(is_number, labels))
+    is_class = (_CLASS_NUMBER if len(labels) > _MANY_CLASSES else _WHOLE_NUMBER).fullmatch
+    if are_numbers and not _nearly_all(map(is_class, labels)):
+        doubts["quantities"] = (
+            len(labels),
+            f"the labels are {len(labels):,} different numbers, such as {max(labels, key=len)!r}, and each "
+            'is a class. To predict a number, create a pipeline with task = "regression"',
+        )
+    return doubts
+
+
+def spelled_alike(labels: Iterable[str]) -> tuple[str, str] | None:
+    """The first two of these distinct labels that differ only in case, spaces or a number's spelling."""
+    spellings: dict[str, str] = {}
+    for label in labels:
+        folded = "".join(unicodedata.normalize("NFKC", label).casefold().split())
+        if "." in folded and (number := parse_number(folded, None)) is not None:
+            folded = spell_number(number)
+        if (first := spellings.setdefault(folded, label)) != label:
+            return first, label
+    return None
+
+
+def describe_strays(count: int, label_name: str, row_name: str, settings: EngineSettings) -> str:
+    """The names are those of the join, which begin with the key if there is one."""
+    label, row = (_spell_name(name, settings) for name in (label_name, row_name))
+    cure = 'place them with fields.id and fields.feedback_id, where "@key.id" is a field of the Kafka key'
+    return (
+        f"most labels have found no row ({count:,}), such as that for {label}, while a row waits as {row}. "
+        f"If the ids are written differently, {cure}"
+    )
+
+
+def _spell_name(name: str, settings: EngineSettings) -> str:
+    if settings.key_field is None:
+        return repr(name[:80])
+    length, _, rest = name.partition(":")
+    return f"{rest[int(length) :][:80]!r} with the key {rest[: int(length)][:40]!r}"
+
+
+def _nearly_all(verdicts: Iterable[object]) -> bool:
+    others = 0
+    return all((others := others + (not verdict)) <= _OTHERS_ALLOWED for verdict in verdicts)
+
+
+def _features(names: list[str]) -> str:
+    shown = ", ".join(repr(name[:60]) for name in names[:_NAMES_SHOWN])
+    more = f" and {len(names) - _NAMES_SHOWN:,} more" * (len(names) > _NAMES_SHOWN)
+    return f"the feature {shown} is" if len(names) == 1 else f"the features {shown}{more} are"
+
+
+def _setting(name: str) -> str:
+    return f"feature_types.{name if re.fullmatch(r'[A-Za-z0-9_-]+', name) else json.dumps(name)}"
