@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Literal
 
 import msgspec
 from msgspec import Meta
@@ -50,6 +50,7 @@ class PipelineConfig(EngineSettings, frozen=True, kw_only=True):
 
     topics: TopicNames = TopicNames()
     partitions: Annotated[int, Meta(ge=1, le=1024)] = 1
+    output_format: Literal["json", "avro"] = "json"
     journal_retention: str = "7d"
     snapshot_interval: str = "10s"
     quarantine: list[str] = []
@@ -80,6 +81,9 @@ class Config(Section, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not self.pipelines:
             raise ValueError("there is no pipeline: add a section such as [pipelines.flights]")
+        for name, pipeline in self.pipelines.items():
+            if pipeline.output_format == "avro" and self.schema_registry is None:
+                raise ValueError(f'pipeline {name} has output_format = "avro": add [schema_registry]')
         # Pipelines can read one topic in the same role, so that counts as one use.
         topics = [
             topic

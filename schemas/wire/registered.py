@@ -13,7 +13,7 @@ from thalweg.schemas.wire.codec import EventError
 
 MARK = b"\x00"
 MAX_SCHEMA_ID = 2**31 - 1
-_PREFIX_BYTES = 5
+PREFIX_BYTES = 5
 _GUID_MARK, _GUID_PREFIX_BYTES = b"\x01", 17
 
 SchemaId = int | str  # Text is a GUID.
@@ -43,8 +43,8 @@ def schema_ids(values: Iterable[bytes | None]) -> set[int]:
     Ids past `MAX_SCHEMA_ID` are left out: a registry answers those as it does a wrong address, which the
     sequencer would wait out.
     """
-    prefixes = {value[:_PREFIX_BYTES] for value in values if value}
-    numbers = (int.from_bytes(prefix) for prefix in prefixes if len(prefix) == _PREFIX_BYTES)
+    prefixes = {value[:PREFIX_BYTES] for value in values if value}
+    numbers = (int.from_bytes(prefix) for prefix in prefixes if len(prefix) == PREFIX_BYTES)
     return {number for number in numbers if number <= MAX_SCHEMA_ID}  # so the first byte is the mark
 
 
@@ -83,7 +83,7 @@ def _name_in(value: bytes) -> tuple[SchemaId, int]:
     """Return the schema that a record names, and where its data start."""
     if value.startswith(_GUID_MARK) and len(value) >= _GUID_PREFIX_BYTES:
         return str(UUID(bytes=value[1:_GUID_PREFIX_BYTES])), _GUID_PREFIX_BYTES
-    return int.from_bytes(value[:_PREFIX_BYTES]), _PREFIX_BYTES
+    return int.from_bytes(value[:PREFIX_BYTES]), PREFIX_BYTES
 
 
 def _reader(schema: RegisteredSchema) -> Callable[[bytes], bytes] | str:

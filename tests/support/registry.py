@@ -17,6 +17,7 @@ class StandInRegistry(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.is_down = False
         self.schemas, self.subjects = [], {}
+        self.closed_subjects = set()  # Any new schema is incompatible with theirs.
         self.contexts = {"": self.schemas}
         self.unknown_id = 404, {"error_code": 40403, "message": "Schema not found"}
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -30,6 +31,8 @@ class StandInRegistry(ThreadingHTTPServer):
             return 200, ["AVRO", "JSON", "PROTOBUF"]
         if found := re.fullmatch(r"/schemas/ids/(\d+)(/subjects)?", path):
             return self._by_id(int(found[1]), query.get("subject", ""), bool(found[2]))
+        if found := re.fullmatch(r"/compatibility/subjects/([^/]+)/versions/latest", path):
+            return 200, {"is_compatible": unquote(found[1]) not in self.closed_subjects}
         if found := re.fullmatch(r"/schemas/guids/([-0-9a-f]+)", path):
             known = [schema for schemas in self.contexts.values() for schema in schemas]
             return next(((200, schema) for schema in known if _guid(schema) == found[1]), self.unknown_id)
@@ -37,6 +40,8 @@ class StandInRegistry(ThreadingHTTPServer):
             return 404, {"error_code": 404, "message": "HTTP 404 Not Found"}
         subject = unquote(found[1])
         schemas = self.contexts.setdefault(_context(subject), [])
+        if body and subject in self.closed_subjects:
+            return 409, {"error_code": 409, "message": "Schema being registered is incompatible"}
         if body:
             # The registry leaves out the type of an Avro schema.
             schema = {name: item for name, item in body.items() if item not in ("AVRO", [], None)}

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from thalweg.schemas.acquisition import Query
 from thalweg.schemas.budget import Alert, Decision
@@ -44,5 +44,14 @@ class Outputs:
     def by_use(self) -> Iterator[tuple[str, list[Any]]]:
         """Yield the events that there are, each list with its field of `TopicNames`."""
         for use in _USES:
-            if events := self.drifts if use == "drift" else getattr(self, use):
+            if events := getattr(self, _field_for(use)):
                 yield use, events
+
+
+def event_type(use: str) -> type:
+    found: type = get_args(get_type_hints(Outputs)[_field_for(use)])[0]
+    return found
+
+
+def _field_for(use: str) -> str:
+    return "drifts" if use == "drift" else use

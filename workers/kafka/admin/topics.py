@@ -46,11 +46,6 @@ def input_roles(config: Config, pipeline: str) -> dict[str, str]:
     return {getattr(names, use): use for use in input_uses(config.pipelines[pipeline])}
 
 
-def output_topics(config: Config, pipeline: str) -> list[str]:
-    names = config.topics(pipeline)
-    return [getattr(names, use) for use in output_uses(config.pipelines[pipeline])]
-
-
 def producer_topics(config: Config, pipeline: str) -> list[Wanted]:
     return [_wanted(config, pipeline, use, frozenset()) for use in input_uses(config.pipelines[pipeline])]
 

@@ -16,6 +16,7 @@ from thalweg.workers.engine.core.partitions import InputPartition
 from thalweg.workers.kafka.admin.cluster import TopicFacts
 from thalweg.workers.kafka.admin.topics import input_roles
 from thalweg.workers.kafka.backup.file import Landmark, PipelineBackup, ShardBackup, digest_of
+from thalweg.workers.kafka.clients.output_format import OutputReader
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.learner.stored_shard import reach_of
 
@@ -38,6 +39,7 @@ class Placer:
         self._topics = config.topics(pipeline)
         self._roles = input_roles(config, pipeline)
         self._buys_features = "answers" in self._roles.values()
+        self._query_json = OutputReader(config, pipeline, "queries").to_json
         self._facts = facts
         self._reader = reader
         self._held = cache(reader.held)
@@ -105,7 +107,7 @@ class Placer:
         for number in range(self._facts[topic].partitions):
             for message in self._reader.read(topic, number):
                 with suppress(ValueError):  # someone else's record
-                    query = msgspec.json.decode(message.value() or b"", type=Query)
+                    query = msgspec.json.decode(self._query_json(message.value()), type=Query)
                     _, tag, offset = query.event_id.split("-")
                     place = shard_of(query.key, shards), tag
                     ends[place] = max(int(offset) + 1, ends.get(place, 0))

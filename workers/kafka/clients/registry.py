@@ -4,7 +4,7 @@ import asyncio
 import re
 import time
 from collections.abc import Collection, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -13,7 +13,7 @@ from thalweg.schemas.config.registry import RegistryConfig
 from thalweg.schemas.wire.avro_leniency import lenient_schema
 from thalweg.schemas.wire.codec import MAX_DEPTH
 from thalweg.schemas.wire.registered import MAX_SCHEMA_ID, RegisteredSchema, SchemaId
-from thalweg.workers.errors import SetupError
+from thalweg.workers.errors import RemediableError, SetupError
 from thalweg.workers.kafka.clients.security import secret
 from thalweg.workers.monitoring.logs import log
 
@@ -58,6 +58,25 @@ class Registry:
             return replace(found, texts=self._texts(found.kind, schema, name, subject))
         except _UnusableError as error:
             return replace(found, problem=str(error)[:300])
+
+    def register(self, subject: str, text: str) -> int:
+        """Return the id of an Avro schema, which the subject may have already."""
+        try:
+            return self._client.register_schema(subject, _avro_schema(text))
+        except Exception as error:
+            problem, remedy = describe_failure(self.url, error), "Run `thalweg check`"
+            if _status(error) == 403:
+                remedy = "Let the account write to that subject"
+            elif _status(error) in (409, 422):
+                problem = f"the registry refuses it (HTTP {_status(error)})"
+                remedy = "Delete that subject's other schemas, or give the output another topic"
+            raise RemediableError(f"cannot register a schema under {subject}: {problem}", remedy) from None
+
+    def would_refuse(self, subject: str, text: str) -> bool:
+        """False too if the registry does not say, as for a new subject."""
+        with suppress(Exception):
+            return not self._client.test_compatibility(subject, _avro_schema(text))
+        return False
 
     def _find(self, name: SchemaId, subject: str | None) -> tuple[Any, str | None]:
         if isinstance(name, str):
@@ -128,6 +147,16 @@ class Registry:
                 raise
             cause = "this account may not read" if _status(error) == 403 else "the registry lacks"
             raise _UnusableError(f"it refers to a schema that {cause} (subject {subject})") from None
+
+
+def value_subject(topic: str) -> str:
+    return f"{topic}-value"
+
+
+def _avro_schema(text: str) -> Any:
+    from confluent_kafka.schema_registry import Schema
+
+    return Schema(text, "AVRO")
 
 
 class _UnusableError(Exception):
@@ -210,7 +239,7 @@ class SchemaLookups:
             except Exception as error:
                 self.failures += 1
                 if pause == _FIRST_PAUSE_SECONDS or self.failures % 30 == 0:
-                    problem = _describe(self._registry.url, error)
+                    problem = describe_failure(self._registry.url, error)
                     log.warning("%s waits for schema %s: %s", self._pipeline, lookup.name, problem)
                 await asyncio.sleep(pause)
                 pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
@@ -239,11 +268,11 @@ def check_registry(config: RegistryConfig) -> str | None:
     try:
         Registry(config).fetch(MAX_SCHEMA_ID)
     except Exception as error:
-        return str(error) if isinstance(error, SetupError) else _describe(config.url, error)
+        return str(error) if isinstance(error, SetupError) else describe_failure(config.url, error)
     return None
 
 
-def _describe(url: str, error: Exception) -> str:
+def describe_failure(url: str, error: Exception) -> str:
     status = _status(error)
     if status in (401, 403):
         return f"the Schema Registry at {url} refuses the account (HTTP {status})"

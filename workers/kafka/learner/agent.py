@@ -8,6 +8,7 @@ from thalweg.schemas.config.pipelines import Config
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.admin.cluster import TopicFacts
 from thalweg.workers.kafka.admin.watch import TopicWatch
+from thalweg.workers.kafka.clients.output_format import output_encoders
 from thalweg.workers.kafka.clients.patient import PatientPublisher
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.group.stage import Commit, Membership, Partition, Run, Stage
@@ -42,7 +43,14 @@ class Learner(Stage):
 
         publisher = PatientPublisher(config.kafka, placed=topics.snapshots)
         self._pipeline = Pipeline(
-            pipeline, config.pipelines[pipeline], topics, table, publisher, read_journal, config.kafka.group
+            pipeline,
+            config.pipelines[pipeline],
+            topics,
+            table,
+            publisher,
+            read_journal,
+            config.kafka.group,
+            output_encoders(config, pipeline),
         )
         self._kafka, self._watch = config.kafka, watch
         self._reread_changelog = reread_changelog

@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from operator import attrgetter
 from typing import Any, cast
 
-import msgspec
-
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.expert import check_expert
 from thalweg.schemas.config.parameters import check_models
@@ -19,6 +17,7 @@ from thalweg.workers.engine.crashes import pinpoint
 from thalweg.workers.engine.engine import Engine, EngineCrashError, inheriting_model
 from thalweg.workers.errors import SetupError, WorkerError
 from thalweg.workers.kafka.admin.cluster import require_identity, second_group
+from thalweg.workers.kafka.clients.output_format import Encoder, as_json
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.group.stage import Commit, Membership, Record
 from thalweg.workers.kafka.learner.recovery import is_beginning, missing_beginning, recover
@@ -38,7 +37,6 @@ _QUICK_SNAPSHOT_SECONDS = 0.05
 _BASE_INTERVAL_MS = 24 * 3_600_000
 
 _ID = attrgetter("id")
-_encode = msgspec.json.Encoder().encode
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,7 @@ class Pipeline:
     publisher: Publisher
     read_journal: Callable[[int, range], Iterable[bytes | None]]  # by shard and offsets
     group: str
+    encoder: Callable[[str], Encoder] = as_json  # by the use of an output's topic
 
 
 class Shard:
@@ -218,7 +217,7 @@ class Shard:
 
     async def _publish(self, outputs: Outputs) -> None:
         for use, events in outputs.by_use():
-            records = zip(_kafka_keys(use, events), map(_encode, events), strict=True)
+            records = zip(_kafka_keys(use, events), map(self._pipeline.encoder(use), events), strict=True)
             await self._pipeline.publisher.send_all(getattr(self._pipeline.topics, use), records)
         for note in outputs.notes:
             log.info("%s: %s", self.name, note)

@@ -18,6 +18,7 @@ from thalweg.workers.kafka.admin.topics import (
     trainer_topics,
     worker_topics,
 )
+from thalweg.workers.kafka.clients.output_format import incompatible_outputs
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.clients.registry import check_registry
 from thalweg.workers.kafka.learner.stored_shard import StoredShard
@@ -32,6 +33,10 @@ def check_cluster(config: Config) -> list[Finding]:
     if config.schema_registry is not None and (problem := check_registry(config.schema_registry)):
         remedy = "Start the registry, or correct the url, account or certificates in [schema_registry]"
         findings.append(Finding("error", "connection", None, problem, remedy))
+    for topic in [] if findings else incompatible_outputs(config):
+        problem = f"the Schema Registry has a schema for topic {topic} that the outputs' is incompatible with"
+        remedy = "Delete that subject's schemas, or give the output another topic"
+        findings.append(Finding("error", "topics", topic, problem, remedy))
     try:
         for finding in _Preflight(config).findings():
             if finding not in findings:  # The worker and the trainer share some topics.

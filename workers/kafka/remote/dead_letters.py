@@ -17,6 +17,7 @@ from thalweg.schemas.section import milliseconds, suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.topics import input_roles
+from thalweg.workers.kafka.clients.output_format import OutputReader
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.remote.letter_ids import LetterIds
 
@@ -39,6 +40,7 @@ class DeadLetters:
         self._topic = topic = config.topics(pipeline).dead_letters
         self.cluster = Cluster(config)
         self._kafka = config.kafka
+        self._to_json = OutputReader(config, pipeline, "dead_letters").to_json
         partitions = self.cluster.require_topic(pipeline, "dead_letters", {"READ"})
         with TopicReader(self._kafka) as reader:
             self._spans = {(topic, number): reader.held(topic, number) for number in range(partitions)}
@@ -50,7 +52,7 @@ class DeadLetters:
         with TopicReader(self._kafka) as reader:
             for message in reader.read_all(self._spans, report):
                 try:
-                    letter = _decode(message.value() or b"")
+                    letter = _decode(self._to_json(message.value()))
                 except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                     self._unreadable += 1
                     continue

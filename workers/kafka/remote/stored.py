@@ -5,11 +5,13 @@ from importlib.metadata import version
 
 from thalweg.models.core.state import StateError, UnknownModelError
 from thalweg.schemas.config.pipelines import Config, in_its_group
+from thalweg.schemas.config.settings import output_uses
 from thalweg.workers.engine.core.journal import decode_frame
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.errors import SetupError, WorkerError
 from thalweg.workers.kafka.admin.cluster import Cluster
-from thalweg.workers.kafka.admin.topics import input_roles, output_topics
+from thalweg.workers.kafka.admin.topics import input_roles
+from thalweg.workers.kafka.clients.output_format import OutputReader
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.learner.snapshots import ShardSnapshots
 from thalweg.workers.kafka.learner.stored_shard import StoredShard
@@ -70,16 +72,17 @@ class StoredPipeline:
 
     def published_digests(self) -> Iterator[bytes]:
         digests = Digests()
-        topics = output_topics(self._config, self._name)
+        uses = {getattr(self._topics, use): use for use in output_uses(self._settings)}
         # The journal may reach back to settings that published there, and have since left the configuration.
-        for optional in (self._topics.challenger_predictions, self._topics.label_requests):
-            if optional in self._cluster.connection.metadata.topics and optional not in topics:
-                topics.append(optional)
+        for optional in ("challenger_predictions", "label_requests"):
+            if (topic := getattr(self._topics, optional)) in self._cluster.connection.metadata.topics:
+                uses[topic] = optional
         with TopicReader(self._config.kafka) as reader:
-            for topic, facts in self._cluster.describe(topics).items():
+            for topic, facts in self._cluster.describe(list(uses)).items():
+                to_json = OutputReader(self._config, self._name, uses[topic]).to_json
                 for partition in range(facts.partitions):
                     for message in reader.read(topic, partition):
-                        digests.add_record(message.value())
+                        digests.add_record(to_json(message.value()))
                         if len(digests) == _DIGESTS_PER_ENTRY:
                             yield digests.to_bytes()
                             digests = Digests()

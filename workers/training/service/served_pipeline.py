@@ -12,6 +12,7 @@ from thalweg.schemas.events import ControlEvent, DriftEvent
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.training import JobState, JobStatus, TrainingConfig
 from thalweg.workers.kafka.admin.cluster import Cluster
+from thalweg.workers.kafka.clients.output_format import OutputReader
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.remote.control import send_artifact
 from thalweg.workers.training.service.job_process import Answer, JobProcess
@@ -39,6 +40,8 @@ class ServedPipeline:
         self._planner = Planner(settings)
         self._examples = Tail(self._topics.examples, settings.max_rows)
         self._drifts = Tail(self._topics.drift, _DRIFTS_READ_AT_START)
+        self._example_json = OutputReader(config, name, "examples").to_json
+        self._drift_json = OutputReader(config, name, "drift").to_json
         self._running: tuple[JobStatus, JobProcess] | None = None
         self._jobs = JobsTopic(self._topics.jobs)
         self._jobs.catch_up(reader)
@@ -62,10 +65,10 @@ class ServedPipeline:
             for message in tail.read(self._reader, facts[tail.topic].partitions):
                 try:
                     if tail is self._examples:
-                        self._planner.sample.add(message.value() or b"")
+                        self._planner.sample.add(self._example_json(message.value()))
                     else:
                         self._planner.note_drift(
-                            _decode_drift(message.value() or b""), message.timestamp()[1]
+                            _decode_drift(self._drift_json(message.value())), message.timestamp()[1]
                         )
                 except UNREADABLE:
                     self._metrics.unreadable.labels(self._name).inc()
