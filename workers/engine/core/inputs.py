@@ -11,9 +11,9 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Identified
 from thalweg.schemas.wire.codec import EventDecoder, EventError
 from thalweg.schemas.wire.fields import ReshapedRow, Reshaper
-from thalweg.schemas.wire.headers import Headers
+from thalweg.schemas.wire.headers import KEY_SCHEMA_ID, VALUE_SCHEMA_ID, Headers
 from thalweg.schemas.wire.keys import unquoted
-from thalweg.schemas.wire.registered import MARK, SchemaBook
+from thalweg.schemas.wire.registered import SchemaBook, key_scope
 from thalweg.workers.engine.core.journal import Records
 from thalweg.workers.engine.core.rows import Origin
 
@@ -107,18 +107,19 @@ class InputReader:
     def _as_our_json(
         self, role: str, kafka_key: bytes | None, value: bytes | None, headers: Headers | None
     ) -> bytes | None:
-        plain = self._schemas.to_json(value) if value and value.startswith(MARK) else value
+        plain = self._schemas.plain(value, role, headers.get(VALUE_SCHEMA_ID) if headers else None)
         if (reshaper := self._reshaper) is None:
             return plain
         if kafka_key and role in reshaper.roles_that_read_keys and not self._strict:
-            kafka_key = self._plain_key(kafka_key, headers)
+            kafka_key = self._plain_key(role, kafka_key, headers)
         return reshaper.inward(role, kafka_key, plain, headers, had_schema=plain is not value)
 
-    def _plain_key(self, kafka_key: bytes, headers: Headers | None) -> bytes:
+    def _plain_key(self, role: str, kafka_key: bytes, headers: Headers | None) -> bytes:
         """Text or JSON. A key may begin as if it had a schema, and yet be some other bytes."""
-        if kafka_key.startswith(MARK):
-            with suppress(EventError):
-                return unquoted(self._schemas.to_json(kafka_key))
+        with suppress(EventError):
+            plain = self._schemas.plain(kafka_key, key_scope(role), (headers or {}).get(KEY_SCHEMA_ID))
+            if plain and plain is not kafka_key:
+                return unquoted(plain)
         return kafka_key
 
     def _model_key(self, role: str, event: Any, kafka_key: bytes | None) -> str | None:

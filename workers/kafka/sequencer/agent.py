@@ -15,7 +15,7 @@ from thalweg.schemas.config.pipelines import Config, PipelineConfig, engine_sett
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.wire.fields import FieldPaths, Reshaper
 from thalweg.schemas.wire.headers import KEY_SCHEMA_ID, VALUE_SCHEMA_ID
-from thalweg.schemas.wire.registered import schema_ids
+from thalweg.schemas.wire.registered import key_scope, schemas_named
 from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Frame, Source, Writer, encode_frame
 from thalweg.workers.engine.warm_start import warm_start_frames
@@ -23,7 +23,7 @@ from thalweg.workers.errors import NoAnswerError, SetupError, WorkerError
 from thalweg.workers.kafka.admin.topics import input_roles, wait_for
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.publisher import Publisher
-from thalweg.workers.kafka.clients.registry import Registry, SchemaLookups
+from thalweg.workers.kafka.clients.registry import Registry, SchemaLookups, value_subject
 from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
 from thalweg.workers.kafka.sequencer.input_offsets import InputOffsets
 from thalweg.workers.kafka.sequencer.merge import Merger
@@ -75,7 +75,7 @@ class Sequencer(Stage):
         self._lookups = None if registry is None else SchemaLookups(pipeline, Registry(registry))
         reshaper = Reshaper(self._settings.fields or FieldPaths(), self._settings.key_field)
         self._keyed_topics = {it for it, role in self._roles.items() if role in reshaper.roles_that_read_keys}
-        self.header_names = {*reshaper.header_names, *([VALUE_SCHEMA_ID, KEY_SCHEMA_ID] if registry else [])}
+        self.header_names = {*reshaper.header_names, VALUE_SCHEMA_ID, KEY_SCHEMA_ID}
         self._report = Report()
         self._counts = Counter(dict.fromkeys(_EVENTS, 0))
         self._sequenced = 0
@@ -231,10 +231,13 @@ class Sequencer(Stage):
         """Return False while a schema is awaited. Records and the clock then stand still."""
         if self._lookups is None:
             return True
-        self._lookups.want(schema_ids(value for run in runs.values() for value in run.records.values))
         for (topic, _), run in runs.items():
+            role, records = self._roles[topic], run.records
+            named = schemas_named(records.values, records.headers, VALUE_SCHEMA_ID)
+            self._lookups.want(named, role, value_subject(topic))
             if topic in self._keyed_topics:
-                self._lookups.want(schema_ids(run.records.keys))
+                named = schemas_named(records.keys, records.headers, KEY_SCHEMA_ID)
+                self._lookups.want(named, key_scope(role), f"{topic}-key")
         for schema in self._lookups.take_found():
             frame = self._framer.schema_frame(schema)
             for shard in range(self._settings.shards):
