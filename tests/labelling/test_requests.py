@@ -93,17 +93,14 @@ def test_a_trial_and_the_error_detector_see_only_the_random_share(reviewed):
 
 @pytest.mark.parametrize("change", ["inputs", "labels"])
 def test_it_asks_for_more_after_a_drift(change):
-    feed = Feed(labelling=LabellingConfig(rate=0.2))
+    feed = Feed(labelling=TENTH, drift="pca" if change == "inputs" else "off")
     review(feed, rows(5000))
     assert feed.engine.counts()["requests_after_drift"] == 0
     shifted = [(row | {"b": row["b"] + 5}, label) for row, label in rows(2500, seed=1)]
-    noise = [(row, number % 2 == 0) for number, (row, _) in enumerate(rows(2500, seed=1))]
-    review(feed, shifted if change == "inputs" else noise, first=5000)
-    alarm = feed.drifts[0]
-    assert alarm.kind == ("input" if change == "inputs" else "performance")
-    start = int(alarm.detection.id) + 50
-    assert sum(start <= number < start + 400 for number in asked(feed)) > 1.5 * 0.2 * 400
-    assert len(asked(feed)) <= 0.2 * 7500
+    flipped = [(row, not label) for row, label in rows(2500, seed=1)]
+    review(feed, shifted if change == "inputs" else flipped, first=5000)
+    assert sum(5000 <= number < 5800 for number in asked(feed)) > 1.3 * 0.1 * 800
+    assert len(asked(feed)) <= 0.1 * 7500
 
 
 @pytest.mark.parametrize(

@@ -91,7 +91,9 @@ class Results(ExitStack):
         self._engine = engine
         engine.context.wants_labels = self._folder is not None or self.reviewer is not None
         self._labels.begin(engine)
-        if not counting_its_past:
+        if self.reviewer is not None:  # A loaded state's earlier rows were not scored on all their labels.
+            self.rows -= engine.counters.rows
+        elif not counting_its_past:
             self.rows -= engine.counters.rows
             self._scores_before, self._card_before = engine.scores(), engine.scorecard()
         for use in _uses(engine):

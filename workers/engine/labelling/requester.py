@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from operator import itemgetter
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import msgspec
 from xxhash import xxh3_128_intdigest
@@ -19,6 +19,7 @@ from thalweg.workers.engine.core.rows import UNDRAWN, Row
 from thalweg.workers.engine.labelling.allowance import Allowance, SavedAllowance
 from thalweg.workers.engine.labelling.ranking import Ranking
 from thalweg.workers.engine.labelling.rarity import Rarity
+from thalweg.workers.engine.labelling.surprise import Surprise
 from thalweg.workers.engine.scoring.served import Likeliest
 
 _PART = "labelling"
@@ -46,11 +47,17 @@ class _Saved(msgspec.Struct):
     drifted: list[tuple[str | None, float]] = []
     has_run_out: bool = False
     rarity: Rarity = msgspec.field(default_factory=Rarity)
+    surprise: Surprise = msgspec.field(default_factory=Surprise)
 
 
 class _Offer(NamedTuple):
     row: Row
     is_guess: bool
+
+
+class _Answer(NamedTuple):
+    key: str | None
+    error: float
 
 
 class Models(Protocol):
@@ -59,6 +66,8 @@ class Models(Protocol):
 
     def knows_nothing(self, key: str | None) -> bool:
         """Until its labels have differed, a model is sure of everything."""
+
+    def error(self, row: Row, label: str) -> float: ...
 
     def doubt(self, row: Row) -> tuple[float, Likeliest]: ...
 
@@ -72,7 +81,7 @@ class Requester:
 
     def __init__(self, context: Context, models: Models, next_step: Callable[[], int]) -> None:
         self._context, self._models, self._next_step = context, models, next_step
-        self._offered: list[tuple[int, _Offer]] = []
+        self._queue: list[tuple[int, _Offer | _Answer | DriftEvent]] = []
         self._load(_Saved())
 
     def configure(self) -> None:
@@ -83,31 +92,34 @@ class Requester:
 
     def offer(self, row: Row) -> None:
         row.weight = UNDRAWN
-        self._offered.append((self._next_step(), _Offer(row, self._models.knows_nothing(row.key))))
+        self._queue.append((self._next_step(), _Offer(row, self._models.knows_nothing(row.key))))
 
     def draw(self) -> None:
         if self.config is None:
             return
-        drifts, offered, self._offered = self._models.catch_up(), self._offered, []
-        steps: list[tuple[int, _Offer | DriftEvent]] = [*offered, *drifts]
+        steps, self._queue = self._queue, []
+        steps += self._models.catch_up()
         for _, item in sorted(steps, key=itemgetter(0)):
             if isinstance(item, _Offer):
                 self._draw(item, self.config)
+            elif isinstance(item, _Answer):
+                if self._surprise.add(item.error):
+                    self._ask_for_more(item.key)
             elif not (item.recurring or item.ended):
-                self._drifted[item.key] = _LABELS_AFTER_DRIFT
-                if len(self._drifted) > _MOST_DRIFTED_KEYS:
-                    del self._drifted[next(iter(self._drifted))]
+                self._ask_for_more(item.key)
 
-    def note_end(self, row: Row, is_labelled: bool) -> None:
+    def note_end(self, row: Row, label: str | None) -> None:
         """An offered row has been sent its label, or has waited in vain."""
         if row.weight == UNDRAWN:
             self.draw()
         if row.is_asked:
-            is_answered = is_labelled or self._context.settings.default_label is not None  # by silence
+            if label is not None and self.config is not None:
+                self._queue.append((self._next_step(), _Answer(row.key, self._models.error(row, label))))
+            is_answered = label is not None or self._context.settings.default_label is not None  # by silence
             self.counters.requests_answered += is_answered
             self.counters.requests_unanswered += not is_answered
         else:
-            self.counters.labels_unasked += is_labelled
+            self.counters.labels_unasked += label is not None
 
     def forget_classes(self) -> None:
         """Call it before their places are renumbered."""
@@ -140,8 +152,16 @@ class Requester:
     def save(self, parts: Parts) -> None:
         """Even without the section, so that taking it out and putting it back brings no new money."""
         if self._rows or self._drifted:
-            more: Any = self._ranking.save(), list(self._drifted.items()), self._has_run_out, self._rarity
-            saved = _Saved(self._rows, self.counters, self._allowance.save(), *more)
+            saved = _Saved(
+                self._rows,
+                self.counters,
+                self._allowance.save(),
+                self._ranking.save(),
+                list(self._drifted.items()),
+                self._has_run_out,
+                self._rarity,
+                self._surprise,
+            )
             parts[_PART] = pack_state(_PART, _FORMAT, saved)
 
     def restore(self, parts: Mapping[str, bytes]) -> None:
@@ -151,9 +171,14 @@ class Requester:
     def _load(self, saved: _Saved) -> None:
         self._rows, self.counters, self._has_run_out = saved.rows, saved.counters, saved.has_run_out
         self._allowance, self._ranking = Allowance(saved.allowance), Ranking(saved.doubts)
-        self._rarity = saved.rarity
+        self._rarity, self._surprise = saved.rarity, saved.surprise
         self._drifted = dict(saved.drifted)  # by key, how many more labels it may have
         self.configure()
+
+    def _ask_for_more(self, key: str | None) -> None:
+        self._drifted[key] = _LABELS_AFTER_DRIFT
+        if len(self._drifted) > _MOST_DRIFTED_KEYS:
+            del self._drifted[next(iter(self._drifted))]
 
     def _draw(self, offer: _Offer, config: LabellingConfig) -> None:
         row, allowance, settings, counters = offer.row, self._allowance, self._context.settings, self.counters

@@ -129,6 +129,10 @@ class Classification(Task):
             else:
                 prediction.label = labels[index]
 
+    def error(self, row: Row, label: str) -> float:
+        own = row.answer if row.likeliest is None else row.likeliest
+        return math.nan if own == NO_ANSWER else float(own != self.targets.get(label))
+
     def doubt(self, row: Row) -> tuple[float, served.Likeliest]:
         """How near the second likeliest class was to the first."""
         two = served.two_likeliest(row.served or b"")

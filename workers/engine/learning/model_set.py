@@ -75,6 +75,9 @@ class ModelSet(Generic[Model]):
     def knows_nothing(self, key: str | None) -> bool:
         return not self.by_key[key].task.has_varied
 
+    def error(self, row: Row, label: str) -> float:
+        return self.by_key[row.key].task.error(row, label)
+
     def doubt(self, row: Row) -> tuple[float, Likeliest]:
         return self.by_key[row.key].task.doubt(row)
 

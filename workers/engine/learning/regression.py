@@ -107,6 +107,9 @@ class Regression(Task):
         for prediction, answer in zip(predictions, numbers, strict=True):
             prediction.value, prediction.lower, prediction.upper = answer
 
+    def error(self, row: Row, label: str) -> float:
+        return abs(_unpack(row.served)[0] - float(label))
+
     def doubt(self, row: Row) -> tuple[float, Likeliest]:
         """The width of its interval. Without one, the model knows too little to say."""
         _, lower, upper = _unpack(row.served)

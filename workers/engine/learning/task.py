@@ -76,6 +76,9 @@ class Task(Protocol):
     def fill(self, predictions: list[Prediction], answers: Answers, learner: Learner) -> None:
         """Put the answers into their events."""
 
+    def error(self, row: Row, label: str) -> float:
+        """Whether, or by how much, the answer to this row missed a label. NaN if there was no answer."""
+
     def doubt(self, row: Row) -> tuple[float, Likeliest]:
         """How unsure the answer to this row was, from 0 upwards, and between which classes."""
 

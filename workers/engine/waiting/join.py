@@ -35,7 +35,7 @@ class Asking(Protocol):
     def draw(self) -> None:
         """Decide now on all rows that were offered."""
 
-    def note_end(self, row: Row, is_labelled: bool) -> None: ...
+    def note_end(self, row: Row, label: str | None) -> None: ...
 
     def note_dropped(self) -> None: ...
 
@@ -251,7 +251,7 @@ class Join:
             return
         self._delays.append(arrived - row.arrived)
         if row.weight == UNDRAWN or row.is_asked is not None:
-            self._asking.note_end(row, True)
+            self._asking.note_end(row, label)
         if self.on_joined is not None:
             self.on_joined(row, label, self.now)
         if self._in_turn:
@@ -382,7 +382,7 @@ class Join:
     def _give_up(self, name: str, row: Row, label: str | None) -> None:
         """End the wait of a row that has been taken from the waiting."""
         if row.weight == UNDRAWN or row.is_asked:
-            self._asking.note_end(row, False)
+            self._asking.note_end(row, None)
         self._waiting_bytes -= len(row.values)
         if label is not None:
             if self.on_joined is not None:
