@@ -56,10 +56,6 @@ class Allowance:
     def allows_one(self) -> bool:
         return self._state.credit >= 1 - _ROUNDING and not self.is_spent
 
-    @property
-    def is_paced(self) -> bool:
-        return self._period is not None
-
     def renew(self, now: int) -> None:
         if self._period is not None:
             state, start = self._state, period_start(now, self._period, self._config.renew_from)
@@ -89,6 +85,12 @@ class Allowance:
         if surplus > 0 and self._period is not None:
             to_double = max(to_double, _SHARE_TO_DOUBLE * self.ledger.budget / self.cost)
         return self.rate * (1 + surplus / to_double)
+
+    def even_chance(self) -> float:
+        """Like `mean_chance`, but just the rate wherever that can be kept up."""
+        if self._period is not None or self.rate >= 1:
+            return self.mean_chance()
+        return self.rate * min(self._state.credit / (_CUSHION / 2), 1)
 
     def take_savings(self, labels: float) -> bool:
         if has_enough := self._state.savings >= labels:

@@ -220,7 +220,7 @@ class Requester:
         row, allowance = offer.row, self._allowance
         least = config.random_share * allowance.rate
         if config.policy == "random" or allowance.rate >= 1:
-            chance = min(max(allowance.mean_chance(), least), 1) if allowance.is_paced else allowance.rate
+            chance = min(max(allowance.even_chance(), least), 1)
             return chance, chance, chance
         chosen = (allowance.mean_chance() - least) / (1 - least)
         doubt, likeliest = (math.inf, []) if offer.is_guess else self._models.doubt(row)
