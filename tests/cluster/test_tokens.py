@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 import sys
 import time
@@ -11,6 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from tests.support.apache_kafka import free_port
+from tests.support.data import ROOT
 from tests.support.secured_kafka import make_certificates
 from tests.support.token_endpoint import CLIENT_ID, CLIENT_SECRET, TokenEndpoint
 from thalweg.schemas import ConfigError, load_config
@@ -167,6 +169,12 @@ def test_a_mistaken_setting_is_named(tmp_path, text, words):
     with pytest.raises(ConfigError, match=words) as refusal:
         load(tmp_path, text)
     assert "hunter2" not in str(refusal.value)
+
+
+def test_the_manuals_recipes_are_valid(tmp_path):
+    services = (ROOT / "docs/existing-topics.md").read_text().partition("## Managed services")[2]
+    recipes = re.findall(r"```toml\n(\[kafka\].*?)```", services, re.DOTALL)
+    assert [load(tmp_path, recipe).kafka.tls is not None for recipe in recipes] == [True] * 5
 
 
 def test_topic_config_is_read_with_or_without_quotes(tmp_path):

@@ -124,6 +124,11 @@ def test_a_subject_that_has_another_schema_is_named_before_and_at_the_start(conf
         output_encoders(config, "p")
 
 
+def test_json_is_read_without_the_registrys_password(config, monkeypatch):
+    monkeypatch.delenv("REGISTRY_PASSWORD")
+    assert OutputReader(config, "p", "drift").to_json(b"{}") == b"{}"
+
+
 def test_avro_needs_a_registry():
     with pytest.raises(ValueError, match=r"add \[schema_registry\]"):
         Config(pipelines={"p": PipelineConfig(output_format="avro")})

@@ -3,6 +3,7 @@
 import random
 from datetime import UTC, datetime
 
+import msgspec
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
@@ -10,6 +11,7 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from tests.support.protobuf import message_classes
 from thalweg.schemas.wire.codec import EventError
+from thalweg.schemas.wire.registered import RegisteredSchema, SchemaBook
 
 PLACE = 'syntax = "proto3"; package geo; message Place { string city = 1; double height = 2; }'
 ORDER = """
@@ -121,6 +123,22 @@ def test_a_few_bytes_cannot_stand_for_a_huge_event(client, read):
     text = f'syntax = "proto3"; message All {{ repeated Wide all = 1; }} message Wide {{ {wide} }}'
     with pytest.raises(EventError, match="names pass 4,000,000"):
         read(register(client, text) + b"\x00" + b"\x0a\x00" * 100_000)
+
+
+def test_the_options_of_kafka_connects_converter_compile(client, read):
+    text = """syntax = "proto3"; import "confluent/meta.proto"; import "confluent/type/decimal.proto";
+        message Value {
+          option (confluent.message_meta) = { doc: "A row" };
+          confluent.type.Decimal amount = 1 [(confluent.field_meta) = { params: [{ key: "scale", value: "2" }] }];
+        }"""
+    assert read(register(client, text) + b"\x00\x0a\x05\x0a\x01\x2a\x18\x02") == {"amount": 0.42}
+
+
+def test_a_journal_from_before_protobuf_was_read_gives_the_dead_letter_that_it_gave():
+    book = SchemaBook()
+    book.add(msgspec.convert({"id": 7, "kind": "PROTOBUF", "texts": [], "problem": None}, RegisteredSchema))
+    with pytest.raises(EventError, match="it is PROTOBUF, and only Avro and JSON Schema are read"):
+        book.to_json(b"\x00\x00\x00\x00\x07\x00", "features")
 
 
 def test_proto2_defaults_count_only_where_they_are_declared(client, read):

@@ -62,15 +62,16 @@ class OutputReader:
 
     def __init__(self, config: Config, pipeline: str, use: str) -> None:
         self._use, self._topic = use, getattr(config.topics(pipeline), use)
-        self._registry = None if config.schema_registry is None else Registry(config.schema_registry)
+        self._account = config.schema_registry
         self._readers: dict[int, Callable[[bytes], Any] | None] = {}
 
     def to_json(self, value: bytes | None) -> bytes:
-        if self._registry is None or not value or not value.startswith(MARK):
+        if self._account is None or not value or not value.startswith(MARK):
             return value or b""
         for number in schema_ids([value]):
             if number not in self._readers:
-                self._readers[number] = self._reader(self._registry, number)
+                # Only now, so that a reader of JSON does without the registry's password.
+                self._readers[number] = self._reader(Registry(self._account), number)
             if read := self._readers[number]:
                 with suppress(ValueError):
                     return _avro_events(self._use).as_json(read(value[PREFIX_BYTES:]))
