@@ -1,5 +1,8 @@
 """The learners in scikit-learn's and River's tools, and on the tables of pandas, Polars and Arrow."""
 
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -151,6 +154,31 @@ def test_bins_are_categories_and_a_declared_type_wins():
         pd.DataFrame({"a": pd.Categorical(SHOPS)}), SHOPS > 20
     )
     assert "<=" in numeric.to_text()
+
+
+@pytest.mark.parametrize(
+    "make", [list, pd.DataFrame, pa.Table.from_pylist, pa.RecordBatch.from_pylist, pl.DataFrame]
+)
+def test_every_library_gives_what_the_plain_numbers_do(make):
+    typed, plain = [], []
+    for row, shop in enumerate(SHOPS[:600].tolist()):
+        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(days=shop, hours=12)
+        typed.append(
+            {
+                "price": Decimal(shop) / 4,
+                "wait": timedelta(seconds=row),
+                "at": moment,
+                "day": date(1970, 2, 1 + shop % 9),
+            }
+        )
+        plain.append({"price": shop / 4, "wait": row, "at": shop + 0.5, "day": 31 + shop % 9})
+        for features in (typed[-1], plain[-1]):
+            features |= {"count": shop, "new": shop > 9, "name": f"n{shop % 3}"}
+            features |= dict.fromkeys(features) if row % 7 == 6 else {}
+    labels = pa.array(SHOPS[:600] > 20)
+    assert (
+        PlasticA().fit(make(typed), labels).to_bytes() == PlasticA().fit(plain, SHOPS[:600] > 20).to_bytes()
+    )
 
 
 @pytest.mark.parametrize("kind", [PlasticA, Blend])
