@@ -129,7 +129,7 @@ def test_the_options_of_kafka_connects_converter_compile(client, read):
     text = """syntax = "proto3"; import "confluent/meta.proto"; import "confluent/type/decimal.proto";
         message Value {
           option (confluent.message_meta) = { doc: "A row" };
-          confluent.type.Decimal amount = 1 [(confluent.field_meta) = { params: [{ key: "scale", value: "2" }] }];
+          confluent.type.Decimal amount = 1 [(confluent.field_meta) = { params: [{ key: "scale" }] }];
         }"""
     assert read(register(client, text) + b"\x00\x0a\x05\x0a\x01\x2a\x18\x02") == {"amount": 0.42}
 
