@@ -7,12 +7,20 @@ from msgspec import Meta
 
 from thalweg.schemas.events import MAX_LABEL_LENGTH, EventId
 from thalweg.schemas.money import Amount, read_exact_money
-from thalweg.schemas.section import Count, Name, Section, check_names, milliseconds, require_plain_text
+from thalweg.schemas.section import (
+    Count,
+    Name,
+    Section,
+    check_names,
+    milliseconds,
+    require_plain_text,
+    suggest,
+)
 
 if TYPE_CHECKING:
     from thalweg.models.acquisition.settings import Terms
 
-Policy = Literal["ec2", "ig", "us", "random"]
+Policy = Literal["plan", "ec2", "ig", "us", "random"]
 ClassPrior = Literal["learned", "uniform"]
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _PriorCount = Annotated[float, Meta(ge=0.001, le=1e12)]
@@ -48,9 +56,9 @@ def read_price(name: str, given: Amount | SharedCost) -> tuple[int, str | None, 
 class AcquisitionConfig(Section, frozen=True, kw_only=True):
     """A `[pipelines.NAME.acquisition]` section."""
 
-    confidence: _Share = 0.95
+    confidence: _Share | None = None
     max_cost: Amount | None = None
-    class_prior: ClassPrior = "learned"
+    class_prior: ClassPrior | dict[str, Annotated[float, Meta(gt=0, le=1e12)]] = "learned"
     discount: Annotated[float, Meta(ge=0, le=0.5)] = 0.0
     forget_on_drift: bool = False
     exploration: _Share = 0.05
@@ -60,20 +68,30 @@ class AcquisitionConfig(Section, frozen=True, kw_only=True):
     thresholds: dict[str, list[float]] = {}
     priors: dict[str, dict[str, dict[str, _PriorCount] | list[_PriorCount]]] = {}
     answer_wait: str = "10m"
+    answer_waits: dict[str, str] = {}
     max_timeouts: Count = 2
+    ask_together: bool = False
+    # None in a journal before format 5, whose cases also have no `max_cost` and no `incomplete`.
+    pause_after: Count | None = 5
 
     def __post_init__(self) -> None:
         milliseconds(self.answer_wait, "answer_wait")
+        for name, wait in self.answer_waits.items():
+            milliseconds(wait, f"answer_waits of {name!r}")
         check_names("feature", *self.thresholds, *self.priors)
         for name, by_class in self.priors.items():
             for label, counts in by_class.items():
                 if len(label) > MAX_LABEL_LENGTH:
                     raise ValueError(f"priors of {name!r} name a class of over {MAX_LABEL_LENGTH} characters")
                 require_plain_text(label, *counts)
-        if self.thresholds or self.priors:
+        if self.thresholds or self.priors or isinstance(self.class_prior, dict):
             self.terms({}, {})
 
-    def terms(self, costs: Costs, feature_types: dict[str, Any]) -> "Terms":
+    @property
+    def longest_answer_wait(self) -> str:
+        return max([self.answer_wait, *self.answer_waits.values()], key=milliseconds)
+
+    def terms(self, costs: Costs, feature_types: dict[str, Any], **others: Any) -> "Terms":
         """What the models are told of the features. Building it checks the thresholds and the priors."""
         from thalweg.models.acquisition.settings import Price, Terms  # `--help` must not load numba
 
@@ -82,6 +100,8 @@ class AcquisitionConfig(Section, frozen=True, kw_only=True):
             feature_types=feature_types,
             thresholds={name: tuple(cuts) for name, cuts in self.thresholds.items()},
             priors=self.priors,
+            class_shares=self.class_prior if isinstance(self.class_prior, dict) else None,
+            **others,
         )
 
 
@@ -93,6 +113,8 @@ def check_acquisition(
     if len(costs) > MAX_PRICED_FEATURES:
         raise ValueError(f"{len(costs):,} features have a cost, and the limit is {MAX_PRICED_FEATURES:,}")
     check_names("feature", *costs)
+    for name in (name for name in acquisition.answer_waits if name not in costs):
+        raise ValueError(f"answer_waits has {name!r}, which is not in costs: {suggest(name, costs)}")
     cheapest = min(read_price(name, given)[0] for name, given in costs.items())
     if acquisition.max_cost is not None and read_exact_money(acquisition.max_cost, "max_cost") < cheapest:
         raise ValueError(f"max_cost is {acquisition.max_cost}, which buys no feature: raise it")

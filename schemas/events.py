@@ -37,6 +37,7 @@ class FeatureEvent(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     features: dict[str, Any]
     label: Label | None = None
     time: Any = None
+    max_cost: Any = None  # where features are bought, in place of the pipeline's
 
 
 class LabelEvent(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
@@ -131,6 +132,7 @@ class Prediction(msgspec.Struct, omit_defaults=True, gc=False):
     lower: float | msgspec.UnsetType | None = msgspec.UNSET
     upper: float | msgspec.UnsetType | None = msgspec.UNSET
     derived: dict[str, float | None] | None = None
+    incomplete: list[str] | None = None  # the features that it wanted to buy, and that never came
 
 
 class LabelRequest(msgspec.Struct, gc=False):

@@ -62,12 +62,18 @@ def replay(
         Path | None,
         Option(metavar="COSTS.csv", help="For ufodt: columns feature and cost. Default: 1 for each."),
     ] = None,
-    policy: Annotated[Policy | None, Option(help="For ufodt: how it values a feature. Default: ec2.")] = None,
+    error_costs: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Columns truth, decision and cost: decide, and buy, by least cost."),
+    ] = None,
+    policy: Annotated[
+        Policy | None, Option(help="For ufodt: how it values a feature. Default: plan.")
+    ] = None,
     class_prior: Annotated[
         ClassPrior | None, Option(help="For ufodt: uniform takes rare classes as seriously as common ones.")
     ] = None,
     confidence: Annotated[
-        float | None, Option(min=0, max=1, metavar="P", help="For ufodt: buy until this sure. Default: 0.95.")
+        float | None, Option(min=0, max=1, metavar="P", help="For ufodt: buy by ec2 until this sure.")
     ] = None,
     max_cost: Annotated[
         str | None, Option(metavar="AMOUNT", help="For ufodt: the most for one case.")
@@ -103,6 +109,7 @@ def replay(
         from thalweg.cli.commands.replay_request import Request
         from thalweg.cli.reports.replay_summary import print_summary
         from thalweg.workers.lists.costs import read_costs
+        from thalweg.workers.lists.error_costs import read_error_costs
 
     flags: dict[str, object] = {
         "model": model,
@@ -124,6 +131,9 @@ def replay(
     flags["expert_features"] = options.read_names(expert_features) or None
     flags["expert_classes"] = options.read_names(expert_classes) or None
     flags["costs"] = None if costs is None else read_costs(costs, reading.decimal, warn)
+    flags["error_costs"] = (
+        None if error_costs is None else read_error_costs(error_costs, reading.decimal, warn)
+    )
     given = {name: value for name, value in flags.items() if value is not None}
     rows_late, reading = options.read_label_delay(label_delay, reading)
     files = (out, save_state, load_state, report)

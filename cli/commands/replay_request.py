@@ -126,7 +126,8 @@ class Request:
             with loading():
                 prepare_kernels(engine.settings)
             is_configured = variant.pipeline is not None
-            result = replay_table(table, engine, self.label_delay, reporter, self.out, story, is_configured)
+            how = story, is_configured, "error_costs" in variant.flags
+            result = replay_table(table, engine, self.label_delay, reporter, self.out, *how)
         self._table_warnings[:] = table.warnings
         self._save(engine, result)
         return result

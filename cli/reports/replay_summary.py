@@ -37,6 +37,8 @@ def _print_scores(result: dict[str, Any]) -> None:
     print_slots(result)
     if "cost" in result:
         _print_purchases(result)
+    if result.get("mean_error_cost") is not None:
+        _print_error_cost(result)
     _print_drifts(result["drifts"])
 
 
@@ -67,6 +69,15 @@ def _print_purchases(result: dict[str, Any]) -> None:
             line += f", for an accuracy of {percent(everything['accuracy'])} (balanced {balanced})"
             line += f" and a log loss of {decimal(everything['log_loss'])}"
         say(line)
+
+
+def _print_error_cost(result: dict[str, Any]) -> None:
+    line = f"Errors cost {result['mean_error_cost']:,.6g} a row"
+    if "referred" in result:
+        line += f", counting the {percent(result['referred'])} that were referred"
+    if "cost" in result:
+        line += f"; with the prices that makes {result['mean_cost'] + result['mean_error_cost']:,.6g}"
+    say(line)
 
 
 def _print_verdict(verdict: dict[str, Any]) -> None:

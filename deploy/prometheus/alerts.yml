@@ -291,3 +291,10 @@ groups:
         annotations:
           summary: "Over 10% of the queries of {{ $labels.pipeline }} get no answer."
           action: Check the feature provider, or lengthen answer_wait.
+      - alert: ThalwegFeaturePaused
+        expr: max by (pipeline, feature) (thalweg_feature_paused) > 0
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.pipeline }} decides without {{ $labels.feature }}, whose queries get no value."
+          action: Check that feature's provider, or lengthen its wait. Orders resume when a probe is answered.

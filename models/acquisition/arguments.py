@@ -5,7 +5,7 @@ from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any
 
-from thalweg.models.acquisition.settings import MAX_COST, Price, Terms
+from thalweg.models.acquisition.settings import MAX_COST, Formula, Price, Terms
 from thalweg.models.core.python_rows import name_of
 from thalweg.models.core.vocabulary import FeatureType, as_text
 
@@ -39,6 +39,9 @@ def read_terms(
     feature_types: Mapping[Any, FeatureType],
     thresholds: Mapping[Any, Iterable[float]],
     priors: Mapping[Any, Mapping[Any, Any]],
+    error_costs: Mapping[Any, Mapping[Any, float]] | None,
+    class_shares: Mapping[Any, float] | None,
+    derived: Mapping[Any, Mapping[str, Any]],
 ) -> Terms:
     prices = None if costs is None else {name_of(key): _price(key, given) for key, given in costs.items()}
     try:
@@ -53,7 +56,43 @@ def read_terms(
     except (AttributeError, TypeError, ValueError):
         raise ValueError("priors must have the form {feature: {class: {category: count}}}") from None
     types = {name_of(key): kind for key, kind in feature_types.items()}
-    return Terms(prices=prices, feature_types=types, thresholds=cuts, priors=counts)
+    try:
+        errors = (
+            None if error_costs is None else {_text(it): _by_text(row) for it, row in error_costs.items()}
+        )
+    except (AttributeError, TypeError, ValueError):
+        raise ValueError("error_costs must have the form {true class: {decision: cost}}") from None
+    return Terms(
+        prices=prices,
+        feature_types=types,
+        thresholds=cuts,
+        priors=counts,
+        error_costs=errors,
+        class_shares=None if class_shares is None else _by_text(class_shares),
+        formulas=_formulas(derived, prices or {}),
+    )
+
+
+def _formulas(derived: Mapping[Any, Mapping[str, Any]], prices: Mapping[str, Price]) -> dict[str, Formula]:
+    formulas: dict[str, Formula] = {}
+    for key, given in derived.items():
+        match dict(given) if isinstance(given, Mapping) and len(given) == 1 else None:
+            case {"ratio": [left, right]} | {"difference": [left, right]}:
+                formulas[name_of(key)] = Formula(name_of(left), name_of(right), "ratio" in given)
+            case _:
+                raise ValueError(f'derived {key!r} must be {{"ratio": [a, b]}} or {{"difference": [a, b]}}')
+    later = set(formulas)
+    for name, formula in formulas.items():
+        if name in prices:
+            raise ValueError(f"{name!r} is derived, so it cannot have a cost")
+        if later & {formula.left, formula.right}:
+            raise ValueError(f"derived {name!r} must come after the derived features that it reads")
+        later.remove(name)
+    return formulas
+
+
+def _by_text(table: Mapping[Any, Any]) -> dict[str, float]:
+    return {_text(name): float(number) for name, number in table.items()}
 
 
 def _price(key: object, given: Amount | Mapping[str, Any]) -> Price:
@@ -72,7 +111,7 @@ def _price(key: object, given: Amount | Mapping[str, Any]) -> Price:
 
 def _counts(table: Any) -> dict[str, float] | list[float]:
     if isinstance(table, Mapping):
-        return {_text(category): float(count) for category, count in table.items()}
+        return _by_text(table)
     return [float(count) for count in table]
 
 

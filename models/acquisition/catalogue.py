@@ -11,13 +11,15 @@ from xxhash import xxh3_64_intdigest
 from thalweg.models.acquisition.forgetting import without
 from thalweg.models.acquisition.kernels.entries import NOVEL
 from thalweg.models.acquisition.learner import AcquisitionLearner
-from thalweg.models.acquisition.settings import MAX_CATEGORIES, AcquisitionSettings, Price, Terms
+from thalweg.models.acquisition.planning.planner import Aims
+from thalweg.models.acquisition.settings import MAX_CATEGORIES, REFER, AcquisitionSettings, Price, Terms
 from thalweg.models.acquisition.storage import Shape
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import StateError
 from thalweg.models.core.vocabulary import FeatureType, check_name, read_feature, require_room, spread_arrays
 
-_UNIT_PRICE = Price(1_000_000, None, 1_000_000)
+_MILLION = 1_000_000
+_UNIT_PRICE = Price(_MILLION, None, _MILLION)
 
 # Categories by their text. None stands for all those past the limit.
 _Codes = dict[str | None, float]
@@ -70,7 +72,7 @@ class Catalogue:
         self.terms = terms
         self.learner.configure(settings)
         wanted = {}
-        for name in dict.fromkeys([*(terms.prices or ()), *terms.priors, *self.columns]):
+        for name in dict.fromkeys([*(terms.prices or ()), *terms.priors, *terms.in_formulas, *self.columns]):
             shape, column = self._declared_shape(name), self.columns.get(name)
             old = None if column is None else self.learner.shapes[column]
             if old is None or (terms.type_of(name) and not isinstance(old, type(shape))):
@@ -145,7 +147,11 @@ class Catalogue:
         self.learner.reshape(self.learner.shapes, len(self.labels) + 1)
         self.classes[label] = len(self.labels)
         self.labels.append(label)
+        self._apply_aims()
         return self.classes[label]
+
+    def spell(self, decision: int) -> str | None:
+        return None if decision < 0 else REFER if decision == len(self.labels) else self.labels[decision]
 
     def replace_learner(self, earlier: bytes | None, cuts: Iterable[Cut] = ()) -> None:
         """Go back to an earlier learner, or to none. Columns and classes stay as `cuts` have left them."""
@@ -245,11 +251,31 @@ class Catalogue:
         listed = self.terms.prices
         prices: list[Price | None] = [None] * len(self.names)
         for name, column in self.columns.items():
-            prices[column] = _UNIT_PRICE if listed is None else listed.get(name)
+            if name not in self.terms.formulas:
+                prices[column] = _UNIT_PRICE if listed is None else listed.get(name)
         self.learner.set_prices(prices)
+
+    def _apply_aims(self) -> None:
+        """A class that the error costs leave out takes the dearest, and one without a share the least."""
+        terms, labels, columns = self.terms, self.labels, self.columns
+        costs, shares = terms.error_costs or {}, terms.class_shares
+        dearest = max((cost for row in costs.values() for cost in row.values()), default=0.0)
+        losses = [
+            [_MILLION * costs.get(true, {}).get(it, dearest * (it != true)) for it in (*labels, REFER)]
+            for true in (labels if costs else ())
+        ]
+        formulas = [
+            (columns[name], columns[it.left], columns[it.right], it.divides)
+            for name, it in terms.formulas.items()
+        ]
+        listed = None if shares is None else [shares.get(label, min(shares.values())) for label in labels]
+        self.learner.set_aims(
+            Aims(losses if costs else None, terms.refers, _MILLION * dearest, listed, formulas)
+        )
 
     def _apply_terms(self) -> None:
         self._apply_prices()
+        self._apply_aims()
         priors = {}
         for name, by_class in self.terms.priors.items():
             column = self.columns[name]

@@ -32,4 +32,6 @@ def without(learner: AcquisitionLearner, cut: Cut) -> AcquisitionLearner:
             if seen >= RECENT and len(samples):
                 samples = np.resize(samples, RECENT)
             new.recent[column["recent"] :][: len(samples)], column["n_values"] = samples, len(samples)
+    if learner.memory is not None:
+        smaller.memory = learner.memory.without(cut, learner.n_classes)
     return smaller

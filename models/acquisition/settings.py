@@ -1,6 +1,7 @@
 """What can be chosen about UFODT. `Ufodt` explains each setting. Money is in millionths."""
 
 import math
+from collections.abc import Mapping
 from itertools import pairwise
 from typing import Literal, get_args
 
@@ -10,7 +11,7 @@ from thalweg.models.acquisition.kernels.layout import MAX_CELLS, MAX_THRESHOLDS
 from thalweg.models.core.settings import CheckedSettings
 from thalweg.models.core.vocabulary import FeatureType
 
-Policy = Literal["ec2", "ig", "us", "random"]
+Policy = Literal["plan", "ec2", "ig", "us", "random"]
 ClassPrior = Literal["learned", "uniform"]
 ThresholdSearch = Literal["exhaustive", "exp3"]
 
@@ -19,12 +20,15 @@ MAX_CATEGORIES = MAX_CELLS - 1
 # The most that one case can spend, so that no sum leaves 64 bits.
 MAX_COST = 10**18
 LABELS_KEPT_AFTER_DRIFT = 20
+CONFIDENCE = 0.95
+REFER = "refer"  # the decision that leaves a case to someone else
 _LEAST_PRIOR, _MOST_PRIOR = 0.001, 1e12
+_MOST_ERROR_COST = 1e15
 
 
 class AcquisitionSettings(CheckedSettings, frozen=True, kw_only=True):
     policy: Policy = "ec2"
-    confidence: float = 0.95
+    confidence: float = CONFIDENCE
     max_cost: int = MAX_COST
     class_prior: ClassPrior = "learned"
     discount: float = 0.0
@@ -33,6 +37,7 @@ class AcquisitionSettings(CheckedSettings, frozen=True, kw_only=True):
     n_thresholds: int = 9
     threshold_search: ThresholdSearch = "exhaustive"
     seed: int = 0
+    ask_together: bool = False
 
     def __post_init__(self) -> None:
         self._check_choice("policy", Policy)
@@ -45,6 +50,37 @@ class AcquisitionSettings(CheckedSettings, frozen=True, kw_only=True):
         self._check_share("confidence")
         self._check_share("exploration")
         self._check_share("discount", 0.5)
+        self._require("ask_together", isinstance(self.ask_together, bool), "True or False")
+
+
+def policy_for(named: Policy | None, needs_plan: str | None, tuned: str | None, otherwise: Policy) -> Policy:
+    """`needs_plan` and `tuned` name a setting that only "plan" has, and one that only the others have."""
+    if needs_plan and named not in (None, "plan"):
+        raise ValueError(f'{needs_plan} needs the policy "plan", not "{named}"')
+    if tuned and (needs_plan or named == "plan"):
+        raise ValueError(f"{tuned} does not go with {needs_plan or 'the policy plan'}: leave it out")
+    return named or ("plan" if needs_plan else "ec2" if tuned and otherwise == "plan" else otherwise)
+
+
+def tuned_setting(confidence: float | None, n_hypotheses: int, threshold_search: str) -> str | None:
+    given = {"confidence": confidence is not None, "n_hypotheses": n_hypotheses != 50}
+    given["threshold_search"] = threshold_search != "exhaustive"
+    return next((name for name, is_given in given.items() if is_given), None)
+
+
+def check_error_costs(costs: Mapping[str, Mapping[str, float]]) -> None:
+    """Every wrong decision needs its cost. A right one is free unless it is listed."""
+    decisions = list(dict.fromkeys([*costs, *(name for row in costs.values() for name in row)]))
+    if len(decisions) < 2:
+        raise ValueError("the error costs must name at least two classes")
+    for true in (name for name in decisions if name != REFER or name in costs):
+        for decision in decisions:
+            cost = costs.get(true, {}).get(decision, 0 if decision == true else None)
+            pair = f"the truth {true!r} with the decision {decision!r}"
+            if cost is None:
+                raise ValueError(f"the error costs lack {pair}: add it, or correct a misspelt class")
+            if not 0 <= cost <= _MOST_ERROR_COST:
+                raise ValueError(f"the cost of {pair} must be from 0 to {_MOST_ERROR_COST:g}, not {cost:g}")
 
 
 class Price(msgspec.Struct, frozen=True, array_like=True):
@@ -57,6 +93,14 @@ class Price(msgspec.Struct, frozen=True, array_like=True):
             raise ValueError("cost_if_group_paid cannot be more than cost")
 
 
+class Formula(msgspec.Struct, frozen=True, array_like=True):
+    """A feature that follows from two others: the first over the second, or else minus it."""
+
+    left: str
+    right: str
+    divides: bool
+
+
 class Terms(msgspec.Struct, frozen=True, kw_only=True):
     """What is known of the features beforehand, by name. Without `prices`, every feature costs 1."""
 
@@ -65,6 +109,10 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     thresholds: dict[str, tuple[float, ...]] = {}
     # By feature and class: a count for each category, or for each bin between the thresholds.
     priors: dict[str, dict[str, dict[str, float] | list[float]]] = {}
+    # By true class and decision, in the unit of the prices but not in millionths.
+    error_costs: dict[str, dict[str, float]] | None = None
+    class_shares: dict[str, float] | None = None
+    formulas: dict[str, Formula] = {}  # each after those that it reads
 
     def __post_init__(self) -> None:
         for name, kind in self.feature_types.items():
@@ -78,10 +126,36 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
                 raise ValueError(f"{name!r} has thresholds, so it cannot be categorical")
         for name, by_class in self.priors.items():
             self._check_priors(name, list(by_class.values()))
+        if self.error_costs is not None:
+            check_error_costs(self.error_costs)
+        if self.class_shares is not None and len(self.class_shares) < 2:
+            raise ValueError("class_prior must give the shares of at least two classes")
+        for label, share in (self.class_shares or {}).items():
+            if not 0 < share < math.inf:
+                raise ValueError(f"class_prior of {label!r} must be a number above 0, not {share}")
+        for name in self.in_formulas:
+            if self.feature_types.get(name) == "categorical" or name in self.priors.keys() - self.thresholds:
+                raise ValueError(f"{name!r} is in a ratio or a difference, so it cannot be categorical")
+
+    @property
+    def in_formulas(self) -> list[str]:
+        return [name for made, it in self.formulas.items() for name in (it.left, it.right, made)]
+
+    @property
+    def needs_plan(self) -> str | None:
+        if self.error_costs or self.class_shares:
+            return "error_costs" if self.error_costs else "a class_prior by class"
+        return "a feature derived from priced ones" if self.formulas else None
+
+    @property
+    def refers(self) -> bool:
+        """Whether "refer" is a decision, and no class."""
+        costs = self.error_costs or {}
+        return REFER not in costs and any(REFER in by_decision for by_decision in costs.values())
 
     def type_of(self, name: str) -> FeatureType | None:
         """None if the feature's first value is to settle it."""
-        if name in self.thresholds:
+        if name in self.thresholds or name in self.in_formulas:
             return "numeric"
         return "categorical" if name in self.priors else self.feature_types.get(name)
 

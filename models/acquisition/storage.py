@@ -10,10 +10,11 @@ import numpy as np
 
 from thalweg.models.acquisition.kernels import layout
 from thalweg.models.acquisition.kernels.entries import case_is_sound
-from thalweg.models.acquisition.kernels.layout import NONE, RECENT, Model
+from thalweg.models.acquisition.kernels.layout import NONE, RECENT, Model, default_priors
+from thalweg.models.acquisition.planning.memory import LONGEST_PAUSE, Memory
 from thalweg.models.acquisition.settings import AcquisitionSettings
 from thalweg.models.core.compiled import Records
-from thalweg.models.core.state import StateError, pack_state, unpack_state
+from thalweg.models.core.state import SavedArrays, StateError, pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 
 # A categorical column's number of categories, or a numeric one's thresholds: () to take them from the data.
@@ -36,6 +37,10 @@ class Saved(msgspec.Struct):
     n_classes: int
     n_learned: int
     fading: float
+    # Of the memory, which only "plan" has:
+    n_fitted: int = 0
+    room: int = 0
+    n_unlabelled: int = 0
 
 
 def new_block(settings: AcquisitionSettings, shapes: Sequence[Shape], n_classes: int) -> bytearray:
@@ -53,7 +58,8 @@ def new_block(settings: AcquisitionSettings, shapes: Sequence[Shape], n_classes:
         )
     block = layout.new_model(len(shapes), n_cells, n_classes, settings.n_hypotheses, int(sampled.sum()))
     head = layout.model_head(block)
-    head["policy"] = layout.POLICIES.index(settings.policy)
+    # Under "plan" it serves only the cases that were open when the policy changed.
+    head["policy"] = layout.EC2 if settings.policy == "plan" else layout.POLICIES.index(settings.policy)
     head["exp3"] = settings.threshold_search == "exp3"
     head["uniform_prior"] = settings.class_prior == "uniform"
     for name in ("confidence", "discount", "exploration", "max_cost", "seed"):
@@ -71,15 +77,10 @@ def new_block(settings: AcquisitionSettings, shapes: Sequence[Shape], n_classes:
     return block
 
 
-def default_priors(model: Model) -> Records:
-    """1 for a category or a class. Bins share the 2 that one threshold would have, down to a half each."""
-    rooms = model.columns["room"]
-    by_column = np.where(model.columns["numeric"], np.maximum(2 / rooms, 0.5), 1.0)
-    return np.append(1.0, by_column.repeat(rooms))[:, None].repeat(len(model.belief), axis=1)
-
-
-def blank_case(model: Model) -> bytearray:
-    """A case sees a numeric feature as one bit."""
+def blank_case(model: Model, is_planned: bool) -> bytearray:
+    """A case with hypotheses sees a numeric feature as one bit. A planned case has none."""
+    if is_planned:
+        return layout.new_case(len(model.columns), 0, 0, 0)
     n_cells = int(np.where(model.columns["numeric"], 2, model.columns["size"]).sum())
     return layout.new_case(len(model.columns), n_cells, len(model.belief), len(model.drawn_classes))
 
@@ -103,7 +104,9 @@ def carry_over(old: Model, new: Model) -> None:
     _as_rings(new)[sampled] = _as_rings(old)
 
 
-def save(model: Model, settings: AcquisitionSettings, shapes: list[Shape]) -> bytes:
+def save(
+    model: Model, settings: AcquisitionSettings, shapes: list[Shape], memory: Memory | None, n_unlabelled: int
+) -> bytes:
     saved = Saved(
         settings, shapes, len(model.belief), int(model.head["n_learned"]), float(model.head["fading"])
     )
@@ -112,10 +115,16 @@ def save(model: Model, settings: AcquisitionSettings, shapes: list[Shape]) -> by
     arrays |= {"cut": model.cells["cut"], "score": model.cells["score"]}
     arrays |= {"counts": model.counts, "priors": model.priors}
     arrays |= {name: recent[name] for name in ("value", "fading", "label")}
+    if memory is not None:
+        saved.n_fitted, saved.room, saved.n_unlabelled = memory.n_fitted, memory.room, n_unlabelled
+        rows = memory.rows[: memory.n_rows]
+        known = np.isfinite(rows)
+        arrays |= {"known": np.packbits(known, axis=1), "remembered": rows[known]}
+        arrays |= {"classes": memory.labels[: len(rows)], "times": memory.times[: len(rows)]}
     return pack_state(_KIND, _FORMAT, saved, arrays)
 
 
-def load(data: bytes) -> tuple[bytearray, Saved]:
+def load(data: bytes) -> tuple[bytearray, Saved, Memory | None]:
     """Kernels check no index, so everything that they use as one is checked here."""
     saved, arrays = unpack_state(data, _KIND, _FORMAT, Saved)
     lengths = [shape if isinstance(shape, int) else len(shape) for shape in saved.shapes]
@@ -147,10 +156,23 @@ def load(data: bytes) -> tuple[bytearray, Saved]:
     known &= recent["fading"] >= saved.fading
     _require(known.all() and math.isfinite(saved.fading), "a recent value is out of range")
     _require(np.isfinite(model.cells["score"]).all(), "a threshold's score is not a number")
-    return block, saved
+    return block, saved, _load_memory(model, saved, arrays) if saved.settings.policy == "plan" else None
 
 
-def check_case(model: Model, block: bytearray, column: int) -> None:
+def _load_memory(model: Model, saved: Saved, arrays: SavedArrays) -> Memory:
+    labels, columns = arrays.take("classes", np.int64, (None,)), model.columns
+    bits = arrays.take("known", np.uint8, (len(labels), -(-len(columns) // 8)))
+    known = np.unpackbits(bits, axis=1, count=len(columns)).astype(bool)
+    rows = np.full(known.shape, np.nan)
+    rows[known] = arrays.take("remembered", np.float64, (int(known.sum()),))
+    fits = ~known | (np.isfinite(rows) & (columns["numeric"] | ((rows >= 0) & (rows < columns["size"]))))
+    _require(fits.all() and ((labels >= 0) & (labels < saved.n_classes)).all(), "a row is out of range")
+    _require(0 <= saved.n_fitted <= len(labels) and 0 < saved.room <= LONGEST_PAUSE, "no fit is due")
+    _require(0 <= saved.n_unlabelled < 2**62, "its totals are out of range")
+    return Memory(rows, labels, arrays.take("times", np.int64, labels.shape), saved.n_fitted, saved.room)
+
+
+def check_case(model: Model, block: bytearray, awaited: Sequence[int]) -> None:
     _require(len(block) >= layout.VALUES_START, "an open case is truncated")
     sizes = _CASE_SIZES(block)
     limits = (len(model.columns), len(model.cells), len(model.belief), 1000)
@@ -159,7 +181,15 @@ def check_case(model: Model, block: bytearray, column: int) -> None:
     _require(
         len(block) == len(blank) and block[:_CASE_SHAPE] == blank[:_CASE_SHAPE], "a case has the wrong size"
     )
-    _require(case_is_sound(block, column), "an open case contradicts itself")
+    if sizes[-1]:
+        sound = len(awaited) == 1 and case_is_sound(block, awaited[0])
+    else:
+        case = layout.view_case(block)
+        listed = sorted(case.slots["first"][: max(case.head["n_known"], 0)].tolist())
+        sound = listed == np.flatnonzero(case.slots["size"]).tolist() and len(listed) == case.head["n_known"]
+        sound = sound and all(0 <= column < sizes[0] for column in awaited)
+        sound = sound and bool(np.isfinite(case.values[listed]).all())
+    _require(sound, "an open case contradicts itself")
 
 
 @lru_cache(16)

@@ -15,16 +15,19 @@ from numpy.typing import NDArray
 from thalweg.models.acquisition.arguments import Amount, as_decimal, millionths, read_terms
 from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue, stream_of
 from thalweg.models.acquisition.kernels.layout import NONE, UNAVAILABLE
-from thalweg.models.acquisition.kernels.questions import Step
-from thalweg.models.acquisition.learner import Played
+from thalweg.models.acquisition.learner import Played, Step
 from thalweg.models.acquisition.settings import (
+    CONFIDENCE,
     LABELS_KEPT_AFTER_DRIFT,
     MAX_COST,
+    REFER,
     AcquisitionSettings,
     ClassPrior,
     Policy,
     Terms,
     ThresholdSearch,
+    policy_for,
+    tuned_setting,
 )
 from thalweg.models.acquisition.tables import Table
 from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
@@ -34,6 +37,7 @@ from thalweg.models.core.vocabulary import FeatureType, InputError, as_text
 
 _KIND = "UFODT model"
 _FORMAT = 1
+_REFERRED = -2  # in a table's decisions, while the number of classes may still grow
 
 
 class UfodtCase:
@@ -44,17 +48,21 @@ class UfodtCase:
         read: The features asked for so far, in order, `query` included.
         cost: The price of those.
         values: The free and the bought values by name, for `Ufodt.learn_one` when the label comes.
-        label: The decision. It is None until then, and if the model knows no class yet.
+        incomplete: The features that were asked for and gave no value.
+        label: The decision: a class, or "refer". It is None until then, and if the model knows no class yet.
         probabilities: By label, once the case is decided.
     """
 
-    def __init__(self, model: "Ufodt", block: bytearray, step: Step, values: dict[str, Any]) -> None:
+    def __init__(
+        self, model: "Ufodt", block: bytearray, step: Step, values: dict[str, Any], cap: int | None
+    ) -> None:
         self.query: str | None = None
         self.read: list[str] = []
+        self.incomplete: list[str] = []
         self.values = values
         self.label: Label | None = None
         self.probabilities: dict[Label, float] = {}
-        self._model, self._block, self._spent = model, block, 0
+        self._model, self._block, self._spent, self._cap = model, block, 0, cap
         self._take(step)
 
     @property
@@ -69,21 +77,25 @@ class UfodtCase:
             catalogue = self._model._catalogue
             code = catalogue.encode_answer(self._column, value)
             self.values[self.query] = value
-            self._take(catalogue.learner.answer(self._block, code))
+            if math.isnan(code):
+                self.incomplete.append(self.query)
+            catalogue.learner.give(self._block, self._column, code)
+            self._take(catalogue.learner.go_on(self._block, self._cap))
 
     def __repr__(self) -> str:
         state = f"label={self.label!r}" if self.query is None else f"query={self.query!r}"
         return f"<UfodtCase {state} read={self.read} cost={self.cost}>"
 
     def _take(self, step: Step) -> None:
-        self._column, result = step
-        if self._column == NONE:
+        orders, self._decision = step
+        if not orders:
             self.query, self._block = None, bytearray()
-            self.label, self.probabilities = self._model._decision(result)
+            self.label, self.probabilities = self._model._decision(self._decision)
         else:
+            self._column, price = orders[0]
             self.query = self._model._catalogue.names[self._column]
             self.read.append(self.query)
-            self._spent += result
+            self._spent += price
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,24 +126,27 @@ class _Saved(msgspec.Struct):
 class Ufodt:
     """Classifies cases whose features cost money, and learns online which ones are worth their price.
 
-    For each case it draws a naive Bayes model from its posterior (Thompson sampling), and from that a few
-    dozen hypotheses of what the whole row might be. It buys the feature that best separates hypotheses which
-    would decide differently, for its price, until those that are left agree and it is confident. It learns
-    only from what it bought. After Rahbar, Ye, Chen and Haghir Chehreghani, "Efficient Online Decision Tree
-    Learning with Active Feature Acquisition" (2023); docs/ufodt.md lists the departures.
+    It buys while the expected saving in errors passes the price, decides by least expected cost, and learns
+    only from what it bought. The other policies follow Rahbar, Ye, Chen and Haghir Chehreghani, "Efficient
+    Online Decision Tree Learning with Active Feature Acquisition" (2023). docs/ufodt.md describes both.
 
     Args:
         costs: What is for sale: by feature, an amount, or a mapping with "cost", "group" and
             "cost_if_group_paid" for features that share a procedure. Without it, every feature costs 1.
-        policy: How a feature is valued. "ec2" cuts edges between hypotheses that disagree, "ig" is
-            information gain, "us" is uncertainty sampling, and "random" ignores value and price.
-        confidence: Keep buying until one class is this likely. Higher is more accurate and dearer, and 0
-            is the published method. At 1 it buys everything.
-        max_cost: The most that one case may spend.
-        class_prior: "learned", or "uniform" to treat rare classes as seriously as common ones.
+        error_costs: {true class: {decision: cost}}, for every wrong decision. A decision may be "refer".
+            Without it, an error costs 100 times the dearest feature.
+        derived: Features that are free once others are known: {name: {"ratio" or "difference": [a, b]}}.
+        policy: "plan" weighs errors against prices. Of the paper's, "ec2" cuts edges between hypotheses that
+            disagree, "ig" is information gain, "us" is uncertainty sampling, and "random" ignores value and
+            price. The default is "plan", or "ec2" with `confidence`, `n_hypotheses` or `threshold_search`.
+        confidence: For the paper's policies: keep buying until one class is this likely, by default 0.95.
+            0 is the published method, and 1 buys everything.
+        max_cost: The most that one case may spend, unless it has a limit of its own.
+        class_prior: "learned", "uniform" to take rare classes as seriously as common, or {class: share}.
         discount: The share of its counts that the model forgets at each label. It remembers about
             1 / discount labels: higher follows drift sooner, and is noisier.
         exploration: The share of cases that begin by buying a neglected feature. It falls as labels come.
+            "plan" also credits a little-known feature in proportion to it.
         n_hypotheses: Higher makes early agreement rarer, and takes more time and memory for each case.
         n_thresholds: How many thresholds a numeric feature takes from its data.
         threshold_search: How a case picks one of them: "exhaustive", or "exp3", which draws fewer numbers.
@@ -158,10 +173,12 @@ class Ufodt:
         self,
         costs: Mapping[Any, Amount | Mapping[str, Any]] | None = None,
         *,
-        policy: Policy = "ec2",
-        confidence: float = 0.95,
+        error_costs: Mapping[Any, Mapping[Any, float]] | None = None,
+        derived: Mapping[Any, Mapping[str, Any]] | None = None,
+        policy: Policy | None = None,
+        confidence: float | None = None,
         max_cost: Amount | None = None,
-        class_prior: ClassPrior = "learned",
+        class_prior: ClassPrior | Mapping[Any, float] = "learned",
         discount: float = 0.0,
         exploration: float = 0.05,
         n_hypotheses: int = 50,
@@ -172,11 +189,16 @@ class Ufodt:
         feature_types: Mapping[Any, FeatureType] | None = None,
         seed: int = 0,
     ) -> None:
+        shares = class_prior if isinstance(class_prior, Mapping) else None
+        terms = read_terms(
+            costs, feature_types or {}, thresholds or {}, priors or {}, error_costs, shares, derived or {}
+        )
+        tuned = tuned_setting(confidence, n_hypotheses, threshold_search)
         settings = AcquisitionSettings(
-            policy=policy,
-            confidence=confidence,
+            policy=policy_for(policy, terms.needs_plan, tuned, "plan"),
+            confidence=CONFIDENCE if confidence is None else confidence,
             max_cost=MAX_COST if max_cost is None else millionths(max_cost, "max_cost"),
-            class_prior=class_prior,
+            class_prior="learned" if isinstance(class_prior, Mapping) else class_prior,
             discount=discount,
             exploration=exploration,
             n_hypotheses=n_hypotheses,
@@ -184,7 +206,6 @@ class Ufodt:
             threshold_search=threshold_search,
             seed=seed,
         )
-        terms = read_terms(costs, feature_types or {}, thresholds or {}, priors or {})
         self._labels = LabelSpace()
         for by_class in (priors or {}).values():
             self._labels.number_all(list(by_class))
@@ -192,27 +213,30 @@ class Ufodt:
         self._n_started = 0
         self._lock = threading.RLock()  # the kernels release the GIL
 
-    def start(self, known: Mapping[Any, Any] | None = None, id: object = None) -> UfodtCase:
+    def start(
+        self, known: Mapping[Any, Any] | None = None, id: object = None, max_cost: Amount | None = None
+    ) -> UfodtCase:
         """Open a case with the values that are `known` for free. Without an `id`, cases are numbered."""
         with self._lock:
-            return self._start(_named({} if known is None else known), id, None)
+            return self._start(_named({} if known is None else known), id, None, max_cost)
 
     def decide(
         self,
         source: Mapping[Any, Any] | Callable[[str], Any],
         known: Mapping[Any, Any] | None = None,
         id: object = None,
+        max_cost: Amount | None = None,
     ) -> UfodtCase:
         """Run a case to its end, buying from a function of a feature's name, or from a mapping's keys."""
         if callable(source):
             if not self._catalogue.columns:
                 raise InputError("unpriced_feature", "to buy from a function, name the features in costs")
-            case, fetch = self.start(known, id), source
+            case, fetch = self.start(known, id, max_cost), source
         else:
             keys, free = _keys(source), _named({} if known is None else known)
             with self._lock:
                 self._offer([name for name in keys if name not in free])
-                case = self._start(free, id, keys)
+                case = self._start(free, id, keys, max_cost)
 
             def fetch(name: str, /) -> Any:
                 return source[keys[name]]
@@ -229,6 +253,7 @@ class Ufodt:
             try:
                 row = self._catalogue.encode(_named(x), null=UNAVAILABLE)
                 if number == n_classes:
+                    self._check_class(y)
                     self._catalogue.add_class(str(as_text(y)))
             except InputError:
                 self._labels.truncate(n_classes)
@@ -250,11 +275,17 @@ class Ufodt:
             if len(table) != len(labels):
                 raise InputError("wrong_shape", f"X has {len(table)} rows but y has {len(labels)} labels")
             classes = scratch.number_all(labels).astype(np.int64)
+            for label in scratch.objects[len(self._labels.objects) :]:
+                self._check_class(label)
             self._offer(table.names)
             played = self._play(table, classes, scratch)
             columns = [self._catalogue.columns[name] for name in table.names]
             cost = as_decimal(sum(played.costs.tolist()))
-            return UfodtRun(self._labels.look_up(played.decided), table.names, played.asked[:, columns], cost)
+            referred = played.decided == _REFERRED
+            decisions = self._labels.look_up(np.where(referred, NONE, played.decided))
+            if referred.any():
+                decisions[referred] = REFER
+            return UfodtRun(decisions, table.names, played.asked[:, columns], cost)
 
     def forget(self, labels_kept: float = LABELS_KEPT_AFTER_DRIFT) -> None:
         """After a change, discount what was learned until it is worth no more than this many labels."""
@@ -302,26 +333,43 @@ class Ufodt:
         )
 
     def _offer(self, names: list[str]) -> None:
-        prices = self._catalogue.terms.prices
-        if prices is not None and (unpriced := [name for name in names if name not in prices]):
+        prices, formulas = self._catalogue.terms.prices, self._catalogue.terms.formulas
+        unpriced = [name for name in names if name not in (prices or ()) and name not in formulas]
+        if prices is not None and unpriced:
             raise InputError(
                 "unpriced_feature", f"feature {unpriced[0]!r} is not in costs: price it, or pass it as known"
             )
         self._catalogue.offer(names)
 
-    def _start(self, known: dict[str, Any], case_id: object, offered: Mapping[str, Any] | None) -> UfodtCase:
+    def _check_class(self, label: Label) -> None:
+        terms = self._catalogue.terms
+        for setting, listed in ("error_costs", terms.error_costs), ("class_prior", terms.class_shares):
+            if listed is not None and as_text(label) not in listed:
+                raise InputError("unknown_class", f"{setting} lacks the class {label!r}")
+
+    def _start(
+        self,
+        known: dict[str, Any],
+        case_id: object,
+        offered: Mapping[str, Any] | None,
+        max_cost: Amount | None,
+    ) -> UfodtCase:
         catalogue, text = self._catalogue, as_text(case_id)
+        cap = None if max_cost is None else millionths(max_cost, "max_cost")
         row = catalogue.encode(known)
         if offered is not None and not offered.keys() >= catalogue.columns.keys():
             values = np.frombuffer(row).copy()
-            values[np.isnan(values) & [name not in offered for name in catalogue.names]] = UNAVAILABLE
+            closed = [
+                name not in offered and name not in catalogue.terms.formulas for name in catalogue.names
+            ]
+            values[np.isnan(values) & closed] = UNAVAILABLE
             row = values.tobytes()
-        block, step = catalogue.learner.start(row, self._n_started if text is None else stream_of(text))
+        block, step = catalogue.learner.start(row, self._n_started if text is None else stream_of(text), cap)
         self._n_started += 1
         given = {
             name: value for name, value in known.items() if not math.isnan(catalogue.look_up(name, value))
         }
-        return UfodtCase(self, block, step, given)
+        return UfodtCase(self, block, step, given, cap)
 
     def _play(self, table: Table, classes: NDArray[np.int64], labels: LabelSpace) -> Played:
         catalogue, n_rows, row = self._catalogue, len(table), 0
@@ -332,10 +380,11 @@ class Ufodt:
         while row < n_rows:
             into = Played(played.decided[row:], played.costs[row:], played.asked[row:])
             done = catalogue.learner.play(table.rows_from(row), offered, classes[row:], self._n_started, into)
+            into.decided[:done][into.decided[:done] == len(catalogue.labels)] = _REFERRED
             row, self._n_started = row + done, self._n_started + done
             if row < n_rows:  # it needs a new code or class
                 case = self.decide(table.row(row))
-                played.decided[row] = NONE if case.label is None else self._labels.number(case.label)
+                played.decided[row] = _REFERRED if case._decision == len(catalogue.labels) else case._decision
                 played.costs[row] = case._spent
                 played.asked[row, [catalogue.columns[name] for name in case.read]] = True
                 self.learn_one(case.values, labels.objects[classes[row]])
@@ -351,7 +400,7 @@ class Ufodt:
     def _decision(self, number: int) -> tuple[Label | None, dict[Label, float]]:
         labels = self._labels.objects
         probabilities = dict(zip(labels, self._catalogue.learner.probabilities(), strict=True))
-        return None if number == NONE else labels[number], probabilities
+        return [*labels, REFER, None][number], probabilities
 
 
 def _keys(features: Any) -> dict[str, Any]:

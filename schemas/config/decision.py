@@ -30,6 +30,7 @@ class DecisionConfig(Section, frozen=True, kw_only=True):
 
     @property
     def classes(self) -> list[str]:
-        """Those that `error_costs` names."""
+        """Those that `error_costs` names. Unless it is a true class too, "refer" is only a decision."""
         costs = self.error_costs or {}
-        return list(dict.fromkeys([*costs, *(name for by_decided in costs.values() for name in by_decided)]))
+        decided = (name for by_decided in costs.values() for name in by_decided if name != "refer")
+        return list(dict.fromkeys([*costs, *decided]))

@@ -2,11 +2,20 @@
 
 import difflib
 
-from thalweg.schemas.config.derived import MAX_ENTITIES, OF_NUMBERS, check_definitions
+from thalweg.schemas.config.derived import MAX_ENTITIES, OF_NUMBERS, Definition, check_definitions, in_order
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.section import check_names
 
 _LIKE_A_TYPO = 0.8
+
+
+def following_purchases(settings: EngineSettings) -> dict[str, Definition]:
+    """The ratios and differences that need a priced feature, in order. The model works these out itself."""
+    following: dict[str, Definition] = {}
+    for name in in_order(settings.derived) if settings.costs else ():
+        if any(field in settings.costs or field in following for field in settings.derived[name].operands):
+            following[name] = settings.derived[name]
+    return following
 
 
 def fields_read(settings: EngineSettings) -> dict[str, str]:
@@ -39,10 +48,17 @@ def check_derived(settings: EngineSettings) -> None:
     for entity in settings.entities:
         _require_one_shard(f"the entity {entity!r}", [entity], settings)
     known = [*settings.feature_types, *settings.derived]
+    bought = {*settings.costs, *following_purchases(settings)}
+    windows = {f"derived.{name}": it.fields for name, it in settings.derived.items() if not it.operands}
+    for setting, fields in (windows | {"entities": settings.entities}).items():
+        for field in (field for field in fields if field in bought):
+            raise ValueError(
+                f"{setting} reads {field!r}, which has a price: only a ratio or a difference can"
+            )
     for field, setting in fields_read(settings).items():
-        if field in settings.costs:
-            raise ValueError(f"{setting} reads {field!r}, which has a price: only free features can be read")
-        if field not in known and (near := difflib.get_close_matches(field, known, 2, _LIKE_A_TYPO)):
+        if field not in (*known, *bought) and (
+            near := difflib.get_close_matches(field, known, 2, _LIKE_A_TYPO)
+        ):
             for name in [name for name in near if f"derived.{name}" != setting and field not in name]:
                 raise ValueError(
                     f"{setting} reads the unknown field {field!r}: did you mean {name!r}? "

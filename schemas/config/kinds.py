@@ -20,7 +20,7 @@ class PipelineKind(NamedTuple):
     parameters: dict[str, str]  # the entries of `params` that are settings too, each with its place there
 
 
-_ROW_FIELDS = ("id", "features", "label", "time")
+_ROW_FIELDS = ("id", "features", "label", "time", "max_cost")
 _ROW_SETTINGS = (
     *("label_wait", "feature_types", "drift_params", "performance_drift", "warm_start"),
     *("max_pending_megabytes", "max_features", "min_feature_rows", "max_classes"),
@@ -61,10 +61,19 @@ ACQUIRE = PipelineKind(
     job="buys its features",
     inputs={"features": FeatureEvent, "answers": Answer, "labels": LabelEvent},
     outputs=("queries", "predictions", "drift"),
-    waits=_LABEL_WAITS | {"answers": "acquisition.answer_wait"},
+    waits=_LABEL_WAITS | {"answers": "acquisition.longest_answer_wait"},
     event_fields=(*_ROW_FIELDS, "feature", "value"),
-    settings=(*_ROW_SETTINGS, *_LABEL_SETTINGS, *_STAGE_SETTINGS, "costs", "policy", "acquisition"),
+    settings=(
+        *_ROW_SETTINGS,
+        *_LABEL_SETTINGS,
+        *_STAGE_SETTINGS,
+        "costs",
+        "policy",
+        "acquisition",
+        "decision",
+    ),
     parameters={name: name for name in ("costs", "policy", "feature_types", "seed")}
+    | {"derived": "derived"}
     | {name: f"acquisition.{name}" for name in AcquisitionConfig.__struct_fields__},
 )
 SPEND = PipelineKind(

@@ -6,7 +6,8 @@ from typing import Any
 
 import msgspec
 
-from thalweg.schemas.config.kinds import KINDS_BY_MODEL, PREDICT, SPEND
+from thalweg.schemas.config.decision import DecisionConfig
+from thalweg.schemas.config.kinds import ACQUIRE, KINDS_BY_MODEL, PREDICT, SPEND
 from thalweg.schemas.config.settings import MAIN, MAX_CHALLENGERS, RETIRING, EngineSettings
 from thalweg.schemas.section import suggest
 
@@ -21,6 +22,10 @@ def with_parameters_placed(given: EngineSettings, overriding: bool = False) -> E
         if not isinstance(estimates := params.pop("estimate_variance"), bool):
             raise ValueError("params.estimate_variance must be true or false")
         fields["model"] = "omega-star-ucb" if estimates else "omega-ucb"
+    if given.kind is ACQUIRE and "error_costs" in params:
+        if given.decision is not None and not overriding:
+            raise ValueError("params.error_costs and decision are one setting: give only one of them")
+        fields["decision"] = msgspec.convert({"error_costs": params.pop("error_costs")}, DecisionConfig)
     settings, defaults = EngineSettings(**fields), EngineSettings()
     for name in [name for name in params if name in given.kind.parameters]:
         place, value = given.kind.parameters[name], params.pop(name)

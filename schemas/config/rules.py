@@ -9,6 +9,7 @@ from thalweg.schemas.config.drift import check_drift_params
 from thalweg.schemas.config.kinds import ACQUIRE, KINDS, PREDICT, SPEND, WATCH
 from thalweg.schemas.config.labelling import check_labelling
 from thalweg.schemas.config.parameters import check_models, find_learner, with_parameters_placed
+from thalweg.schemas.config.purchases import policy_of
 from thalweg.schemas.config.settings import MAX_SEGMENTS, EngineSettings
 from thalweg.schemas.events import MAX_LABEL_LENGTH, label_number
 from thalweg.schemas.section import milliseconds, require_plain_text
@@ -30,7 +31,11 @@ def check_settings(given: EngineSettings) -> None:
     if given.task == "regression":
         _check_regression(given)
     for name in _OF_SOME_KINDS:
-        if name not in given.kind.settings and getattr(given, name, None) != _DEFAULTS.get(name):
+        is_usual = getattr(given, name, None) == _DEFAULTS.get(name) or (name, given.policy) == (
+            "policy",
+            "ec2",
+        )
+        if name not in given.kind.settings and not is_usual:
             if given.kind is PREDICT:
                 find_learner("", given.model, given.task)  # An unknown name is the likelier mistake.
             raise ValueError(f'{name} does not go with model = "{given.model}": leave it out')
@@ -52,6 +57,8 @@ def check_settings(given: EngineSettings) -> None:
         check_labelling(settings.labelling, settings.shards)
     _check_key(settings)
     check_derived(settings)
+    if settings.kind is ACQUIRE:
+        policy_of(settings)
     _check_label("default_label", settings.default_label)
     _check_label("positive_label", settings.positive_label)
     if len(settings.segments) > MAX_SEGMENTS:

@@ -90,7 +90,7 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     drift_on: Literal["features", "all", "embedding"] = "features"
     auto_promote: bool = False
     costs: Costs = {}
-    policy: Policy = "ec2"
+    policy: Policy | None = None  # Without it, a pipeline that has a policy already keeps it.
     acquisition: AcquisitionConfig = msgspec.field(default_factory=AcquisitionConfig)
     budget: Amount | None = None
     arms: dict[str, ArmConfig] = {}

@@ -18,7 +18,7 @@ KAFKA_KEY, HEADER = "@key", "@header"
 
 # By role, the fields of our event and the settings that place them.
 _SETTINGS_BY_ROLE = {
-    "features": {"id": "id", "time": "time", "label": "label"},
+    "features": {"id": "id", "time": "time", "label": "label", "max_cost": "max_cost"},
     "labels": {"id": "feedback_id", "label": "label", "time": "time"},
     "answers": {"id": "feedback_id", "feature": "feature", "value": "value"},
     "requests": {"id": "id", "context": "context", "eligible": "eligible"},
@@ -43,6 +43,7 @@ class FieldPaths(Section, frozen=True, kw_only=True):
     features: FieldPath = "features"
     ignore: list[FieldPath] = []
     label: FieldPath = "label"
+    max_cost: FieldPath | None = None
     feature: FieldPath = "feature"
     value: FieldPath = "value"
     reward: FieldPath = "reward"
@@ -95,7 +96,8 @@ class Reshaper:
         given = msgspec.structs.asdict(paths) | {"feedback_id": paths.feedback_id or paths.id}
         key = {} if key_field is None else {key_field: _steps(paths.key or [key_field])}
         self._paths = {
-            role: {field: _steps(given[setting]) for field, setting in settings.items()} | key
+            role: {field: _steps(given[setting]) for field, setting in settings.items() if given[setting]}
+            | key
             for role, settings in _SETTINGS_BY_ROLE.items()
         }
         self._features = () if paths.features == WHOLE_EVENT else _steps(paths.features)

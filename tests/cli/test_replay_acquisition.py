@@ -64,7 +64,7 @@ def test_it_decides_as_a_pipeline_with_a_prompt_provider_does(tmp_path, table):
         feed.engine.scores().accuracy,
     )
 
-    given_everything = AcquisitionFeed()
+    given_everything = AcquisitionFeed(policy="ig")
     for number, (row, label) in enumerate(telling_rows(300)):
         given_everything.decide(number, {}, free=row, label=label)
     assert result["everything"]["accuracy"] == given_everything.engine.scores().accuracy

@@ -85,6 +85,8 @@ tests:
       - { series: 'thalweg_acquisition_events_total{pipeline="well", event="queries_timed_out"}', values: 0+5x80 }
       - { series: 'thalweg_acquisition_events_total{pipeline="ill", event="queries"}', values: 0+100x80 }
       - { series: 'thalweg_acquisition_events_total{pipeline="ill", event="queries_timed_out"}', values: 0+20x80 }
+      - { series: 'thalweg_feature_paused{pipeline="well", feature="scan"}', values: 1x5 0x75 }
+      - { series: 'thalweg_feature_paused{pipeline="ill", feature="scan"}', values: 0x70 1x10 }
       - { series: 'thalweg_recovery_duration_seconds{pipeline="ill"}', values: 1x60 }
       - { series: 'thalweg_recovery_duration_seconds{pipeline="well"}', values: 1x80 }
       - { series: 'thalweg_training_active{pipeline="ill"}', values: 1x60 }
@@ -117,6 +119,7 @@ tests:
           - { labels: '{alertname="ThalwegBudgetLow"}', value: 1 }
           - { labels: '{alertname="ThalwegOutcomesMissing"}', value: 1 }
           - { labels: '{alertname="ThalwegProviderSilent"}', value: 1 }
+          - { labels: '{alertname="ThalwegFeaturePaused"}', value: 1 }
           - { labels: '{alertname="ThalwegConfigurationConflict"}', value: 1 }
           - { labels: '{alertname="ThalwegClockStopped"}', value: 1 }
           - { labels: '{alertname="ThalwegWaitsExtended"}', value: 1 }

@@ -52,7 +52,7 @@ def test_every_parameter_of_a_tree_reaches_it(load):
 def test_the_parameters_of_ufodt_and_the_bandits_are_their_settings(load):
     for kind, python_class in ((ACQUIRE, Ufodt), (SPEND, OmegaUcb)):
         assert (
-            inspect.signature(python_class).parameters.keys() - {"estimate_variance"}
+            inspect.signature(python_class).parameters.keys() - {"estimate_variance", "error_costs"}
             <= kind.parameters.keys()
         )
     assert load(
@@ -128,5 +128,5 @@ def test_stored_settings_are_not_judged_by_the_defaults_of_a_later_version(load,
     stored = store_settings(load(""))
     monkeypatch.setitem(rules._DEFAULTS, "policy", "ig")
     with pytest.raises(ConfigError, match="policy does not go with"):
-        load("policy = 'ec2'")
-    assert load_settings(stored).policy == "ec2"
+        load("")
+    assert load_settings(stored).policy is None

@@ -6,8 +6,9 @@ from typing import Any, Self
 import msgspec
 
 from thalweg.models.core.vocabulary import InputError, as_text
-from thalweg.schemas.config.kinds import SPEND
+from thalweg.schemas.config.kinds import ACQUIRE, SPEND
 from thalweg.schemas.config.parameters import check_models
+from thalweg.schemas.config.purchases import policy_of
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import DeadLetter
 from thalweg.schemas.wire.codec import PASSED_OVER, EventError
@@ -310,6 +311,8 @@ def inheriting_model(given: EngineSettings, stored: EngineSettings) -> EngineSet
     if given.kind is SPEND and spending.policy is None:  # So it is with a budget's policy.
         policy = "campaign" if spending.needs_campaign else stored.spending.policy or "campaign"
         spending = msgspec.structs.replace(spending, policy=policy)
+    if given.kind is ACQUIRE:
+        given = msgspec.structs.replace(given, policy=policy_of(given, stored.policy))
     return msgspec.structs.replace(given, model=model, model_is_named=True, spending=spending)
 
 

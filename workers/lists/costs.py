@@ -1,6 +1,7 @@
 """Reads a price list: a feature and its cost in each row, and perhaps a group that shares a procedure."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
@@ -8,7 +9,7 @@ from thalweg.models.core.written import is_absent
 from thalweg.schemas.acquisition import MAX_PRICED_FEATURES, Costs, SharedCost, read_price
 from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
-from thalweg.workers.lists.named_rows import named_rows
+from thalweg.workers.lists.named_rows import NamedRow, named_rows
 from thalweg.workers.tables import open_grid
 from thalweg.workers.tables.terms import TableError, TableOptions, quote
 from thalweg.workers.tables.values.cells import Notation, detect_decimal
@@ -18,27 +19,44 @@ _FEATURES_NAMED = 5
 
 
 def read_costs(path: Path, decimal: str | None, warn: Callable[[str], None]) -> Costs:
+    costs = Costs()
+    with priced_rows(path, _NEEDED, _SHARED, MAX_PRICED_FEATURES, "features", decimal, warn) as (
+        lines,
+        notation,
+    ):
+        for line, cells in lines:
+            try:
+                _add_cost(costs, cells, notation)
+            except ValueError as error:
+                raise TableError(f"on line {line}, {error}.") from None
+    return costs
+
+
+@contextmanager
+def priced_rows(
+    path: Path,
+    needed: tuple[str, ...],
+    optional: tuple[str, ...],
+    limit: int,
+    what: str,
+    decimal: str | None,
+    warn: Callable[[str], None],
+) -> Iterator[tuple[list[NamedRow], Notation]]:
     """Any unusable row is an error. `decimal` serves if the file does not show its own decimal mark."""
     warnings: list[str] = []
     with open_grid(path, TableOptions(header=True), warnings) as grid:
-        lines = list(islice(named_rows(grid, _NEEDED, _SHARED), MAX_PRICED_FEATURES + 1))
-        if not 0 < len(lines) <= MAX_PRICED_FEATURES:
-            raise TableError(f"it must price 1 to {MAX_PRICED_FEATURES:,} features, one a row.")
+        lines = list(islice(named_rows(grid, needed, optional), limit + 1))
+        if not 0 < len(lines) <= limit:
+            raise TableError(f"it must price 1 to {limit:,} {what}, one a row.")
         amounts = [(cells.get(name, ""), line) for line, cells in lines for name in ("cost", _SHARED[1])]
         try:
             decimal = detect_decimal(amounts, grid.separator, warnings) or decimal
         except TableError:
             if decimal is None:
                 raise
-        notation, costs = Notation(decimal, ()), Costs()
-        for line, cells in lines:
-            try:
-                _add_cost(costs, cells, notation)
-            except ValueError as error:
-                raise TableError(f"on line {line}, {error}.") from None
+        yield lines, Notation(decimal, ())
     for warning in warnings:
         warn(f"{path}: {warning}")
-    return costs
 
 
 def costs_for(features: Collection[str], listed: Costs, warn: Callable[[str], None]) -> Costs:
@@ -64,8 +82,8 @@ def _add_cost(costs: Costs, cells: dict[str, str], notation: Notation) -> None:
     name, group = notation.verbatim(cells["feature"]), notation.category(cells.get("group", ""))
     if name is None or name in costs:
         raise ValueError("the feature has no name" if name is None else f"feature {quote(name)} is repeated")
-    cost, shared = _amount(cells["cost"], notation), cells.get("cost_if_group_paid", "")
-    later = cost if is_absent(shared) else _amount(shared, notation)
+    cost, shared = read_amount(cells["cost"], notation), cells.get("cost_if_group_paid", "")
+    later = cost if is_absent(shared) else read_amount(shared, notation)
     if group is not None and not is_absent(group):
         costs[name] = SharedCost(cost=cost, group=group, cost_if_group_paid=later)
     elif later == cost:
@@ -75,7 +93,7 @@ def _add_cost(costs: Costs, cells: dict[str, str], notation: Notation) -> None:
     read_price(name, costs[name])
 
 
-def _amount(cell: str, notation: Notation) -> float:
+def read_amount(cell: str, notation: Notation) -> float:
     amount = None if "%" in cell else notation.parse(cell)
     if amount is None:
         raise ValueError(f"the cost {quote(cell)} is not an amount: give one such as 2.50")

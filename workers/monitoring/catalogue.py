@@ -105,6 +105,10 @@ METRICS = {
     "labelling_events_total": _of_shard("Label requests, and what became of them.", "event"),
     "label_budget_amount": _of_shard("Money for labels in the present period: budget, spent, left.", "part"),
     "label_spend_total": _of_shard("The price of all label requests."),
+    "feature_paused": _of_shard("1 while a feature's provider counts as down.", "feature"),
+    "feature_misses_total": _of_shard(
+        "Queries that timed_out, or were skipped in a pause.", "feature", "cause"
+    ),
     "spending_events_total": _of_shard("What became of requests and outcomes.", "event"),
     "budget_amount": _of_shard(
         "Money in the present period: budget, spent, reserved, left, over, total.", "part"

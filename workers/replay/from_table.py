@@ -26,6 +26,7 @@ from thalweg.workers.engine.programs.predict.misfit import own_misfits
 from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.costs import costs_for
+from thalweg.workers.lists.error_costs import error_costs_for, require_known
 from thalweg.workers.own_model import expert_frames
 from thalweg.workers.replay.asking.reviewer import Reviewer
 from thalweg.workers.replay.feeding.column_events import column_events, columns_suffice
@@ -69,6 +70,7 @@ def replay_table(
     out: Path | None,
     story: Story | None = None,
     keeps_label_wait: bool = True,
+    checks_error_costs: bool = False,
 ) -> dict[str, Any]:
     """Without `keeps_label_wait`, a timed table's rows wait as long as its labels turn out to need."""
     settings, counters = engine.settings, engine.counters
@@ -81,12 +83,18 @@ def replay_table(
         table.expect_quantities()
     engine.context.known_categories = table.known_categories
     before = msgspec.structs.replace(counters)
+    error_costs = settings.decision.error_costs if settings.decision else None
+    checked = error_costs if checks_error_costs or settings.kind is ACQUIRE else None
     with Results(reporter, out, story, table) as results:
         if settings.labelling is not None and settings.default_label is None:
             results.reviewer = Reviewer(engine, results.reject)
         results.begin_engine(engine)
         for _ in _feed(table, engine, plan, results):
             reporter.progress(table.fraction_read, counters.rows - before.rows)
+            if checked:
+                require_known(checked, engine.labelled_program.label_counts(), is_complete=False)
+        if checked and (labels := engine.labelled_program.label_counts()):
+            require_known(checked, labels, is_complete=True)
     if repeats := counters.rows_repeated - before.rows_repeated:
         reporter.warn(f"Rows that repeat an id are ignored, as a worker ignores them: {repeats:,}. See --id.")
     lost = counters.rows_overflowed - before.rows_overflowed
@@ -173,7 +181,13 @@ def _settings(
                 dict.fromkeys(known[find_column(it, known, flag)] for it in variant.flags[setting])
             )
     if model == "ufodt" and ("costs" in variant.flags or not base.costs):
-        free = {base.key_field, *fields_read(base), *forced.get("entities", ())}
+        free = {base.key_field, *fields_read(base), *base.derived, *forced.get("entities", ())}
+        free -= {
+            it
+            for item in base.derived.values()
+            for it in item.operands
+            if it in variant.flags.get("costs", ())
+        }
         features = [name for name in table.feature_types if name not in free]
         forced["costs"] = costs_for(
             features, variant.flags.get("costs") or dict.fromkeys(features, 1), reporter.warn
@@ -185,6 +199,8 @@ def _settings(
         )
     if "positive_label" in variant.flags and table.roles.target is not None:
         forced["positive_label"] = table.roles.target.read_text(variant.flags["positive_label"])
+    if "error_costs" in variant.flags and table.roles.target is not None:
+        forced["error_costs"] = error_costs_for(variant.flags["error_costs"], table.roles.target.read_text)
     settings = variant.settings(otherwise, **forced)
     if settings.labelling is not None:
         _check_labelling(settings, settings.labelling, "labelling" in variant.flags, table, reporter)

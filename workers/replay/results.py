@@ -22,6 +22,7 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.programs.spend.program import BudgetProgram
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.errors import UsageError
+from thalweg.workers.lists.error_costs import error_bill
 from thalweg.workers.replay.asking.labels_bought import LabelsBought
 from thalweg.workers.replay.asking.reviewer import Reviewer
 from thalweg.workers.replay.budgets.spending import SpendingSummary
@@ -162,6 +163,7 @@ class Results(ExitStack):
             **self._card.summary(),
             "rows_per_second": rows_now / (time.perf_counter() - self._started),
             **self._purchases(features),
+            **(error_bill(self.scores, self._engine.settings) if self._engine else {}),
             **self._labels.summary(),
             "models": self._models,
             **self._slots,

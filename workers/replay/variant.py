@@ -17,6 +17,7 @@ from thalweg.schemas.config.pipelines import PipelineConfig, engine_settings
 from thalweg.schemas.config.rules import check_settings
 from thalweg.schemas.config.settings import DEFAULT_TREE, EngineSettings
 from thalweg.workers.errors import UsageError
+from thalweg.workers.lists.error_costs import error_costs_for
 from thalweg.workers.own_model import read_own_model
 
 _OF_EXPERT = ("expert", "expert_features", "expert_classes")
@@ -60,6 +61,11 @@ class Variant:
             fields["labelling"] = _labelling(base.labelling, self.flags["labelling"])
         if "leaves" in params and "leaves" not in self.flags:
             del fields["leaves"]
+        if "error_costs" in fields:
+            costs = error_costs_for(fields.pop("error_costs"), str)
+            if fields["model"] != "ufodt" and any(it not in costs for row in costs.values() for it in row):
+                raise UsageError('the decision "refer" in --error-costs needs --model ufodt')
+            fields["decision"] = {"error_costs": costs}
         nested = {name: fields.pop(name) for name in AcquisitionConfig.__struct_fields__ if name in fields}
         fields["acquisition"] = msgspec.structs.asdict(base.acquisition) | nested
         if (nested or {"costs", "policy"} & set(self.flags)) and fields["model"] != "ufodt":

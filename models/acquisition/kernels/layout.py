@@ -95,6 +95,7 @@ SLOT = np.dtype(
     align=True,
 )
 N_COLUMNS_START, VALUES_START = CASE_HEAD["regions"].itemsize, CASE_HEAD.itemsize
+ASKING_START = cast(Any, CASE_HEAD.fields)["asking"][1]
 
 
 class Model(NamedTuple):
@@ -142,6 +143,13 @@ def new_model(n_columns: int, n_cells: int, n_classes: int, n_hypotheses: int, n
     block = _new_block(HEAD, kept + working, n_columns, n_cells, n_classes, n_hypotheses)
     model_head(block)["n_sampled"] = n_sampled
     return block
+
+
+def default_priors(model: Model) -> Records:
+    """1 for a category or a class. Bins share the 2 that one threshold would have, down to a half each."""
+    rooms = model.columns["room"]
+    by_column = np.where(model.columns["numeric"], np.maximum(2 / rooms, 0.5), 1.0)
+    return np.append(1.0, by_column.repeat(rooms))[:, None].repeat(len(model.belief), axis=1)
 
 
 def new_case(n_columns: int, n_cells: int, n_classes: int, n_hypotheses: int) -> bytearray:

@@ -53,8 +53,12 @@ def step_case(model_block: bytearray, case_block: bytearray, value: float, strea
     draw_theta(model, case)
     if len(case.belief) >= 2:
         draw_hypotheses(model, case)
-    share = model.head["exploration"] / math.sqrt(1 + remembered(model) / _EXPLORATION_LABELS)
-    return _go_on(model, case, len(case.belief) < 2 or u < share)
+    return _go_on(model, case, len(case.belief) < 2 or u < exploring_share(model))
+
+
+@inner
+def exploring_share(model: Model) -> float:
+    return float(model.head["exploration"] / math.sqrt(1 + remembered(model) / _EXPLORATION_LABELS))
 
 
 @inner

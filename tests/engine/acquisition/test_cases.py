@@ -49,7 +49,9 @@ def test_a_free_value_is_not_bought_and_a_group_is_paid_once():
     prediction = feed.decide("x", ROW, free={"c": "y", "b": None, "age": 40})
     assert (sorted(prediction.read), prediction.cost) == (["a", "b"], "5.5")
     assert [query.cost for query in feed.queries] == ["5", "0.5"]
-    assert msgspec.json.encode(feed.decide("y", {}, free=ROW)).endswith(b'"read":[],"cost":"0"}')
+    assert msgspec.json.encode(feed.decide("y", {}, free=ROW)).endswith(
+        b'"read":[],"cost":"0","incomplete":[]}'
+    )
 
 
 def test_the_cap_holds():

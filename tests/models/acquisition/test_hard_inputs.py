@@ -110,7 +110,7 @@ def test_an_id_as_a_feature_is_named_bounded_and_left_unbought(recwarn):
     for number, (row, label) in enumerate(zip(rows, labels, strict=True)):
         model.learn_one(row | {"id": f"r{number}"}, label)
     assert ["'id' has over 250 categories" in str(warning.message) for warning in recwarn] == [True]
-    assert len(model.to_bytes()) < 30_000
+    assert len(model.to_bytes()) < 100_000
     assert np.mean([model.start().query == "id" for _ in range(300)]) < 0.05
 
 

@@ -45,6 +45,13 @@ def unknown(learner):
     return np.full(len(learner.shapes), np.nan).tobytes()
 
 
+def answer(learner, block, value):
+    """Return the next column and its price, or NONE and the decision."""
+    learner.give(block, layout.case_head(block)["asking"], value)
+    orders, decision = learner.go_on(block)
+    return orders[0] if orders else (layout.NONE, decision)
+
+
 def survivors(block):
     case = layout.view_case(block)
     alive = slice(case.head["n_alive"])
@@ -55,7 +62,7 @@ def test_the_worked_example():
     ones = np.array([[0.2, 0.8], [0.3, 0.8], [0.4, 0.9]])
     # Counts this large leave the draw no room, and this many hypotheses include all eight.
     learner = learner_of([2, 2, 2], 2, 1e14 * np.stack([1 - ones, ones], 1), n_hypotheses=1000)
-    block, (first, _) = learner.start(unknown(learner), 0)
+    block, ([(first, _)], _) = learner.start(unknown(learner), 0)
     rows, weights, decisions = survivors(block)
     order = np.argsort(rows @ [4, 2, 1])
     assert rows[order].tolist() == [list(row) for row in itertools.product((0, 1), repeat=3)]
@@ -75,7 +82,7 @@ def test_every_step_agrees_with_the_reference(policy):
     counts = rng.gamma(1, 10, (6, 3, 4)) + 0.1
     learner = learner_of([3] * 6, 4, counts, prices.tolist(), policy=policy)
     for stream in range(60):
-        block, (column, result) = learner.start(unknown(learner), stream)
+        block, ([(column, result)], _) = learner.start(unknown(learner), stream)
         theta, belief = layout.view_case(block).theta.reshape(6, 3, 4).astype(float), np.full(4, 0.25)
         rows, row, read = survivors(block)[0], rng.integers(3, size=6), []
         assert len(np.unique(rows, axis=0)) == len(rows)
@@ -89,7 +96,7 @@ def test_every_step_agrees_with_the_reference(policy):
             alive = rows[:, column] == row[column]
             rows, weights, decisions = rows[alive], weights[alive], decisions[alive]
             read.append(column)
-            column, result = learner.answer(block, float(row[column]))
+            column, result = answer(learner, block, float(row[column]))
         means = (counts / counts.sum(1, keepdims=True))[read, row[read]].prod(0)
         assert (column, result) == (layout.NONE, means.argmax())
         assert learner.probabilities() == pytest.approx(means / means.sum())
@@ -125,7 +132,7 @@ def test_cases_come_to_use_the_threshold_that_separates(search):
     for stream, value in enumerate(rng.uniform(0, 5, 3000)):
         block, _ = learner.start(unknown(learner), stream)
         cuts.append(layout.view_case(block).slots["cut"][0])
-        learner.answer(block, value)
+        answer(learner, block, value)
         learner.learn(case_row(block), int(value > 3))
     assert np.mean(np.array(cuts[-500:]) == 3) > 0.9
     assert len(set(cuts[-500:])) == (4 if search == "exp3" else 1)
@@ -159,5 +166,5 @@ def test_an_open_case_keeps_its_draw_while_the_model_changes():
     for block in blocks:
         copy, column = bytearray(block), 0
         while column != layout.NONE:
-            column = still.answer(block, 1.0)[0]
-            assert busy.answer(copy, 1.0)[0] == column
+            column = answer(still, block, 1.0)[0]
+            assert answer(busy, copy, 1.0)[0] == column

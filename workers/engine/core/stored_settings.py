@@ -39,8 +39,17 @@ def _keep_policy_and_alarms(old: StoredSettings) -> StoredSettings:
     return _keep_published_policy(old) | {"bare_alarms": True}
 
 
+def _keep_way_of_buying(old: StoredSettings) -> StoredSettings:
+    acquisition = dict(old.get("acquisition", {}))
+    if acquisition.get("confidence") == 0.95:  # It was the default, and is still what no value means.
+        acquisition["confidence"] = None
+    if old.get("model") != "ufodt":
+        return {"policy": None, "acquisition": acquisition}
+    return {"policy": old.get("policy", "ec2"), "acquisition": acquisition | {"pause_after": None}}
+
+
 def _add_settings_of_format_5(old: StoredSettings) -> StoredSettings:
-    return old | {"labelling": None, "strict_values": True}
+    return old | _keep_way_of_buying(old) | {"labelling": None, "strict_values": True}
 
 
 _MIGRATIONS: Migrations = {

@@ -20,7 +20,7 @@ from thalweg.models.core.written import read_quantity
 from thalweg.models.derived import layout
 from thalweg.models.derived.pool import Pool, event_kernel
 from thalweg.schemas.config.derived import Definition
-from thalweg.schemas.config.derived_rules import fields_read
+from thalweg.schemas.config.derived_rules import fields_read, following_purchases
 from thalweg.schemas.events import MAX_LABEL_SIZE, label_number
 from thalweg.schemas.times import read_time
 from thalweg.schemas.wire.codec import EventError
@@ -88,8 +88,10 @@ class FeatureStage:
         }
         is_running = state.latest is not None or self._context.counters.rows > 0
         since = NEXT_ROW if is_running else -math.inf
-        plan = self._plan = Plan(standard | settings.derived, settings, state.register, since)
-        if gone := [name for name in self.names if name not in plan.names]:
+        bought = following_purchases(settings)
+        own = {name: item for name, item in settings.derived.items() if name not in bought}
+        plan = self._plan = Plan(standard | own, settings, state.register, since)
+        if gone := [name for name in self.names if name not in (*plan.names, *bought)]:
             self._context.outputs.warnings.append(f"no longer derived, and so missing: {', '.join(gone)}")
         self.names, self._own_names = plan.names, frozenset(plan.names)
         self.has_new_definitions = False
@@ -109,7 +111,9 @@ class FeatureStage:
         self._put_row = struct.Struct(f"{plan.first_output + len(plan.calendar)}d").pack_into
         self._put_label = struct.Struct(f"{layout.FIRST_INPUT + len(plan.label_inputs)}d").pack_into
         self._no_formulas = plan.formulas[:0]
-        self._unseen = {name: setting for name, setting in read.items() if name not in standard}
+        self._unseen = {
+            name: setting for name, setting in read.items() if name not in (*standard, *settings.costs)
+        }
         self._rows, self._warned = 0, set[str]()
 
     @property

@@ -68,7 +68,11 @@ def trainer_group(config: Config) -> str:
 def wait_for(settings: PipelineConfig, use: str) -> tuple[str, str] | None:
     """Return the name and value of the wait that concerns a topic's records, if there is one."""
     place = settings.kind.waits.get(use)
-    return None if place is None else (place.rpartition(".")[2], attrgetter(place)(settings))
+    return (
+        None
+        if place is None
+        else (place.rpartition(".")[2].removeprefix("longest_"), attrgetter(place)(settings))
+    )
 
 
 def _wanted(config: Config, pipeline: str, use: str, rights: frozenset[str]) -> Wanted:

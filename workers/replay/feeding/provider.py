@@ -14,6 +14,7 @@ from thalweg.workers.engine.core.rows import Origin
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.programs.acquire.program import AcquisitionProgram
 from thalweg.workers.errors import UsageError
+from thalweg.workers.lists.error_costs import error_bill
 from thalweg.workers.replay.feeding.row_events import RowEvent
 from thalweg.workers.replay.feeding.topics import send_events
 
@@ -59,6 +60,7 @@ class Provider:
             "kappa": scores.kappa,
             "mean_features_read": float(len(costs)),
             "mean_cost": _price_of_everything(costs) / MILLIONTHS,
+            **error_bill(scores, self.twin.settings),
         }
 
     def _serve(self, program: AcquisitionProgram, name: str, origin: Origin) -> None:

@@ -1,4 +1,4 @@
-"""What the engine keeps of a case while a query is out, and what it counts."""
+"""What the engine keeps of a case while its queries are out, and what it counts."""
 
 import msgspec
 
@@ -12,12 +12,16 @@ class Case(msgspec.Struct, array_like=True, gc=False):
     key: str | None
     label: str | None  # if its feature event carried one
     block: bytearray
-    read: list[str]  # the last one is awaited
-    column: int = -1  # of that one
+    read: list[str]
+    column: int = -1  # of the last of those, in a case that was saved before there was `awaited`
     asked_at: int = 0
     cost: int = 0
     timed_out: tuple[str, ...] = ()
     entities: bytes | None = None  # as in `Row`
+    awaited: dict[str, int] = {}  # the column of each feature whose query is out
+    serial: int = 0  # the number of its latest query in the shard
+    max_cost: int | None = None
+    incomplete: tuple[str, ...] = ()
 
 
 class CaseCounters(msgspec.Struct):
@@ -29,3 +33,5 @@ class CaseCounters(msgspec.Struct):
     queries_timed_out: int = 0
     cases_cut_short: int = 0
     cases_overflowed: int = 0
+    cases_referred: int = 0
+    queries_skipped: int = 0

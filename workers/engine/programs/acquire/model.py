@@ -9,11 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue
-from thalweg.models.acquisition.settings import LABELS_KEPT_AFTER_DRIFT, MAX_COST, AcquisitionSettings, Terms
+from thalweg.models.acquisition.settings import (
+    CONFIDENCE,
+    LABELS_KEPT_AFTER_DRIFT,
+    MAX_COST,
+    AcquisitionSettings,
+    Terms,
+)
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Columns
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import FeatureSpace, InputError, stack_rows
+from thalweg.schemas.config.purchases import terms_of
 from thalweg.schemas.money import read_exact_money
 from thalweg.workers.engine.core.rows import Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
@@ -37,13 +44,20 @@ class AcquisitionShared(Shared):
     def __post_init__(self) -> None:
         self.read_settings()
 
+    def warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
+            self._warned.add(warning)
+            self.context.outputs.warnings.append(warning)
+
     def read_settings(self) -> None:
         pipeline = self.context.settings
-        given = pipeline.acquisition
+        given, self._warned = pipeline.acquisition, set[str]()
         fields = msgspec.structs.asdict(given) | {"policy": pipeline.policy, "seed": pipeline.seed}
+        fields["confidence"] = CONFIDENCE if given.confidence is None else given.confidence
+        fields["class_prior"] = "learned" if isinstance(given.class_prior, dict) else given.class_prior
         fields["max_cost"] = MAX_COST if given.max_cost is None else read_exact_money(given.max_cost)
         self.settings = msgspec.convert(fields, AcquisitionSettings)  # It takes those that are its own.
-        self.terms = given.terms(pipeline.costs, pipeline.feature_types)
+        self.terms = terms_of(pipeline)
 
 
 class _Saved(msgspec.Struct):
@@ -170,6 +184,13 @@ class AcquisitionModel(KeyModel):
             self.catalogue.add_class(label)
         except InputError:
             return None
+        terms = self.catalogue.terms
+        if terms.error_costs is not None and label not in terms.error_costs:
+            self._shared.warn_once(
+                f"error_costs lack the class {label!r}, so its errors count as the dearest"
+            )
+        if terms.class_shares is not None and label not in terms.class_shares:
+            self._shared.warn_once(f"class_prior lacks the class {label!r}, so it counts as the rarest")
         return super()._admit(label)
 
     def _reshape(self) -> None:
@@ -200,7 +221,8 @@ class AcquisitionModel(KeyModel):
         return True
 
     def _standing_features(self) -> Collection[str]:
-        return {*self._shared.derived, *(self.catalogue.terms.prices or ()), *self.catalogue.terms.priors}
+        terms = self.catalogue.terms
+        return {*self._shared.derived, *(terms.prices or ()), *terms.priors, *terms.in_formulas}
 
     def _note_crowding(self, warning: str) -> None:
         context = self._shared.context

@@ -1,37 +1,39 @@
-"""The pipeline that buys features: it asks for one at a time, and predicts when it has enough."""
+"""The pipeline that buys features: it asks a provider for them, and predicts when it has enough."""
 
+import heapq
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from itertools import chain
 from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from thalweg.models.acquisition import learner
 from thalweg.models.acquisition.catalogue import stream_of
-from thalweg.models.acquisition.kernels.layout import NONE
-from thalweg.models.acquisition.learner import case_row
+from thalweg.models.acquisition.learner import Step, case_row, never_asked
 from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError, spread_arrays
 from thalweg.models.drift.watch import watch
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.events import ControlEvent, Prediction
-from thalweg.schemas.money import MILLIONTHS, write_money
+from thalweg.schemas.money import MILLIONTHS, MoneyError, read_money, write_money
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
-from thalweg.workers.engine.core.rows import Origin, Row
+from thalweg.workers.engine.core.rows import NO_ANSWER, Origin, Row
 from thalweg.workers.engine.learning.forgetting import Selection
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.programs.acquire.cases import Case, CaseCounters
 from thalweg.workers.engine.programs.acquire.model import AcquisitionModel, AcquisitionShared
+from thalweg.workers.engine.programs.acquire.outages import Outages, Record
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
 
 _PART = "cases"
 _FORMAT = 1
+_STALE_DEADLINES = 1024
 _money_text = lru_cache(4096)(write_money)
 
 
@@ -41,6 +43,7 @@ class _Saved(msgspec.Struct):
     open: list[SavedSegment]
     asked_at: int = 0
     kept_labels: dict[str, str] = {}
+    outages: dict[str, Record] = {}
 
 
 class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
@@ -54,7 +57,9 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self.spent = 0  # in millionths: the price of every query so far
         # For a provider in the same process, which `replay` is: it is told of each case as it starts.
         self.on_start: Callable[[AcquisitionProgram, str, Origin], None] | None = None
-        self._open = AgingMap("open", Case)  # in the order of their latest queries
+        self._open = AgingMap("open", Case)
+        self._deadlines: list[tuple[int, int, str]] = []  # a heap, which also has some that no longer hold
+        self._outages = Outages(context)
         self._open_bytes = 0
         self._asked_at = 0  # of the latest query; it never falls, although a wall clock may
         self._slack = 0
@@ -62,7 +67,6 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self.join.claim_unmatched = self._keep_label
         self._tags = context.partitions.tags
         self._possible_repeats: set[str] = set()
-        self._nothing_due_before = 0
         self._read_settings()
 
     @classmethod
@@ -86,6 +90,7 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         yield from by_label("acquisition_events_total", self.counts())
         yield "acquisition_open_cases", (), self.open_cases
         yield "feature_spend_total", (), self.spent / MILLIONTHS
+        yield from self._outages.metrics()
 
     def figures(self, models: list[AcquisitionModel]) -> dict[str, int]:
         return super().figures(models) | {"spent": self.spent, "open_cases": self.open_cases}
@@ -104,17 +109,16 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
 
     def advance(self, now: int) -> None:
         """Each timeout happens at its own deadline, so the steps of the clock make no difference."""
-        while now >= self._nothing_due_before:
-            oldest = self._open.oldest()
-            self._nothing_due_before = (oldest[1].asked_at if oldest else now) + self._wait + self._slack
-            if oldest and now >= self._nothing_due_before:
-                self.join.advance(max(self._nothing_due_before, self.now))
-                self._time_out(*self._open.pop_oldest())
+        while self._deadlines and self._deadlines[0][0] + self._slack <= now:
+            due = heapq.heappop(self._deadlines)
+            if (case := self._open.get(due[2])) is not None and self._deadline(due[2], case) == due:
+                self.join.advance(max(due[0] + self._slack, self.now))
+                self._time_out(due[2], case)
         self.join.advance(now)
 
     def extend_waits(self, slack: Mapping[str, int]) -> None:
         super().extend_waits(slack)
-        self._slack, self._nothing_due_before = slack.get("answers", 0), 0
+        self._slack = slack.get("answers", 0)
 
     def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         if role == "answers":
@@ -125,26 +129,26 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
 
     def awaited(self, name: str) -> str | None:
         case = self._open.get(name)
-        return None if case is None else case.read[-1]
+        return None if case is None else next(iter(case.awaited))
 
     def take_answer(self, event: Answer, name: str) -> None:
         entries = self._open.index.get(name)
-        if entries is None or (case := entries[name]).read[-1] != event.feature:
+        if entries is None or event.feature not in (case := entries[name]).awaited:
             self._on_stray_answer(event.feature, name)
             return
         model = self.models[case.key]
-        value = model.catalogue.encode_answer(case.column, event.value)
+        value = model.catalogue.encode_answer(case.awaited[event.feature], event.value)
         model.changed = True
         self.counters.answers += 1
         if value != value:
             self.counters.answers_null += 1
-        self._open.pop(name)
-        column, result = model.catalogue.learner.answer(case.block, value)
-        self._go_on(name, case, model, column, result)
+        self._receive(name, case, event.feature, value)
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         segments = self._open.save(parts, everything)
-        saved = _Saved(self.counters, str(self.spent), segments, self._asked_at, self._kept_labels)
+        saved = _Saved(
+            self.counters, str(self.spent), segments, self._asked_at, self._kept_labels, self._outages.records
+        )
         parts[_PART] = pack_state(_PART, _FORMAT, saved)
         return super().save(parts, everything)
 
@@ -154,10 +158,14 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self.counters, self.spent = mine.counters, int(mine.spent)
         self._asked_at, self._kept_labels = mine.asked_at, mine.kept_labels
         self._open.restore(mine.open, parts)
-        for name, entries in self._open.index.items():
-            case = entries[name]
-            self.models[case.key].catalogue.learner.check_case(case.block, case.column)
+        self._outages.records = mine.outages
+        if any(not case.awaited for _, case in self._open.items()):
+            for place, case in enumerate(chain.from_iterable(self._open.revise()), -self.open_cases):
+                case.awaited, case.serial = {case.read[-1]: case.column}, place
+        for _, case in self._open.items():
+            self.models[case.key].catalogue.learner.check_case(case.block, list(case.awaited.values()))
             self._open_bytes += len(case.block)
+        self._list_deadlines()
 
     def _waiting_labels(self) -> Iterator[str]:
         carried = (case.label for _, case in self._open.items() if case.label is not None)
@@ -174,15 +182,30 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             model = self.models[case.key]
             self._open.pop(name)
             self.counters.cases_cut_short += 1
-            self._decide(name, case, model, model.catalogue.learner.predict(case_row(case.block)))
+            row = never_asked(case_row(case.block), case.awaited.values())
+            self._decide(name, case, model, row, model.catalogue.learner.predict(row))
         self.model_set.flush()
         return super()._forget(chosen)
 
     def _read_settings(self) -> None:
         settings = self.context.settings
-        self._wait = milliseconds(settings.acquisition.answer_wait)
+        given = self._acquisition = settings.acquisition
+        usual = milliseconds(given.answer_wait)
+        self._waits = defaultdict(
+            lambda: usual, {it: milliseconds(wait) for it, wait in given.answer_waits.items()}
+        )
+        self._outages.keep_only(set(settings.costs))
         self._max_open, self._max_open_bytes = settings.max_pending, settings.max_pending_megabytes * 10**6
-        self._nothing_due_before = 0
+        self._list_deadlines()
+
+    def _own_cap(self, given: object) -> int | None:
+        if given is None or self._acquisition.pause_after is None:
+            return None
+        try:
+            return read_money(given)
+        except MoneyError:
+            self.shared.warn_once("some cases have a max_cost that is no amount, and get the pipeline's")
+            return None
 
     def _on_features(self, record: Input) -> None:
         event, name, key, origin = record.event, record.name, record.key, record.origin
@@ -217,15 +240,15 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
             self.join.add_label(name, label)  # A correction may come while the case is open.
             label = None
         model.watch_free(free, values, origin)
-        block, (column, result) = catalogue.learner.start(values, stream_of(name))
+        cap = self._own_cap(event.max_cost)
+        block, step = catalogue.learner.start(values, stream_of(name), cap)
         self._open_bytes += len(block)
-        if column != NONE and (
-            len(self._open.index) >= self._max_open or self._open_bytes > self._max_open_bytes
-        ):
+        case = Case(origin, key, label, block, [], entities=raw.entities if raw else None, max_cost=cap)
+        if step[0] and (len(self._open.index) >= self._max_open or self._open_bytes > self._max_open_bytes):
             self.counters.cases_overflowed += 1
-            column, result = NONE, catalogue.learner.predict(values)
-        case = Case(origin, key, label, block, [], entities=raw.entities if raw else None)
-        self._go_on(name, case, model, column, result)
+            self._decide(name, case, model, values, catalogue.learner.predict(values))
+        else:
+            self._go_on(name, case, model, step)
         if self.on_start is not None:
             self.on_start(self, name, origin)
 
@@ -240,7 +263,9 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         elif feature in case.read:
             self.counters.answers_repeated += 1
         else:
-            raise InputError("unasked_answer", f"the case asks for {case.read[-1]!r}, not {feature[:256]!r}")
+            raise InputError(
+                "unasked_answer", f"the case asks for {self.awaited(name)!r}, not {feature[:256]!r}"
+            )
 
     def _keep_label(self, name: str, label: str) -> bool:
         if is_open := name in self._open.index:
@@ -248,51 +273,112 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         return is_open
 
     def _time_out(self, name: str, case: Case) -> None:
-        model = self.models[case.key]
+        feature = min(case.awaited, key=self._waits.__getitem__)
         self.counters.queries_timed_out += 1
-        case.timed_out += (case.read[-1],)
-        column, result = model.catalogue.learner.answer(case.block, math.nan)
-        if column != NONE and len(case.timed_out) >= self.context.settings.acquisition.max_timeouts:
-            self.counters.cases_cut_short += 1
-            column, result = NONE, model.catalogue.learner.predict(case_row(case.block))
-        self._go_on(name, case, model, column, result)
+        case.timed_out += (feature,)
+        self._receive(name, case, feature, math.nan)
 
-    def _go_on(self, name: str, case: Case, model: AcquisitionModel, column: int, result: int) -> None:
-        """Ask for `column` at the price `result` or, if it is NONE, decide for the class `result`."""
-        origin, read = case.origin, case.read
-        if column == NONE:
-            self._decide(name, case, model, result)
+    def _receive(self, name: str, case: Case, feature: str, value: float) -> None:
+        model, timed_out = self.models[case.key], feature in case.timed_out
+        learner = model.catalogue.learner
+        self._open.pop(name)
+        learner.give(case.block, case.awaited.pop(feature), value)
+        if value == value:
+            self._outages.note_value(feature, case.serial)
+        else:
+            self._outages.note_miss(feature, case.serial, timed_out)
+            case.incomplete += (feature,)
+        if case.awaited:
+            self._await(name, case)
             return
-        feature = model.catalogue.names[column]
-        read.append(feature)
+        may_end = timed_out or self._acquisition.ask_together
+        row = (
+            case_row(case.block)
+            if may_end and len(case.timed_out) >= self._acquisition.max_timeouts
+            else None
+        )
+        step = learner.go_on(case.block, case.max_cost)
+        if step[0] and row is not None:
+            self.counters.cases_cut_short += 1
+            self._decide(name, case, model, row, learner.predict(row))
+        else:
+            self._go_on(name, case, model, step)
+
+    def _go_on(self, name: str, case: Case, model: AcquisitionModel, step: Step) -> None:
+        catalogue = model.catalogue
+        while step[0]:
+            # By the pipeline's clock alone, a backlog's queries would time out before anyone saw them.
+            now = max(self._asked_at, self.join.now, self.context.sequenced_at)
+            wanted = [catalogue.names[column] for column, _ in step[0]]
+            if skipped := [it for it in wanted if self._outages.skips(it, now)]:
+                self.counters.queries_skipped += len(skipped)
+                case.incomplete += tuple(skipped)
+                paid = [catalogue.columns[it] for it in case.read]
+                catalogue.learner.withdraw(
+                    case.block, step[0], [catalogue.columns[it] for it in skipped], paid
+                )
+            else:
+                for feature, order in zip(wanted, step[0], strict=True):
+                    self._outages.note_query(feature, now + self._waits[feature])
+                    self._ask(case, feature, *order)
+            if case.awaited:
+                case.asked_at = self._asked_at = now
+                self._await(name, case)
+                return
+            step = catalogue.learner.go_on(case.block, case.max_cost)
+        self._decide(name, case, model, case_row(case.block), step[1])
+
+    def _ask(self, case: Case, feature: str, column: int, price: int) -> None:
+        case.read.append(feature)
         self.counters.queries += 1
-        self.spent += result
-        # By the pipeline's clock alone, a backlog's queries would time out before anyone saw them.
-        self._asked_at = max(self._asked_at, self.join.now, self.context.sequenced_at)
-        # A new object, because the map tells an entry from an earlier one of its name by identity.
-        self._open.add(name, replace(case, column=column, asked_at=self._asked_at, cost=case.cost + result))
-        event_id = f"query{len(read)}-{self._tags[origin.source]}-{origin.offset}"
+        self.spent += price
+        case.awaited[feature], case.serial, case.cost = column, self.counters.queries, case.cost + price
+        event_id = f"query{len(case.read)}-{self._tags[case.origin.source]}-{case.origin.offset}"
         self.context.outputs.queries.append(
-            Query(event_id, origin.id, case.key, feature, _money_text(result))
+            Query(event_id, case.origin.id, case.key, feature, _money_text(price))
         )
 
-    def _decide(self, name: str, case: Case, model: AcquisitionModel, decided: int) -> None:
-        origin, labels = case.origin, model.catalogue.labels
-        learned, probabilities = model.catalogue.learner.n_learned, model.catalogue.learner.probabilities()
+    def _await(self, name: str, case: Case) -> None:
+        self._open.add(name, case)
+        if len(self._deadlines) > 2 * len(self._open.index) + _STALE_DEADLINES:
+            self._list_deadlines()
+        else:
+            heapq.heappush(self._deadlines, self._deadline(name, case))
+
+    def _deadline(self, name: str, case: Case) -> tuple[int, int, str]:
+        return case.asked_at + min(map(self._waits.__getitem__, case.awaited)), case.serial, name
+
+    def _list_deadlines(self) -> None:
+        self._deadlines = sorted(self._deadline(*item) for item in self._open.items())
+
+    def _decide(self, name: str, case: Case, model: AcquisitionModel, values: bytes, decided: int) -> None:
+        origin, catalogue = case.origin, model.catalogue
+        labels, learned = catalogue.labels, catalogue.learner.n_learned
+        probabilities = catalogue.learner.probabilities()
         prediction = Prediction(  # by position, which is quicker
             f"case-{self._tags[origin.source]}-{origin.offset}",
             origin.id,
             case.key,
-            None if decided == NONE else labels[decided],
+            catalogue.spell(decided),
             dict(zip(labels, probabilities)),  # noqa: B905 (hot; lengths agree)
             self.shared.version,
             learned,
             learned < model.labels_to_warm_up,
         )
         prediction.read, prediction.cost = case.read, _money_text(case.cost)
+        if self._acquisition.pause_after is not None:
+            prediction.incomplete = [*case.incomplete, *case.awaited]
         self.context.outputs.predictions.append(prediction)
         self._open_bytes -= len(case.block)
-        row = Row(origin, case.key, self.join.now, case_row(case.block), decided, entities=case.entities)
+        # An outage must not teach the model that a feature seldom has a value.
+        if down := [it for it in case.incomplete if it not in case.read or self._outages.is_paused(it)]:
+            values = never_asked(values, [catalogue.columns[it] for it in down if it in catalogue.columns])
+        row = Row(origin, case.key, self.join.now, values, decided, entities=case.entities)
         row.served = model.task.pack_one(probabilities)
+        if catalogue.terms.error_costs is not None and probabilities:
+            row.likeliest = probabilities.index(max(probabilities))
+        if decided == len(labels):
+            self.counters.cases_referred += 1
+            row.answer = NO_ANSWER
         model.observe(row)
         self.join.add_row(name, row, self._kept_labels.pop(name, case.label))

@@ -1,0 +1,1 @@
+"""The policy "plan": it weighs errors against prices, with a model that allows for correlation."""
