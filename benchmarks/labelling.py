@@ -85,7 +85,7 @@ def show_line(name: str, figures: np.ndarray) -> None:
 
 
 def show_regression(folder: Path, arguments) -> None:
-    print(f"\nblend, bike_hourly (held out): mean absolute errors, as means of {arguments.seeds} seeds")
+    print(f"\nblend, bike_hourly (tuned on): mean absolute errors, as means of {arguments.seeds} seeds")
     for flags in policies(arguments.rate):
         results = [
             run("bike_hourly", False, folder, seed, arguments.delay, task="regression", **flags)[0]

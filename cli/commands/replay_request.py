@@ -106,8 +106,8 @@ class Request:
             warn("the report compares chosen labels with random ones only for a table in a file")
             return None
         flags = variant.flags | {"labelling": variant.flags.get("labelling", {}) | {"policy": "random"}}
-        story, quietly = Story(), replace(self, out=None, save_state=None)
-        result = quietly._replay_table(replace(variant, flags=flags), story)
+        story, again = Story(), replace(self, out=None, save_state=None)
+        result = again._replay_table(replace(variant, flags=flags), story, is_repeat=True)
         return None if result["interrupted"] else (result, story)
 
     def _table_variants(self) -> list[Variant]:
@@ -117,9 +117,11 @@ class Request:
             raise UsageError("a comparison reads the table once for each configuration: save it to a file")
         return self._variants()
 
-    def _replay_table(self, variant: Variant, story: Story | None) -> Summary:
+    def _replay_table(self, variant: Variant, story: Story | None, is_repeat: bool = False) -> Summary:
         reading = replace(self.table_options, entity=tuple(self.flags.get("entities", ())))
         with Table(self.file, reading, variant.pipeline) as table, reporting("Replaying") as reporter:
+            if is_repeat:  # What is amiss with the table has been said.
+                reporter = reporter._replace(warn=lambda text: None, reject=lambda place, problem: None)
             engine = start_engine(variant, table, self.load_state, reporter)
             if self.out is not None:
                 refuse_overwriting(self.file, self.out, engine)

@@ -32,7 +32,8 @@ class LabellingConfig(Section, frozen=True, kw_only=True):
             raise ValueError("give a rate, such as rate = 0.05, or a budget and the cost of one label")
         if self.rate is not None and not LEAST_RATE <= self.rate <= 1:
             raise ValueError(
-                f"rate is {self.rate:g}: give a share from {LEAST_RATE:.5f} to 1, such as 0.05 for 5%"
+                f"the rate of labels is {self.rate:g}: give a share from {LEAST_RATE:.5f} to 1, "
+                "such as 0.05 for 5%"
             )
         check_renewal(self.renew_interval, self.renew_from)
         if self.budget is None and self.renew_interval is not None:
@@ -42,8 +43,9 @@ class LabellingConfig(Section, frozen=True, kw_only=True):
 
     def money(self, shards: int) -> tuple[int, int]:
         """A shard's part of the budget and the cost of a label, in millionths. Both may be 0."""
-        budget, cost = read_exact_money(self.budget or 0, "budget"), read_exact_money(self.cost or 0, "cost")
-        return budget // shards, cost
+        if self.budget is None:
+            return 0, 0
+        return read_exact_money(self.budget, "budget") // shards, read_exact_money(self.cost, "cost")
 
 
 def check_labelling(labelling: LabellingConfig, shards: int) -> None:

@@ -37,11 +37,12 @@ def lines(path):
     ("text", "message"),
     [
         ("labelling = {}", "give a rate"),
-        ("labelling.rate = 5", "rate is 5: give a share"),
-        ("labelling.rate = nan", "rate is nan"),
+        ("labelling.rate = 5", "rate of labels is 5: give a share"),
+        ("labelling.rate = nan", "rate of labels is nan"),
         ("labelling.budget = 10", "budget and cost go together"),
         ("labelling = { budget = 10, cost = 0 }", "cost is 0"),
         ("labelling = { budget = -1, cost = 1 }", "budget is -1"),
+        ("labelling = { budget = '', cost = 1 }", "budget is ''"),
         ("labelling = { budget = 1, cost = 2 }", "buys no label"),
         ("key_field = 'k'\nshards = 4\nlabelling = { budget = 6, cost = 2 }", "each of the 4 shards has 1.5"),
         ("labelling = { rate = 0.1, renew_interval = '1d' }", "renew_interval renews a budget"),
@@ -109,7 +110,7 @@ def test_a_configured_budget_is_kept_and_needs_time_to_renew(table, config):
 
 @pytest.mark.parametrize(
     ("flags", "message"),
-    [(("--label-budget", 5), "--label-budget is 5"), (("--label-policy", "random"), "needs --label-budget")],
+    [(("--label-budget", 5), "rate of labels is 5"), (("--label-policy", "random"), "needs --label-budget")],
 )
 def test_wrong_flags_are_refused(table, flags, message):
     refused = thalweg("replay", *table, *flags)

@@ -227,8 +227,15 @@ def test_a_regression_weighs_its_errors():
     _, truth = review(feed, stream)
     errors = {it.id: abs(it.value - truth[it.id]) for it in feed.predictions if it.value is not None}
     mae, bought = sum(errors.values()) / len(errors), [errors.get(str(n), 0) for n in asked(feed)]
-    assert sum(bought) / len(bought) > 1.5 * mae
-    assert feed.engine.scorecard().summary()["mae"] == pytest.approx(mae, rel=0.15)
+    assert sum(bought) / len(bought) > 1.2 * mae
+    assert feed.engine.scorecard().summary()["mae"] == pytest.approx(mae, rel=0.1)
+
+
+def test_a_regression_asks_for_rows_unlike_those_that_it_has():
+    feed = Feed(labelling=TENTH, task="regression", drift="off")
+    stream = [(row | {"b": row["b"] + 3 * (n % 100 == 7)}, row["a"]) for n, (row, _) in enumerate(rows(3000))]
+    review(feed, stream)
+    assert sum(number % 100 == 7 for number in asked(feed)) >= 9  # At random, it would be three of the 30.
 
 
 def test_ufodt_asks_when_it_has_decided_whatever_the_frames():

@@ -74,7 +74,7 @@ class Variant:
             settings = with_parameters_placed(msgspec.convert(fields, EngineSettings), overriding=True)
             check_settings(settings)
         except ValueError as error:
-            raise UsageError(str(error)) from None
+            raise UsageError(str(error).removesuffix(" - at `$.labelling`")) from None
         return settings
 
     @property
@@ -121,14 +121,13 @@ class Variant:
         )
 
 
-def _labelling(configured: LabellingConfig | None, flags: dict[str, Any]) -> LabellingConfig:
+def _labelling(configured: LabellingConfig | None, given: Any) -> Any:
     """A rate takes the place of any budget."""
-    if configured is None and "rate" not in flags:
+    if not isinstance(given, dict):
+        return given
+    if configured is None and given.keys() == {"policy"}:
         raise UsageError("--label-policy needs --label-budget, or a configuration with a [labelling] section")
     kept = msgspec.structs.asdict(configured) if configured else {}
-    if "rate" in flags:
+    if "rate" in given:
         kept = {name: kept[name] for name in kept.keys() & {"policy", "random_share"}}
-    try:
-        return LabellingConfig(**kept | flags)
-    except ValueError as error:
-        raise UsageError(str(error).replace("rate", "--label-budget", 1)) from None
+    return kept | given

@@ -52,7 +52,7 @@ class _Saved(msgspec.Struct):
 
 class _Offer(NamedTuple):
     row: Row
-    is_guess: bool
+    is_guess: bool  # Until its labels have differed, a model is sure of everything.
 
 
 class _Answer(NamedTuple):
@@ -60,16 +60,24 @@ class _Answer(NamedTuple):
     error: float
 
 
-class Models(Protocol):
-    def catch_up(self) -> list[tuple[int, DriftEvent]]:
-        """Answer all rows, and return the drift events since the last call, each with its step."""
+class Task(Protocol):
+    """What it needs of a model's task."""
 
-    def knows_nothing(self, key: str | None) -> bool:
-        """Until its labels have differed, a model is sure of everything."""
+    @property
+    def has_varied(self) -> bool: ...
 
     def error(self, row: Row, label: str) -> float: ...
 
     def doubt(self, row: Row) -> tuple[float, Likeliest]: ...
+
+    def note_asked(self) -> None: ...
+
+
+class Models(Protocol):
+    def catch_up(self) -> list[tuple[int, DriftEvent]]:
+        """Answer all rows, and return the drift events since the last call, each with its step."""
+
+    def task_of(self, row: Row) -> Task: ...
 
 
 class Requester:
@@ -92,7 +100,7 @@ class Requester:
 
     def offer(self, row: Row) -> None:
         row.weight = UNDRAWN
-        self._queue.append((self._next_step(), _Offer(row, self._models.knows_nothing(row.key))))
+        self._queue.append((self._next_step(), _Offer(row, not self._models.task_of(row).has_varied)))
 
     def draw(self) -> None:
         if self.config is None:
@@ -114,7 +122,8 @@ class Requester:
             self.draw()
         if row.is_asked:
             if label is not None and self.config is not None:
-                self._queue.append((self._next_step(), _Answer(row.key, self._models.error(row, label))))
+                error = self._models.task_of(row).error(row, label)
+                self._queue.append((self._next_step(), _Answer(row.key, error)))
             is_answered = label is not None or self._context.settings.default_label is not None  # by silence
             self.counters.requests_answered += is_answered
             self.counters.requests_unanswered += not is_answered
@@ -184,7 +193,11 @@ class Requester:
         row, allowance, settings, counters = offer.row, self._allowance, self._context.settings, self.counters
         self._rows += 1
         allowance.earn(row.arrived)
-        least, usual, chance = self._chances(offer, config)
+        task, doubt = self._models.task_of(row), math.inf
+        if looks := config.policy != "random" and allowance.rate < 1 and not offer.is_guess:
+            doubt, likeliest = task.doubt(row)
+            doubt *= self._rarity.factor(likeliest)
+        least, usual, chance = self._chances(row, doubt, config)
         bits = xxh3_128_intdigest(f"{self._rows} {row.origin.id}".encode(), settings.seed)
         luck, rounding = (bits >> 75) / 2**53, bits % 2**53 / 2**53
         weight = _one_in(chance, rounding)
@@ -200,6 +213,8 @@ class Requester:
             row.weight = 1  # Every row gets a label, so they need no weights.
         if row.is_asked:
             allowance.charge()
+            if looks:
+                task.note_asked()
             counters.labels_requested += 1
             counters.requests_at_random += is_random
             counters.requests_after_drift += luck * _one_in(usual, rounding) >= 1
@@ -215,16 +230,14 @@ class Requester:
                     "raise labelling.budget, or give a renew_interval"
                 )
 
-    def _chances(self, offer: _Offer, config: LabellingConfig) -> tuple[float, float, float]:
+    def _chances(self, row: Row, doubt: float, config: LabellingConfig) -> tuple[float, float, float]:
         """Return the least chance of any row, this row's usual one, and that with any rise after a drift."""
-        row, allowance = offer.row, self._allowance
+        allowance = self._allowance
         least = config.random_share * allowance.rate
         if config.policy == "random" or allowance.rate >= 1:
             chance = min(max(allowance.even_chance(), least), 1)
             return chance, chance, chance
         chosen = (allowance.mean_chance() - least) / (1 - least)
-        doubt, likeliest = (math.inf, []) if offer.is_guess else self._models.doubt(row)
-        doubt *= self._rarity.factor(likeliest)
         usual = least + (1 - least) * self._ranking.chance(doubt, chosen, allowance.rate)
         # After a drift the model's own doubts say little, so all rows of that key gain alike.
         extra = min(allowance.rate, 1 - usual)

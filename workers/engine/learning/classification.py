@@ -138,6 +138,9 @@ class Classification(Task):
         two = served.two_likeliest(row.served or b"")
         return (1 - two[1][0] + two[0][0], two) if len(two) == 2 else (math.inf, [])
 
+    def note_asked(self) -> None:
+        """The probabilities say enough."""
+
     def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[np.uint8]:
         weights, confusion = [row.weight for row in rows], self._confusion
         for row, target in compress(zip(rows, targets, strict=True), weights):

@@ -16,7 +16,7 @@ from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.key_model import KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel, pack_models, unpack_models
-from thalweg.workers.engine.scoring.served import Likeliest
+from thalweg.workers.engine.learning.task import Task
 
 Model = TypeVar("Model", bound=KeyModel)
 
@@ -72,14 +72,8 @@ class ModelSet(Generic[Model]):
         told, self._drifts_told = self._drifts_told, len(self._shared.drifts)
         return self._shared.drifts[told:]
 
-    def knows_nothing(self, key: str | None) -> bool:
-        return not self.by_key[key].task.has_varied
-
-    def error(self, row: Row, label: str) -> float:
-        return self.by_key[row.key].task.error(row, label)
-
-    def doubt(self, row: Row) -> tuple[float, Likeliest]:
-        return self.by_key[row.key].task.doubt(row)
+    def task_of(self, row: Row) -> Task:
+        return self.by_key[row.key].task
 
     def publish(self) -> None:
         """Flush, and hand on the models' outputs in the order of the records."""

@@ -14,6 +14,7 @@ from thalweg.models.drift.errors import ErrorSizeDetector
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import MAX_LABEL_SIZE, Prediction, label_number
 from thalweg.workers.engine.core.rows import NO_ANSWER, Row
+from thalweg.workers.engine.labelling.novelty import Novelty, SavedNovelty
 from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.learning.task import ANSWER, Comparison, Task
 from thalweg.workers.engine.scoring.evidence import bounded_error
@@ -36,7 +37,8 @@ class _Tally(msgspec.Struct):
     latest: float | None = None
     usual_error: float = 0.0  # the root mean square of the latest errors that were served
     errors_seen: int = 0
-    sums: list[str] = []  # filled only for saving
+    sums: list[str] = []  # These two are filled only for saving.
+    novelty: SavedNovelty | None = None
 
 
 class Regression(Task):
@@ -47,6 +49,7 @@ class Regression(Task):
         self.labels, self.targets = [], {}
         self._scoreboard = scoreboard
         self._sums, self._tally.sums = ValueSums.load(self._tally.sums), []
+        self._novelty, self._tally.novelty = Novelty(self._tally.novelty), None
 
     def read(self, given: object, settings: EngineSettings) -> str:
         if given is None:
@@ -111,9 +114,12 @@ class Regression(Task):
         return abs(_unpack(row.served)[0] - float(label))
 
     def doubt(self, row: Row) -> tuple[float, Likeliest]:
-        """The width of its interval. Without one, the model knows too little to say."""
+        """Its novelty, and to a lesser degree the width of its interval, if it has one."""
         _, lower, upper = _unpack(row.served)
-        return upper - lower if lower <= upper else math.inf, []
+        return self._novelty.distance(row.values) * math.sqrt(upper - lower if lower < upper else 1), []
+
+    def note_asked(self) -> None:
+        self._novelty.keep_latest()
 
     def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> Floats:
         answers, tally, queue = [_unpack(row.served) for row in rows], self._tally, self._scoreboard.queue
@@ -157,12 +163,16 @@ class Regression(Task):
 
     def forget(self, cut: Cut) -> None:
         """It has no classes."""
+        if cut.columns:
+            self._novelty = Novelty()
 
     def scores(self) -> Scores:
         return Scores(values=ValueSums(self._sums.totals))
 
     def save(self, with_scores: bool) -> _Tally:
-        return msgspec.structs.replace(self._tally, sums=self._sums.save() if with_scores else [])
+        if not with_scores:
+            return msgspec.structs.replace(self._tally)
+        return msgspec.structs.replace(self._tally, sums=self._sums.save(), novelty=self._novelty.save())
 
     def _usual_errors(self, errors: list[float]) -> tuple[list[float], int]:
         """Return the usual error before each of these and after the last, and how many it then rests on."""

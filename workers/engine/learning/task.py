@@ -82,6 +82,9 @@ class Task(Protocol):
     def doubt(self, row: Row) -> tuple[float, Likeliest]:
         """How unsure the answer to this row was, from 0 upwards, and between which classes."""
 
+    def note_asked(self) -> None:
+        """The label of the row that `doubt` was last given has been asked for."""
+
     def score(self, rows: list[Row], targets: list[Any], constant: list[float]) -> NDArray[Any]:
         """Score labelled rows by their weights, and return whether, or by how much, each was missed."""
 
