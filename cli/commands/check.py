@@ -9,7 +9,7 @@ from thalweg.workers.errors import UsageError
 
 
 def check(config_file: options.ConfigFile, as_json: options.Json = False) -> None:
-    """Check connection, rights, topics, compaction, retention, sizes and snapshots. It changes nothing."""
+    """Check connection, rights, topics, snapshots and the inputs' latest records. It changes nothing."""
     config = load_config(config_file)
     from thalweg.workers.kafka.remote.check import check_cluster
 

@@ -1,4 +1,4 @@
-"""`thalweg init`: a commented configuration for a pipeline like a sample table."""
+"""`thalweg init`: a commented configuration for a pipeline like a sample table, or for a live topic."""
 
 import json
 import re
@@ -7,12 +7,16 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
+from typing import Annotated
 
 import msgspec
+from typer import Argument
 
 from thalweg.cli import options
 from thalweg.cli.commands.init_entities import likely_entities, standard_sets
+from thalweg.cli.commands.init_topic import LiveTopic, as_toml, section
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
+from thalweg.models.core.looks import look_of
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.pipelines import key_field_for
 from thalweg.schemas.config.settings import DEFAULT_TREE, EngineSettings
@@ -22,7 +26,7 @@ from thalweg.workers.tables import Row, Table, TableOptions
 from thalweg.workers.tables.columns.advice import distinct_numbers, holds_quantities
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.names import find_column
-from thalweg.workers.tables.terms import quote
+from thalweg.workers.tables.terms import FeatureType, quote
 from thalweg.workers.tables.text.source import STANDARD_INPUT
 
 _EXAMPLES = 3
@@ -38,18 +42,24 @@ _toml_text = json.JSONEncoder(ensure_ascii=False).encode  # JSON and TOML quote 
 
 @options.file_flags()
 def init(
-    file: options.File,
+    file: Annotated[
+        Path | None, Argument(metavar="[FILE]", help=options.TABLE_HELP, show_default=False)
+    ] = None,
     entities: options.Entities = None,
     as_json: options.Json = False,
     *,
+    live: LiveTopic,
     reading: TableOptions,
 ) -> None:
-    """Print a commented configuration for a stream like this file, judged by its first rows."""
-    with Table(file, replace(reading, entity=tuple(entities or ()))) as table:
-        name, is_regression = (
-            _pipeline_name(file),
-            bool(table.roles.target and holds_quantities(table.roles.target)),
+    """Print a commented configuration for a stream like this file, or for a topic, judged by a sample."""
+    if (file is None) == (live.topic is None) or (file is not None and live != LiveTopic()):
+        raise UsageError("give a FILE, or else --topic NAME with the flags for its cluster")
+    sampling = replace(reading, entity=tuple(entities or ()))
+    with live.sample(sampling) if file is None else Table(file, sampling) as table:
+        name = _pipeline_name(
+            _after_topic(live.topics["features"]) if file is None else file.name.partition(".")[0]
         )
+        is_regression = bool(table.roles.target and holds_quantities(table.roles.target))
         if is_regression:
             table.expect_quantities()
         if entities:
@@ -57,20 +67,54 @@ def init(
         first = islice(table, _ROWS_TIMED if table.is_timed or entities else 0)
         rows = [row for row in first if isinstance(row, Row)]
         derived = _derived(table, rows, entities, is_regression) if entities else {}
-        lines = _configuration(table, name, _arguments(file, reading), _label_wait(rows), derived)
+        head = (
+            _head_for_topic(live, name) if file is None else _head_for_file(_arguments(file, reading), name)
+        )
+        types = _feature_types(table)
+        lines = [*head, *_configuration(table, name, types, _label_wait(rows), derived, live.topics)]
         text = "".join(f"{line}\n" for line in lines)
     warn(*table.warnings)
     if as_json:
-        summary = {"pipeline": name, "target": table.target, "feature_types": table.feature_types}
+        summary = {"pipeline": name, "target": table.target, "feature_types": types}
         summary["task"] = "regression" if is_regression else "classification"
         print_json(summary | {"entities": likely_entities(table), "configuration": text})
     else:
         print_utf8(text)
 
 
-def _configuration(
-    table: Table, name: str, arguments: str, label_wait: str, derived: dict[str, Definition]
-) -> Iterator[str]:
+def _feature_types(table: Table) -> dict[str, FeatureType]:
+    """Events that have numbers or dates as text need a declared type, and a wrong one would end a warning."""
+    types = dict(table.feature_types)
+    for column in table.roles.features:
+        if column.numeric or column.declared_categorical or not column.as_event:
+            continue
+        if (look := look_of(set(column.cells))) in ("numbers", "dates"):
+            types[column.name] = "numeric"
+            verdict = "so it is declared numeric. If they are categories, change that"
+        elif look is not None:
+            del types[column.name]
+            verdict = "which a worker takes for categories. `thalweg check` says what to do"
+        if look is not None:
+            table.warnings.append(f"The text in {quote(column.name)} looks like {look}, {verdict}.")
+    return types
+
+
+def _head_for_topic(live: LiveTopic, name: str) -> Iterator[str]:
+    config = live.connection()
+    yield "# Save this as thalweg.toml. Then see what a worker would make of the topics, and start one:"
+    yield "#   thalweg check -c thalweg.toml"
+    yield "#   thalweg worker -c thalweg.toml"
+    yield ""
+    yield from section("kafka", config.kafka, always=("brokers",))
+    if config.schema_registry is not None:
+        yield ""
+        yield from section("schema_registry", config.schema_registry)
+    yield ""
+    yield f"[pipelines.{name}]"
+    yield f"topics = {as_toml(live.topics)}"
+
+
+def _head_for_file(arguments: str, name: str) -> Iterator[str]:
     yield "# Save this as thalweg.toml. Then try it without a broker, or send the file to a worker:"
     yield _comment(f"  thalweg replay {arguments} -c thalweg.toml")
     yield "#   thalweg worker -c thalweg.toml"
@@ -80,7 +124,24 @@ def _configuration(
     yield _setting("brokers", "localhost:9092", "THALWEG_BROKERS overrides it")
     yield ""
     yield f"[pipelines.{name}]"
-    yield from _model_settings(table, name, label_wait)
+
+
+def _configuration(
+    table: Table,
+    name: str,
+    types: dict[str, FeatureType],
+    label_wait: str,
+    derived: dict[str, Definition],
+    topics: dict[str, str],
+) -> Iterator[str]:
+    inputs = f"{name}.features" + " and .labels" * bool(table.target)
+    outputs = ".predictions and " * bool(table.target) + ".drift"
+    yield (
+        f"# Writes the topics {name}{outputs}."
+        if topics
+        else f"# Reads the topic{'s' * bool(table.target)} {inputs}, and writes {outputs}."
+    )
+    yield from _model_settings(table, label_wait)
     yield _setting("drift", _DEFAULTS.drift, "or kpca, autoencoder" + ", off" * bool(table.target))
     yield _key_setting(table)
     if derived:
@@ -90,18 +151,22 @@ def _configuration(
         yield from (f"{_toml_key(feature)} = {_inline(item)}" for feature, item in derived.items())
     elif likely := likely_entities(table):
         yield f"# entities = {_toml_text(likely)}".ljust(38) + "  # derive windows; --entity prints them"
+    if table.paths is not None:
+        yield ""
+        yield from section(f"pipelines.{name}.fields", table.paths, always=("id", "features"))
     yield ""
     yield f"[pipelines.{name}.feature_types]"
     listed = [
         column
         for column in table.roles.features
-        if column.name.isprintable()
+        if column.name in types
+        and column.name.isprintable()
         and column.name == column.name.strip()
         and len(column.name) <= _LONGEST_NAME_LISTED
     ][:_MOST_FEATURES_LISTED]
     for column in listed:
         yield _setting(
-            _toml_key(column.name), table.feature_types[column.name], _describe(column, column.numeric)
+            _toml_key(column.name), types[column.name], _describe(column, types[column.name] == "numeric")
         )
     if others := len(table.roles.features) - len(listed):
         yield f"# Features that take their types from their first values: {others:,} more."
@@ -120,13 +185,11 @@ def _derived(table: Table, rows: list[Row], given: list[str], is_regression: boo
     return standard_sets(rows, settings)
 
 
-def _model_settings(table: Table, name: str, label_wait: str) -> Iterator[str]:
+def _model_settings(table: Table, label_wait: str) -> Iterator[str]:
     target = table.roles.target
     if target is None:
-        yield f"# Reads the topic {name}.features, and writes .drift."
         yield _setting("model", "none", "there are no labels, so the features are only watched")
         return
-    yield f"# Reads the topics {name}.features and .labels, and writes .predictions and .drift."
     is_regression = holds_quantities(target)
     yield _comment(f"The labels are in the column {quote(target.name)}: {_describe(target, is_regression)}")
     if is_regression:
@@ -180,8 +243,13 @@ def _read(column: Column, cell: str, numeric: bool) -> float | str | None:
         return None
 
 
-def _pipeline_name(file: Path) -> str:
-    return re.sub(r"[^A-Za-z0-9_]+", "-", file.name.partition(".")[0]).strip("-")[:60] or "stream"
+def _after_topic(topic: str) -> str:
+    """Such as "orders" for "shop.public.orders", and "flights" for "flights.features"."""
+    return topic.removesuffix(".features").rpartition(".")[2]
+
+
+def _pipeline_name(source: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_]+", "-", source).strip("-")[:60] or "stream"
 
 
 def _arguments(file: Path, reading: TableOptions) -> str:
@@ -190,7 +258,7 @@ def _arguments(file: Path, reading: TableOptions) -> str:
     for name, given in asdict(reading).items():
         if isinstance(given, bool):
             words.append("--header" if given else "--no-header")
-        elif given is not None:
+        elif given is not None and name != "shape":
             for value in given if isinstance(given, tuple) else [given]:
                 words += [f"--{name.replace('_', '-')}", value]
     return shlex.join(words)

@@ -44,8 +44,12 @@ def produce(
     if set(entities or ()).difference(config.pipelines[name].entities):
         warn("a worker derives features for the configuration's entities, not for those of --entity")
     with Table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
+        if config.pipelines[name].task == "regression":
+            table.expect_quantities()
+        warn(*table.warnings)
+        told = len(table.warnings)
         result = send_table(table, config, name, rows_late, rate, id_prefix, reporter, not no_labels)
-    warn(*table.warnings)
+    warn(*table.warnings[told:])
     if as_json:
         print_json(result)
     else:

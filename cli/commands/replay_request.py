@@ -85,7 +85,6 @@ class Request:
                 )
             if result["interrupted"]:
                 break
-        warn(*self._table_warnings)
         named = [{"name": title, **summary} for title, summary, _ in runs.values()]
         if self.report is not None:
             if len(runs) == 1 and (rival := self._with_random_labels(variants[0], result)):
@@ -107,6 +106,7 @@ class Request:
             return None
         flags = variant.flags | {"labelling": variant.flags.get("labelling", {}) | {"policy": "random"}}
         story, again = Story(), replace(self, out=None, save_state=None)
+        again._table_warnings.extend(self._table_warnings)
         result = again._replay_table(replace(variant, flags=flags), story, is_repeat=True)
         return None if result["interrupted"] else (result, story)
 
@@ -125,14 +125,23 @@ class Request:
             engine = start_engine(variant, table, self.load_state, reporter)
             if self.out is not None:
                 refuse_overwriting(self.file, self.out, engine)
+            if engine.settings.task == "regression":
+                table.expect_quantities()
+            self._warn_once(table.warnings)
             with loading():
                 prepare_kernels(engine.settings)
             is_configured = variant.pipeline is not None
             how = story, is_configured, "error_costs" in variant.flags
             result = replay_table(table, engine, self.label_delay, reporter, self.out, *how)
-        self._table_warnings[:] = table.warnings
+        self._warn_once(table.warnings)
         self._save(engine, result)
         return result
+
+    def _warn_once(self, warnings: list[str]) -> None:
+        """Most are known before the run, which may be long. A comparison reads the table several times."""
+        new = [warning for warning in warnings if warning not in self._table_warnings]
+        warn(*new)
+        self._table_warnings.extend(new)
 
     def _recording_variants(self) -> list[Variant]:
         header = read_header(self.file)

@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from thalweg.schemas.config.settings import NOT_KEYS
 from thalweg.schemas.section import suggest
 
 _MAX_BYTES = 1_000_000
+_ANY_PIPELINE: dict[str, Any] = {"pipelines": {"any": {}}}
 _MAY_HOLD_SECRET = re.compile(r"pass|secret|token|auth|@", re.IGNORECASE)
 
 _KEYS_BY_SECTION = {
@@ -36,8 +38,17 @@ class ConfigError(ValueError):
 
 def load_config(path: str | os.PathLike[str]) -> Config:
     """Read and check a configuration file. `THALWEG_BROKERS` overrides its brokers."""
+    return _load(path, _read_toml)
+
+
+def load_connection(path: Path | None) -> Config:
+    """Only `[kafka]` and `[schema_registry]` count, so the file needs no pipeline. None gives defaults."""
+    return _load((path or Path()).absolute(), lambda file: (_read_toml(file) if path else {}) | _ANY_PIPELINE)
+
+
+def _load(path: str | os.PathLike[str], read: Callable[[Path], dict[str, Any]]) -> Config:
     try:
-        config: Config = _convert(_read_toml(Path(path)), inspect.type_info(Config), "")
+        config: Config = _convert(read(Path(path)), inspect.type_info(Config), "")
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
     config = with_files_in(Path(path).parent, config)

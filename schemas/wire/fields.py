@@ -25,12 +25,12 @@ _SETTINGS_BY_ROLE = {
     "outcomes": {"id": "feedback_id", "reward": "reward", "cost": "cost", "declined": "declined"},
 }
 _MAY_BE_OUTSIDE = ("id", "feedback_id", "key", "time", "label")  # in a header, or in a field of the key
-_IS_UPDATE = "@update"
+IS_UPDATE = "@update"
 _ABSENT: Any = object()
 # Each name repeats those of the objects around it, so a small record could flatten to gigabytes.
 _MAX_PATH_LENGTH = 1024
 
-_Steps = tuple[str, ...]
+Steps = tuple[str, ...]
 
 
 class FieldPaths(Section, frozen=True, kw_only=True):
@@ -60,30 +60,30 @@ class FieldPaths(Section, frozen=True, kw_only=True):
             if path == KAFKA_KEY and name not in ("id", "feedback_id", "key"):
                 raise ValueError(f'{name} cannot be "@key": only ids and the key can be the Kafka key')
             if path is not None and path != WHOLE_EVENT:
-                if not all(_steps(path) or [""]):
+                if not all(steps_of(path) or [""]):
                     raise ValueError(f'{name} is {path!r}: give a path such as "order.id"')
-                require_plain_text(*_steps(path))
-                if _steps(path) == (HEADER,):
+                require_plain_text(*steps_of(path))
+                if steps_of(path) == (HEADER,):
                     raise ValueError(f'{name} is "@header": name one, as in "@header.trace-id"')
-                if len(_steps(path)) > 1 and _is_outside(_steps(path)) and name not in _MAY_BE_OUTSIDE:
+                if len(steps_of(path)) > 1 and _is_outside(steps_of(path)) and name not in _MAY_BE_OUTSIDE:
                     raise ValueError(
                         f"{name} is {path!r}, but only ids, the key, time and label can be there"
                     )
-        if len({_steps(path) for path in (self.id, self.features, self.label)}) < 3:
+        if len({steps_of(path) for path in (self.id, self.features, self.label)}) < 3:
             raise ValueError("id, features and label need three different paths")
-        outer = () if self.features == WHOLE_EVENT else _steps(self.features)
+        outer = () if self.features == WHOLE_EVENT else steps_of(self.features)
         for path in self.ignore:
-            if _steps(path)[:-1][: len(outer)] != outer:
+            if steps_of(path)[:-1][: len(outer)] != outer:
                 raise ValueError(
                     f"ignore holds {path!r}, which is not among the features: give the path from the top "
-                    f"of the event, such as {'.'.join((*outer, _steps(path)[-1]))!r}"
+                    f"of the event, such as {'.'.join((*outer, steps_of(path)[-1]))!r}"
                 )
 
 
 class ReshapedRow(FeatureEvent, kw_only=True, gc=False):
     """What a `Reshaper` makes of a feature event."""
 
-    is_update: bool = msgspec.field(default=False, name=_IS_UPDATE)
+    is_update: bool = msgspec.field(default=False, name=IS_UPDATE)
 
 
 class Reshaper:
@@ -94,14 +94,14 @@ class Reshaper:
 
     def __init__(self, paths: FieldPaths, key_field: str | None, strict: bool = False) -> None:
         given = msgspec.structs.asdict(paths) | {"feedback_id": paths.feedback_id or paths.id}
-        key = {} if key_field is None else {key_field: _steps(paths.key or [key_field])}
+        key = {} if key_field is None else {key_field: steps_of(paths.key or [key_field])}
         self._paths = {
-            role: {field: _steps(given[setting]) for field, setting in settings.items() if given[setting]}
+            role: {field: steps_of(given[setting]) for field, setting in settings.items() if given[setting]}
             | key
             for role, settings in _SETTINGS_BY_ROLE.items()
         }
-        self._features = () if paths.features == WHOLE_EVENT else _steps(paths.features)
-        self._not_features = {*self._paths["features"].values(), *map(_steps, paths.ignore)}
+        self._features = () if paths.features == WHOLE_EVENT else steps_of(paths.features)
+        self._not_features = {*self._paths["features"].values(), *map(steps_of, paths.ignore)}
         self._key_field = key_field
         self._strict = strict
         self._decode = EventDecoder(dict).decode
@@ -146,7 +146,7 @@ class Reshaper:
                 raise EventError("invalid_event", f"the event has no object {'.'.join(self._features)}")
             self._flatten(features, self._features, event.setdefault("features", {}))
             if operation == connect.UPDATE:
-                event[_IS_UPDATE] = True
+                event[IS_UPDATE] = True
         if self._key_field is not None and self.id_in_kafka_key(role):
             self._require_key(self._key_field, role, event)
         return msgspec.json.encode(event)
@@ -178,6 +178,12 @@ class Reshaper:
         if found is None:
             return usual_key, headers
         return msgspec.json.encode(found) if isinstance(found, dict) else found.encode(), headers
+
+    def name_of(self, field: str) -> str:
+        """What a table would call the column at this field's path."""
+        steps = self._paths["features"][field]
+        is_inside = steps[: len(self._features)] == self._features
+        return field if _is_outside(steps) else ".".join(steps[len(self._features) if is_inside else 0 :])
 
     @property
     def overfills_key(self) -> bool:
@@ -219,7 +225,7 @@ class Reshaper:
         deciding = paths if _is_outside(placed["id"]) else [placed["id"]]
         return any(steps[:1] in (("payload",), ("schema",)) for steps in deciding)
 
-    def _in_key(self, field: str, steps: _Steps, kafka_key: bytes | None) -> Any:
+    def _in_key(self, field: str, steps: Steps, kafka_key: bytes | None) -> Any:
         if not kafka_key:
             return _ABSENT
         if len(steps) == 1:  # A model's key stays as it is written, since models are stored under it.
@@ -234,7 +240,7 @@ class Reshaper:
             path = ".".join(self._paths[role][key_field])
             raise EventError("missing_key", f"the event has no {path}, and its Kafka key is its id")
 
-    def _flatten(self, nested: dict[str, Any], place: _Steps, flat: dict[str, Any]) -> None:
+    def _flatten(self, nested: dict[str, Any], place: Steps, flat: dict[str, Any]) -> None:
         for name, cell in nested.items():
             steps = (*place, name)
             if steps in self._not_features:
@@ -250,22 +256,26 @@ class Reshaper:
             flat[flat_name] = cell
 
 
-def _steps(path: FieldPath) -> _Steps:
+def steps_of(path: FieldPath) -> Steps:
     steps = tuple(path.split(".") if isinstance(path, str) else path)
     return (HEADER, ".".join(steps[1:])) if len(steps) > 2 and steps[0] == HEADER else steps
 
 
-def _is_outside(steps: _Steps) -> bool:
+def spell_path(steps: Steps) -> FieldPath:
+    return list(steps) if any("." in name for name in steps) else ".".join(steps)
+
+
+def _is_outside(steps: Steps) -> bool:
     return steps[0] in (KAFKA_KEY, HEADER)
 
 
-def _find(event: Any, steps: _Steps) -> Any:
+def _find(event: Any, steps: Steps) -> Any:
     for name in steps:
         event = event.get(name, _ABSENT) if isinstance(event, dict) else _ABSENT
     return event
 
 
-def _place(event: dict[str, Any], steps: _Steps, value: object) -> None:
+def _place(event: dict[str, Any], steps: Steps, value: object) -> None:
     for name in steps[:-1]:
         if not isinstance(event.get(name), dict):
             event[name] = {}

@@ -67,7 +67,7 @@ def test_predictions_line_up_with_the_table_and_keep_the_type_of_its_labels():
 def test_other_libraries_get_their_own_tables_back(kind):
     table = payments(400).astype({"shop": str}).reset_index(drop=True)
     given = pa.table(table) if kind is pa.Table else pl.from_pandas(table)
-    found, expected = (backtest(each, time="at", explain=True) for each in (given, table))
+    found, expected = (backtest(each, time="at", categorical="shop", explain=True) for each in (given, table))
     assert isinstance(found.predictions, kind)
     assert np.array_equal(
         found.predictions["probability_0"], expected.predictions["probability_0"], equal_nan=True

@@ -90,7 +90,7 @@ def test_parquet_types_are_kept(read):
         "at": pa.array([1_700_000_000_000_000_001, None], pa.timestamp("ns", "UTC")),
         "zip": pa.array(["007", "NA"]).dictionary_encode(),
         "price": [Decimal("1.25"), None],
-        "tags": [[1], []],
+        "tags": [["x"], []],
         "opens": [time(9, 30), None],
         "y": [True, False],
     }

@@ -1,9 +1,12 @@
 """Finds the column that a flag names."""
 
 import difflib
+import re
 import unicodedata
 
 from thalweg.workers.tables.terms import TableError, quote
+
+LABEL_NAMES = ("class", "label", "target")
 
 
 def find_column(wanted: str, names: list[str], flag: str) -> int:
@@ -19,6 +22,12 @@ def find_column(wanted: str, names: list[str], flag: str) -> int:
     nearest = difflib.get_close_matches(fold(wanted), folded, n=1)
     remedy = f"Did you mean {quote(folded[nearest[0]])}?" if nearest else "Choose one of them."
     raise TableError(f"{flag} {wanted!r} names no column; {list_names(names)}. {remedy}")
+
+
+def find_columns(wanted: str, names: list[str], flag: str) -> list[int]:
+    """Like `find_column`, but the name of an array stands for all its items."""
+    items = [n for n, name in enumerate(names) if re.fullmatch(rf"{re.escape(wanted)}\.[0-9]+", name)]
+    return items if items and wanted not in names else [find_column(wanted, names, flag)]
 
 
 def fold(name: str) -> str:

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self, TypeVar
 
 from thalweg.schemas.config.derived_rules import entity_fields
+from thalweg.schemas.config.pipelines import PipelineConfig, TopicNames
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.tables.columns.advice import advise
 from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
 from thalweg.workers.tables.formats.by_content import naming_the_file, open_grid
 from thalweg.workers.tables.rows import RowReader
-from thalweg.workers.tables.terms import BadRow, FeatureType, Row, TableError, TableOptions, quote
+from thalweg.workers.tables.terms import BadRow, EventShape, FeatureType, Row, TableError, TableOptions, quote
 from thalweg.workers.tables.timing import Timing
 
 if TYPE_CHECKING:
@@ -39,11 +40,22 @@ class Table:
         Columns that are no features under the `fields` of `pipeline` are left out.
         """
         self.warnings: list[str] = []
+        if pipeline is not None:
+            topics = pipeline.topics if isinstance(pipeline, PipelineConfig) else TopicNames()
+            labels_topic = None if topics.labels in ("", topics.features) else topics.labels
+            options = replace(options, shape=EventShape(pipeline.fields, pipeline.key_field, labels_topic))
         with ExitStack() as opened:
             self._grid = opened.enter_context(open_grid(path, options, self.warnings))
+            if self._grid.paths not in (None, options.shape.paths):  # These flags have chosen the paths.
+                options = replace(options, ignore=(), key=None)
             if pipeline is not None:
                 entities = [name for name in entity_fields(pipeline) if name in self._grid.names]
-                options = replace(options, entity=(*options.entity, *entities))
+                declared = [it for it in self._grid.names if pipeline.feature_types.get(it) == "categorical"]
+                options = replace(
+                    options,
+                    entity=(*options.entity, *entities),
+                    categorical=(*options.categorical, *declared),
+                )
             self.roles = roles = assign_roles(self._grid, options, self.warnings)
             if pipeline is not None:
                 apply_fields(roles, pipeline)
@@ -55,19 +67,25 @@ class Table:
         self.feature_types: dict[str, FeatureType] = {
             column.name: "numeric" if column.numeric else "categorical" for column in roles.features
         }
-        self.known_categories = [column.name for column in roles.features if column.declared_categorical]
+        self.known_categories = [
+            column.name
+            for column in roles.features
+            if column.declared_categorical or not column.stated_type or self._grid.lists_categories
+        ]
+        self.paths = self._grid.paths
         self.target = None if roles.target is None else roles.target.name
         self._path, self._options = path, options
         self._reader = RowReader(self._grid, roles, self._timing)
-        self._finished = False
+        self._finished = self._expects_quantities = False
 
     def expect_quantities(self) -> None:
         """Read the labels as a regression's, so that a row whose label is no number is a bad one.
 
         Call it before the first row.
         """
-        if (target := self.roles.target) is None:
+        if (target := self.roles.target) is None or self._expects_quantities:
             return
+        self._expects_quantities = True
         if 2 * len(target.words) > len(target.present):
             raise TableError(
                 f"a regression needs numbers as labels, but the column {quote(target.name)} has "

@@ -7,8 +7,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from thalweg.models.core.dates import DateOrder
 from thalweg.models.core.written import STORED_POINT
+from thalweg.schemas.wire.fields import FieldPaths
 
-FeatureType = Literal["numeric", "categorical"]  # as the models have it; importing theirs would load numba
+FeatureType = Literal["numeric", "categorical"]  # as the models have it
 
 
 class TableError(ValueError):
@@ -24,6 +25,20 @@ def explaining(message: str, *kinds: type[Exception]) -> Iterator[None]:
         raise
     except kinds as error:
         raise TableError(message.format(quote(str(error)))) from None
+
+
+class EventShape(NamedTuple):
+    """What is known of the events in a file of JSON Lines."""
+
+    paths: FieldPaths | None = None
+    key_field: str | None = None
+    labels_topic: str | None = None  # as a dump names it
+    is_topic: bool = False  # The lines are a sample of a topic, and so events whatever their shape.
+
+    def is_of_labels(self, topic: str | None) -> bool:
+        if self.labels_topic is None and not self.is_topic:
+            return topic is not None and topic.endswith(".labels")  # as a pipeline names its own
+        return topic is not None and topic == self.labels_topic
 
 
 @dataclass(frozen=True)
@@ -46,6 +61,7 @@ class TableOptions:
     key: str | None = None
     label_time: str | None = None
     label_lag: int | None = None  # --label-delay, if it is a duration; in milliseconds
+    shape: EventShape = EventShape()  # noqa: RUF009 (it is immutable)
 
     @property
     def is_timed(self) -> bool:
@@ -119,6 +135,9 @@ class Grid:
     # In a file of events: the columns that are no features, and the defaults for the flags.
     envelope: frozenset[int] = frozenset()
     roles: TableOptions = TableOptions()
+    as_events: bool = False  # Text means what it does to a worker, whatever the rest of its column.
+    paths: FieldPaths | None = None  # those under which events of another shape were read
+    lists_categories: bool = False  # so that there is no doubt about those that look like numbers
     # For a format whose bytes are not read in the order of its rows.
     fraction_read: Callable[[], float] | None = None
     # Makes a quicker way to the records of `rest`, where there is one.

@@ -2,27 +2,24 @@
 
 import json
 import re
-import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from thalweg.models.core.dates import Calendar, lone_date
+from thalweg.models.core.looks import FEW_VALUES, look_of, nearly_all, spelled_alike
 from thalweg.models.core.vocabulary import FeatureSpace
-from thalweg.models.core.written import is_number, parse_number, says_no_type, spell_number
+from thalweg.models.core.written import is_number, says_no_type
 from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import EngineSettings
 
 Doubts = dict[str, tuple[int, str]]  # by cause, its size and a warning
 
+PLACE_IDS = 'place them with fields.id and fields.feedback_id, where "@key.id" is a field of the Kafka key'
+
 _SAMPLE = 40  # categories of a feature
-_FEW_VALUES = 10  # So many numbers may well be grades or codes.
 _MANY_CLASSES = 100
-_OTHERS_ALLOWED = 2
 _NAMES_SHOWN = 3
-_BASE64 = re.compile(r"(?:[A-Za-z0-9+/]{4}){0,5}(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?")
 _WHOLE_NUMBER, _CLASS_NUMBER = re.compile(r"-?[0-9]+"), re.compile(r"[0-9]{1,3}")
-_CODE = re.compile(r"0[0-9]+")
 _DECLARE = 'set {0} = "numeric". If they are categories, "categorical" ends this warning'
 _CURES = {
     "numbers": _DECLARE,
@@ -70,23 +67,6 @@ class SeenValues:
         return doubts
 
 
-def look_of(categories: Iterable[str]) -> str | None:
-    """What these distinct texts are, if they are not mere names."""
-    texts = [text.strip() for text in categories if not says_no_type(text)]
-    if len(texts) <= _FEW_VALUES:
-        return None
-    if _nearly_all(is_number(text) and not _CODE.fullmatch(text) for text in texts):
-        return "numbers"
-    if _nearly_all(lone_date(text) is not None for text in texts):
-        return "dates"
-    orders = Calendar(True, "dmy"), Calendar(True, "mdy")
-    if _nearly_all(any(order.measure(text) is not None for order in orders) for text in texts):
-        return "dates whose order is in doubt"
-    if all(map(_BASE64.fullmatch, texts)) and any(text.endswith("=") for text in texts):
-        return "bytes in base64"
-    return None
-
-
 def doubt_labels(labels: Collection[str], settings: EngineSettings) -> Doubts:
     """`labels` are distinct."""
     doubts: Doubts = {}
@@ -98,9 +78,9 @@ def doubt_labels(labels: Collection[str], settings: EngineSettings) -> Doubts:
             f"the labels {pair[0]!r} and {pair[1]!r} count as different classes. If they are one, send one "
             "spelling, and remove the other with `thalweg model forget --label`",
         )
-    are_numbers = len(labels) > _FEW_VALUES and _nearly_all(map(is_number, labels))
+    are_numbers = len(labels) > FEW_VALUES and nearly_all(map(is_number, labels))
     is_class = (_CLASS_NUMBER if len(labels) > _MANY_CLASSES else _WHOLE_NUMBER).fullmatch
-    if are_numbers and not _nearly_all(map(is_class, labels)):
+    if are_numbers and not nearly_all(map(is_class, labels)):
         doubts["quantities"] = (
             len(labels),
             f"the labels are {len(labels):,} different numbers, such as {max(labels, key=len)!r}, and each "
@@ -109,38 +89,20 @@ def doubt_labels(labels: Collection[str], settings: EngineSettings) -> Doubts:
     return doubts
 
 
-def spelled_alike(labels: Iterable[str]) -> tuple[str, str] | None:
-    """The first two of these distinct labels that differ only in case, spaces or a number's spelling."""
-    spellings: dict[str, str] = {}
-    for label in labels:
-        folded = "".join(unicodedata.normalize("NFKC", label).casefold().split())
-        if "." in folded and (number := parse_number(folded, None)) is not None:
-            folded = spell_number(number)
-        if (first := spellings.setdefault(folded, label)) != label:
-            return first, label
-    return None
-
-
 def describe_strays(count: int, label_name: str, row_name: str, settings: EngineSettings) -> str:
     """The names are those of the join, which begin with the key if there is one."""
-    label, row = (_spell_name(name, settings) for name in (label_name, row_name))
-    cure = 'place them with fields.id and fields.feedback_id, where "@key.id" is a field of the Kafka key'
+    label, row = (spell_name(name, settings) for name in (label_name, row_name))
     return (
         f"most labels have found no row ({count:,}), such as that for {label}, while a row waits as {row}. "
-        f"If the ids are written differently, {cure}"
+        f"If the ids are written differently, {PLACE_IDS}"
     )
 
 
-def _spell_name(name: str, settings: EngineSettings) -> str:
+def spell_name(name: str, settings: EngineSettings) -> str:
     if settings.key_field is None:
         return repr(name[:80])
     length, _, rest = name.partition(":")
     return f"{rest[int(length) :][:80]!r} with the key {rest[: int(length)][:40]!r}"
-
-
-def _nearly_all(verdicts: Iterable[object]) -> bool:
-    others = 0
-    return all((others := others + (not verdict)) <= _OTHERS_ALLOWED for verdict in verdicts)
 
 
 def _features(names: list[str]) -> str:

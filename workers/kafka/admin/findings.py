@@ -6,7 +6,15 @@ from typing import Literal, NamedTuple
 from thalweg.workers.errors import RemediableError
 
 Check = Literal[
-    "connection", "rights", "topics", "compaction", "retention", "message_size", "replication", "state"
+    "connection",
+    "rights",
+    "topics",
+    "compaction",
+    "retention",
+    "message_size",
+    "replication",
+    "state",
+    "records",
 ]
 
 

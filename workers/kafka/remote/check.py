@@ -3,10 +3,10 @@
 import difflib
 from collections.abc import Iterator
 
-from thalweg.schemas.config.pipelines import Config, in_its_group
+from thalweg.schemas.config.pipelines import Config, engine_settings, in_its_group
 from thalweg.schemas.config.settings import input_uses
 from thalweg.schemas.section import milliseconds
-from thalweg.workers.errors import LostStateError, RemediableError, WorkerError
+from thalweg.workers.errors import LostStateError, RemediableError, SetupError, WorkerError
 from thalweg.workers.kafka.admin import access, topic_rules
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.findings import Finding
@@ -22,6 +22,8 @@ from thalweg.workers.kafka.clients.output_format import incompatible_outputs
 from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.clients.registry import check_registry
 from thalweg.workers.kafka.learner.stored_shard import StoredShard
+from thalweg.workers.kafka.remote.input_check import InputCheck
+from thalweg.workers.kafka.remote.sampling import Sampler
 from thalweg.workers.kafka.sequencer.input_offsets import refuse_lost_journal
 
 _LEVELS = ("error", "warning", "note")
@@ -49,6 +51,11 @@ def check_cluster(config: Config) -> list[Finding]:
     return sorted(findings, key=lambda finding: _LEVELS.index(finding.level))
 
 
+def _is_readable(found: Found) -> bool:
+    has_leaders = all(copies.has_leader for copies in found.partitions)
+    return has_leaders and (found.rights is None or "READ" in found.rights)
+
+
 class _Preflight:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -67,6 +74,7 @@ class _Preflight:
             yield from self._existing(name, survey.found)
             if not group_findings and not self._cluster.connection.unreachable_brokers:
                 yield from self._state(name, survey)
+                yield from self._records(name, survey)
             if pipeline.training is not None:
                 yield from self._trainer(name)
 
@@ -142,9 +150,7 @@ class _Preflight:
         readable = {
             topic.use: topic
             for topic, found in survey.found
-            if all(copies.has_leader for copies in found.partitions)
-            and len(found.partitions) >= topic.partitions
-            and (found.rights is None or "READ" in found.rights)
+            if _is_readable(found) and len(found.partitions) >= topic.partitions
         }
         if "journal" in readable:
             try:
@@ -155,6 +161,21 @@ class _Preflight:
         if {*readable, *(topic.use for topic in survey.missing)} >= set(STATE_USES):
             inputs = input_uses(self._config.pipelines[pipeline])
             yield from self._snapshots(pipeline, [readable[use].name for use in inputs if use in readable])
+
+    def _records(self, pipeline: str, survey: Survey) -> Iterator[Finding]:
+        settings = engine_settings(self._config.pipelines[pipeline])
+        try:
+            sampler = Sampler(in_its_group(self._config, pipeline))
+            samples = {
+                topic.use: (topic.name, sampler.latest(topic.name, len(found.partitions), topic.use))
+                for topic, found in survey.found
+                if topic.use in settings.kind.inputs and _is_readable(found)
+            }
+        except (WorkerError, SetupError) as error:
+            problem = f"the latest records of pipeline {pipeline} were not checked: {error}"
+            yield Finding("warning", "records", None, problem, "Check again once they can be read")
+            return
+        yield from InputCheck(settings, sampler.schemas).findings(samples)
 
     def _snapshots(self, pipeline: str, inputs: list[str]) -> Iterator[Finding]:
         topics = self._config.topics(pipeline)

@@ -5,15 +5,16 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import pairwise
 
+from thalweg.models.core.looks import spelled_alike
 from thalweg.models.core.written import SYMBOLS, is_number
 from thalweg.workers.tables.columns.column import Column
+from thalweg.workers.tables.names import LABEL_NAMES
 from thalweg.workers.tables.terms import TableOptions, quote
 
 # In fewer rows, values rise or match the label by chance.
 _MIN_ROWS = 20
 _MANY_CLASSES = 100
 _FEW_GRADES = 10  # such as stars in halves
-_LABEL_NAMES = ("class", "label", "target")
 _ID_OR_TIME_NAME = re.compile(r"(?i:(^|[\W_])(id|index|date|time|datetime|timestamp|ts))$|[a-z]I[Dd]$")
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/. :])(\d\d?|[A-Za-z]{3,9})\1\d{1,4}(?!\.?\d)|\d\d?:\d\d")
 _NUMBER_WITH_UNIT = re.compile(r"[-+(]?\d[\d.,]*\s?[^\d\s]{1,6}")
@@ -34,12 +35,12 @@ def advise(
     if is_regression and target.present:
         doubt = _doubt_type(target) if target.numeric else None
     else:
-        doubt = _doubt_labels(target) or _doubt_categories(target)
+        doubt = _doubt_labels(target) or _doubt_categories(target) or _doubt_spellings(target)
     if doubt:
         yield f"The label column {quote(target.name)} {doubt}"
-    if options.target is None and target.name.lower() not in _LABEL_NAMES:
+    if options.target is None and not target.as_event and target.name.lower() not in LABEL_NAMES:
         taken = f"Labels are taken from the last column, {quote(target.name)}"
-        likelier = [column.name for column in features if column.name.lower() in _LABEL_NAMES]
+        likelier = [column.name for column in features if column.name.lower() in LABEL_NAMES]
         if likelier:
             yield f"{taken}. If they are in {quote(likelier[0])}, name it with --target."
         elif len(set(target.present)) == 1 < len(target.present):
@@ -47,11 +48,11 @@ def advise(
 
 
 def _doubt_use(column: Column, target: Column | None) -> str | None:
-    if column.declared_categorical:
+    if column.declared_categorical or (column.as_event and not column.numeric):
         return None
     if target is not None and copies(column, target):
         return "looks like a copy of the label, which would inflate accuracy. Leave it out with --ignore."
-    if column.calendar is not None:
+    if column.calendar is not None and column.numeric:
         unit = "days since 1970" if column.calendar.has_dates else "hours since midnight"
         return f"is read as {unit}. To change that, use --ignore, --time, --label-time or --categorical."
     if is_id_or_time(column):
@@ -138,6 +139,12 @@ def _doubt_labels(target: Column) -> str | None:
     else:
         return None
     return f"{doubt}. To use another column, name it with --target, or pass --target none."
+
+
+def _doubt_spellings(target: Column) -> str | None:
+    """For the formats that keep their text as it is."""
+    pair = spelled_alike(filter(None, map(target.read_text, dict.fromkeys(target.unstripped))))
+    return pair and f"has both {quote(pair[0])} and {quote(pair[1])}, which count as different classes."
 
 
 def _has_many_values(target: Column) -> bool:

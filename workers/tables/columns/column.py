@@ -27,6 +27,8 @@ class Column:
     notation: Notation
     declared_categorical: bool  # by the user, or by a feature event
     stated_type: FeatureType | None  # by the file
+    as_event: bool  # Its text is read as a worker reads it.
+    unstripped: list[str]
 
     @cached_property
     def present(self) -> list[str]:
@@ -62,13 +64,17 @@ class Column:
     def numeric(self) -> bool:
         if self.declared_categorical:
             return False
+        if self.as_event and self.stated_type:
+            return self.stated_type == "numeric"
         return self.calendar is not None or (
             self.stated_type == "numeric" if self.stated_type else self.holds_numbers
         )
 
     @property
     def read_number(self) -> Callable[[str], float | None]:
-        return self.notation.number if self.calendar is None else self._read_date
+        if self.calendar is not None:
+            return self._read_date
+        return self.notation.lone_number if self.as_event else self.notation.number
 
     @property
     def read_text(self) -> Callable[[str], str | None]:
@@ -88,7 +94,11 @@ class Column:
     def read_time(self, cell: str) -> str | None:
         """A time is only reported, so one that is no date is kept as it is written."""
         text = self.notation.category(cell)
-        return text and (text if self.calendar is None else self.calendar.spell(text))[:_MAX_TIME_LENGTH]
+        if text is None or self.calendar is None:
+            return text and text[:_MAX_TIME_LENGTH]
+        # A worker has no column from which to tell the order of day and month.
+        calendar = Calendar(True) if self.as_event and not self.notation.date_order else self.calendar
+        return calendar.spell(text)[:_MAX_TIME_LENGTH]
 
     def show(self, cell: str) -> str:
         """Name a sampled value and its place."""

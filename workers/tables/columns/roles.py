@@ -6,7 +6,7 @@ from thalweg.models.core.written import is_number
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.fields import Reshaper
 from thalweg.workers.tables.columns.column import Column
-from thalweg.workers.tables.names import find_column, list_names
+from thalweg.workers.tables.names import find_column, find_columns, list_names
 from thalweg.workers.tables.terms import Grid, TableError, TableOptions, quote
 from thalweg.workers.tables.values.cells import Notation, detect_decimal
 
@@ -22,7 +22,7 @@ class Roles:
 
 
 def assign_roles(grid: Grid, options: TableOptions, warnings: list[str]) -> Roles:
-    ignored = {find_column(name, grid.names, "--ignore") for name in options.ignore}
+    ignored = {index for name in options.ignore for index in find_columns(name, grid.names, "--ignore")}
     named = _named_roles(grid, options, ignored)
     taken = ignored | grid.envelope | set(named.values())
     features = [index for index, name in enumerate(grid.names) if name and index not in taken]
@@ -36,7 +36,7 @@ def assign_roles(grid: Grid, options: TableOptions, warnings: list[str]) -> Role
     found = {role: index for role, index in named.items() if index is not None}
     columns = _sample_columns(grid, sorted({*features, *found.values()}), options, warnings)
     roles = Roles([columns[index] for index in features], **{role: columns[found[role]] for role in found})
-    if "time" not in named and len(features) > 1:
+    if "time" not in named and len(features) > 1 and not grid.envelope:
         dated = (column for column in roles.features if not column.declared_categorical and column.calendars)
         roles.time = next((column for column in dated if column.calendars[0].has_dates), None)
         if roles.time is not None:
@@ -45,7 +45,8 @@ def assign_roles(grid: Grid, options: TableOptions, warnings: list[str]) -> Role
                 f"Column {quote(roles.time.name)} holds dates, so it is the rows' time and no feature. "
                 "To learn from it, pass --time none."
             )
-    for column in filter(None, [*roles.features, None if options.is_timed else roles.time]):
+    may_be_dates = [] if grid.as_events else roles.features
+    for column in filter(None, [*may_be_dates, None if options.is_timed else roles.time]):
         if len(column.calendars) > 1 and not column.declared_categorical:
             warnings.append(
                 f"In column {quote(column.name)}, {column.show(column.words[0])} may have its day or its "
@@ -97,9 +98,6 @@ def _sample_columns(
 ) -> dict[int, Column]:
     categorical = {find_column(name, grid.names, "--categorical") for name in options.categorical}
     categorical |= {find_column(name, grid.names, "--entity") for name in options.entity}
-    if grid.envelope:
-        # A worker would take the dates among an event's features for categories.
-        categorical |= {index for index, kind in grid.types.items() if kind == "categorical"}
     sample = [(line, cells) for line, cells, _, problem in grid.sample if problem is None]
     if not sample:
         line, _, _, problem = grid.sample[0]
@@ -120,6 +118,16 @@ def _sample_columns(
         decimal = detect_decimal(values, grid.separator, warnings)
     notation = Notation(decimal, options.missing, options.date_order)
     return {
-        i: Column(grid.names[i], i, cells, lines, notation, i in categorical, grid.types.get(i))
+        i: Column(
+            grid.names[i],
+            i,
+            cells,
+            lines,
+            notation,
+            i in categorical,
+            grid.types.get(i),
+            grid.as_events,
+            [row[i] for _, row in sample],
+        )
         for i, cells in texts.items()
     }

@@ -49,7 +49,7 @@ def read_arff(lines: Lines, warnings: list[str]) -> Grid:
     records = _records(lines, attributes, warnings)
     names = distinct_names([attribute.name for attribute in attributes], warnings)
     types = {index: attribute.kind for index, attribute in enumerate(attributes) if attribute.kind}
-    return Grid(names, take_sample(records), records, types=types)
+    return Grid(names, take_sample(records), records, types=types, lists_categories=True)
 
 
 def _read_header(lines: Lines) -> list[_Attribute]:

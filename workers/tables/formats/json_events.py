@@ -8,11 +8,15 @@ from typing import Any
 
 import msgspec
 
+from thalweg.models.core.vocabulary import InputError, spread_arrays
+from thalweg.models.core.written import says_no_type
+from thalweg.schemas.wire.fields import Reshaper
 from thalweg.workers.tables.formats.json_objects import MAX_COLUMNS, JsonLine
 from thalweg.workers.tables.layout.header import distinct_names
 from thalweg.workers.tables.layout.sample import take_sample
 from thalweg.workers.tables.names import fold
 from thalweg.workers.tables.terms import (
+    EventShape,
     FeatureType,
     Grid,
     Record,
@@ -36,38 +40,54 @@ _SCHEMA = """
 
 def are_events(objects: list[dict[str, Any]]) -> bool:
     """A dump of the labels may come before that of the features."""
-    return any(map(_is_feature_event, objects)) or all(fields.keys() == _LABEL_FIELDS for fields in objects)
+    return any(map(is_feature_event, objects)) or all(fields.keys() == _LABEL_FIELDS for fields in objects)
 
 
 def refuse_late_event(entry: JsonLine, columns: Set[str]) -> None:
     """Label events with further fields, such as a key, look like the rows of a table."""
-    if columns >= _LABEL_FIELDS and _is_feature_event(entry.fields):
+    if columns >= _LABEL_FIELDS and is_feature_event(entry.fields):
         raise TableError(
             f"line {entry.line} is a feature event, but the first lines were taken for the rows of a table. "
             "If they are label events, put the feature events before them."
         )
 
 
-def _is_feature_event(fields: dict[str, Any]) -> bool:
+def is_feature_event(fields: dict[str, Any]) -> bool:
     return "id" in fields and isinstance(fields.get("features"), dict)
 
 
+def type_for_a_worker(value: Any) -> FeatureType | None:
+    """The type that this value settles. An array that is left is refused, as it is among numbers."""
+    if value is None or (isinstance(value, str) and says_no_type(value)):
+        return None
+    return "categorical" if isinstance(value, str | bool) else "numeric"
+
+
 def read_events(
-    source: Source, entries: Iterable[JsonLine], options: TableOptions, warnings: list[str]
+    source: Source, entries: Iterable[JsonLine], options: TableOptions, warnings: list[str], shape: EventShape
 ) -> Grid:
+    """`shape` is the one from which the events were brought into ours."""
     with explaining(*_NO_ROOM):
         # With no name, SQLite makes a temporary file.
-        events = _Events(source.keep_open(closing(sqlite3.connect(""))), options.key)
+        events = _Events(source.keep_open(closing(sqlite3.connect(""))), shape.key_field or options.key)
+        if shape.paths is not None and options.target not in (None, "none"):
+            events.envelope["label"] = None  # The labels may be yet to come.
         for entry in entries:
             events.add(entry)
         warnings.extend(events.remarks())
+    if not events.features and events.first_problem:
+        raise TableError(f"none of these events is usable. {events.first_problem}. Correct that.")
     if not events.features:
         raise TableError("these events have no features. Put the feature events in the same file.")
     features = list(events.features)
-    envelope = {name: f"event.{name}" if name in events.features else name for name in events.envelope}
+    envelope = {name: name for name in events.envelope}
+    if shape.paths is not None:  # So flags can name them as the events do.
+        reshaper = Reshaper(shape.paths, None)
+        envelope |= {name: reshaper.name_of(name) for name in ("id", "time", "label") if name in envelope}
+    envelope = {field: f"event.{it}" if it in events.features else it for field, it in envelope.items()}
     names = distinct_names([*features, *envelope.values()], warnings)
     column = dict(zip(envelope, names[len(features) :], strict=True))
-    types: list[FeatureType] = list(events.features.values())
+    types: list[FeatureType] = [kind or "categorical" for kind in events.features.values()]
     types += ["categorical"] * len(envelope)
     records = events.records()
     return Grid(
@@ -76,15 +96,23 @@ def read_events(
         records,
         types=dict(enumerate(types)),
         envelope=frozenset(range(len(features), len(names))),
-        roles=TableOptions(target=column.get("label", "none"), id=column["id"], time=column.get("time")),
+        roles=TableOptions(
+            target=column.get("label", "none"),
+            id=column["id"],
+            time=column.get("time"),
+            key=column.get(shape.key_field or ""),
+        ),
+        as_events=True,
+        paths=shape.paths,
         fraction_read=events.fraction_read,
     )
 
 
 class _Events:
     def __init__(self, store: sqlite3.Connection, key: str | None) -> None:
-        self.features: dict[str, FeatureType] = {}  # a feature's first value settles its type
+        self.features: dict[str, FeatureType | None] = {}  # a feature's first value settles its type
         self.envelope: dict[str, None] = {"id": None}
+        self.first_problem: str | None = None
         self._store = store
         self._key = key and fold(key)
         self._timestamp = self._rows = self._rows_given = self._labels = 0
@@ -102,10 +130,7 @@ class _Events:
         elif "features" in fields or "event_id" in fields or fields.get("label") is None:
             self._add_row(entry, problem="this is neither a feature event nor a label event")
         else:
-            self.envelope["label"] = None
-            self._labels += 1
-            label = (self._name(entry), as_cell(fields["label"]), entry.line)
-            self._store.execute("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", label)
+            self._add_label(entry)
 
     def remarks(self) -> Iterator[str]:
         if not self._labels:
@@ -140,18 +165,28 @@ class _Events:
     def fraction_read(self) -> float:
         return self._rows_given / self._rows
 
+    def _add_label(self, entry: JsonLine) -> None:
+        self.envelope["label"] = None
+        self._labels += 1
+        label = (self._name(entry), as_cell(entry.fields["label"]), entry.line)
+        self._store.execute("INSERT OR IGNORE INTO labels VALUES (?, ?, ?)", label)
+
     def _add_features(self, entry: JsonLine) -> None:
-        features = {name: value for name, value in entry.fields["features"].items() if value is not None}
+        try:
+            given = spread_arrays(entry.fields["features"])
+        except InputError as refusal:
+            return self._add_row(entry, problem=str(refusal))
+        features = {name: value for name, value in given.items() if value is not None}
         for name, value in features.items():
-            if isinstance(value, list | dict):
-                return self._add_row(entry, problem=f"the feature {quote(name)} is an array or an object")
+            if isinstance(value, dict):
+                return self._add_row(entry, problem=f"the feature {quote(name)} is an object")
         envelope = {_KAFKA_KEY: entry.kafka_key} | entry.fields
         del envelope["features"]
         if envelope.get("time") is None and entry.timestamp is not None:
             envelope["time"] = _EPOCH + timedelta(milliseconds=entry.timestamp)
         envelope = {name: value for name, value in envelope.items() if value is not None}
         for name, value in features.items():
-            self.features.setdefault(name, "numeric" if type(value) in (int, float) else "categorical")
+            self.features[name] = self.features.get(name) or type_for_a_worker(value)
         self.envelope |= dict.fromkeys(envelope)
         if len(self.features) + len(self.envelope) > MAX_COLUMNS:
             raise TableError(f"by line {entry.line} there are over {MAX_COLUMNS:,} fields. Leave some out.")
@@ -159,6 +194,10 @@ class _Events:
         try:
             return self._add_row(entry, self._name(entry), cells)
         except sqlite3.IntegrityError:
+            if "label" in envelope:
+                return self._add_label(entry)
+            if entry.is_update:
+                return None
             problem = "an earlier event has the same id (if ids repeat across keys, pass --key)"
             return self._add_row(entry, problem=problem)
 
@@ -168,6 +207,7 @@ class _Events:
         row = (self._timestamp, entry.line, name, msgspec.msgpack.encode(cells), entry.text, problem)
         self._store.execute("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?)", row)
         self._rows += 1
+        self.first_problem = self.first_problem or (problem and f"On line {entry.line}, {problem}")
 
     def _name(self, entry: JsonLine) -> str:
         """The id, made distinct by the key. That is sought where a worker seeks it."""

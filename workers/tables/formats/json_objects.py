@@ -3,7 +3,10 @@
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+import msgspec
+
 from thalweg.schemas.wire.codec import EventDecoder, EventError
+from thalweg.schemas.wire.headers import Headers
 from thalweg.workers.tables.text.lines import Lines
 
 MAX_COLUMNS = 10_000
@@ -20,6 +23,15 @@ class JsonLine(NamedTuple):
     problem: str | None = None
     kafka_key: Any = None
     timestamp: int | None = None  # Kafka's, in milliseconds
+    topic: str | None = None
+    headers: Headers | None = None
+    is_tombstone: bool = False
+    is_update: bool = False
+
+    @property
+    def key_bytes(self) -> bytes | None:
+        key = self.kafka_key
+        return None if key is None else key.encode() if isinstance(key, str) else msgspec.json.encode(key)
 
 
 def json_objects(lines: Lines) -> Iterator[JsonLine]:
@@ -36,11 +48,15 @@ def _unwrapped(entry: JsonLine) -> JsonLine:
     if not envelope.keys() >= _KCAT_FIELDS:
         return entry
     payload, timestamp = envelope["payload"], envelope.get("ts")
+    entry = entry._replace(kafka_key=envelope.get("key"), topic=str(envelope["topic"]))
+    if payload is None:
+        return entry._replace(fields={}, problem="the record is a tombstone", is_tombstone=True)
     # kcat gives an object where it has decoded Avro.
     if not isinstance(payload, dict):
-        payload = _decode(None if payload is None else str(payload).encode())
+        payload = _decode(str(payload).encode())
+    listed = envelope["headers"] if isinstance(envelope.get("headers"), list) else []
+    pairs = zip(listed[::2], listed[1::2], strict=False)
+    headers = {str(name): str(value).encode() for name, value in pairs if value is not None}
     # The year 10,000 has no date.
     known = type(timestamp) is int and 0 <= timestamp < 2.5e14
-    return entry._replace(
-        fields=payload, kafka_key=envelope.get("key"), timestamp=timestamp if known else None
-    )
+    return entry._replace(fields=payload, headers=headers, timestamp=timestamp if known else None)

@@ -13,6 +13,7 @@ from thalweg.models.core.written import (
     is_absent,
     is_number,
     parse_number,
+    read_quantity,
     spell_number,
 )
 from thalweg.workers.tables.terms import TableError, quote
@@ -83,6 +84,16 @@ class Notation:
         if not math.isfinite(number):
             raise ValueError(f"{quote(text)} is not a finite number (see --missing)")
         return number
+
+    def lone_number(self, cell: str) -> float | None:
+        """Read a cell of a numeric column as a worker would, as far as no flag says otherwise."""
+        if self.decimal is not None or cell.strip() in self._declared:
+            return self.number(cell)
+        try:
+            number = read_quantity(cell)
+        except ValueError as error:
+            raise ValueError(f"{quote(cell.strip())} is not a number{error}") from None
+        return None if number in self.missing_numbers else number
 
     def category(self, cell: str) -> str | None:
         """Read a cell of a text column. Spreadsheets write TRUE where events have true."""

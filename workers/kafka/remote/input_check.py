@@ -1,0 +1,134 @@
+"""Reads each input's latest records as a worker would, and says what would be refused or would not join."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, InputError
+from thalweg.schemas.config.derived_rules import entity_fields
+from thalweg.schemas.config.settings import EngineSettings
+from thalweg.schemas.events import label_number
+from thalweg.schemas.times import read_time
+from thalweg.schemas.wire.codec import PASSED_OVER, EventError
+from thalweg.schemas.wire.registered import SchemaBook
+from thalweg.workers.engine.core import doubts
+from thalweg.workers.engine.core.inputs import Input, InputReader, Refusal, id_text, label_text
+from thalweg.workers.engine.core.journal import Records
+from thalweg.workers.engine.programs.spend.reading import read_outcome
+from thalweg.workers.kafka.admin.findings import Finding
+from thalweg.workers.kafka.remote.sampling import Sample
+
+_ENOUGH_RECORDS = 10  # Fewer may all be someone's trials.
+_REFUSED = "Correct the producer or the pipeline's fields. A worker makes a dead letter of each such record"
+_WOULD_RUN = "A worker would run all the same"
+
+
+class InputCheck:
+    """It goes by the samples alone, and not by the types that a running model has settled."""
+
+    def __init__(self, settings: EngineSettings, schemas: SchemaBook) -> None:
+        self._settings = settings
+        self._reader = InputReader(settings, schemas)
+        entities: dict[str, FeatureType] = dict.fromkeys(entity_fields(settings), "categorical")
+        self._features = FeatureSpace(entities | settings.feature_types, settings.max_features)
+        self._values = doubts.SeenValues()
+        self._labels: dict[str, None] = {}
+
+    def findings(self, samples: Mapping[str, tuple[str, Sample]]) -> Iterator[Finding]:
+        """`samples` has, by role, a topic and its records."""
+        read: dict[str, list[Input]] = {}
+        for role, (topic, sample) in samples.items():
+            outcomes = self._read(role, sample.records)
+            read[role] = [item for item in outcomes if isinstance(item, Input)]
+            yield from _refusals(topic, sample.records, outcomes)
+        first, *feedback = self._settings.kind.inputs
+        if first not in samples:
+            return
+        topic = samples[first][0]
+        self._values.add_categories(self._features)
+        found = self._values.doubt_features(self._settings) | doubts.doubt_labels(
+            self._labels, self._settings
+        )
+        for _, text in found.values():
+            yield Finding("warning", "records", topic, text, _WOULD_RUN)
+        if not (rows := read.get(first)):
+            return
+        for role in feedback:
+            if read.get(role):
+                yield from self._join(samples[role][0], read[role], rows, samples[first][1].is_whole)
+        updates = sum(getattr(row.event, "is_update", False) for row in rows)
+        if "labels" in feedback and updates >= _ENOUGH_RECORDS and not self._labels:
+            problem = f"none of the {updates:,} latest updates in topic {topic} has a label"
+            yield Finding("warning", "records", topic, problem, "If they should, correct fields.label")
+
+    def _read(self, role: str, records: Records) -> list[Input | Refusal]:
+        places, numbers = list(range(len(records))), list(range(max(records.sources, default=0) + 1))
+        events = self._reader.decode(role, records, places, None)
+        outcomes = self._reader.name_events(role, events, records, places, numbers)
+        for place, item in enumerate(outcomes):
+            try:
+                self._require_small(len(records.keys[place] or b"") + len(records.values[place] or b""))
+                if isinstance(item, Input):
+                    self._use(role, item.event)
+            except (EventError, InputError) as refusal:
+                outcomes[place] = refusal
+                if isinstance(refusal, InputError) and refusal.mistyped is not None:
+                    self._values.mistyped[refusal.mistyped] += 1
+        return outcomes
+
+    def _require_small(self, size: int) -> None:
+        if size > (limit := self._settings.max_record_bytes):
+            raise EventError("too_large", f"{size} bytes pass the limit of {limit} (max_record_bytes)")
+
+    def _use(self, role: str, event: Any) -> None:
+        if role == "outcomes":
+            read_outcome(event, may_decline=True)
+        is_learned = "labels" in self._settings.kind.inputs
+        if role == "labels" or (role == "features" and event.label is not None and is_learned):
+            self._labels[self._read_label(event.label)] = None
+        if role == "features":
+            if self._settings.derives and event.time not in (None, ""):
+                read_time(event.time)
+            self._features.encode(event.features)
+
+    def _read_label(self, label: object) -> str:
+        if self._settings.task != "regression" or label is None:
+            return label_text(label)
+        try:
+            return str(label_number(label))
+        except ValueError as error:
+            raise InputError("wrong_type", f"the label {error}") from None
+
+    def _join(self, topic: str, feedback: list[Input], rows: list[Input], has_all: bool) -> Iterator[Finding]:
+        """The latest feedback may be for rows from before the sample, so the ids' forms are compared too."""
+        if not {item.name for item in rows}.isdisjoint(item.name for item in feedback):
+            return
+        ids, row_ids = ({id_text(item.event.id) for item in items} for items in (feedback, rows))
+        its, rows_own = (doubts.spell_name(items[-1].name, self._settings) for items in (feedback, rows))
+        problem = f"none of the latest records in topic {topic} is for a sampled row: one is for {its}"
+        if has_all or ids & row_ids or set(map(_form, ids)).isdisjoint(map(_form, row_ids)):
+            remedy = f"If the ids or the keys are written differently, {doubts.PLACE_IDS}"
+            yield Finding("warning", "records", topic, f"{problem}, and a row is {rows_own}", remedy)
+        else:
+            yield Finding("note", "records", topic, problem, "The ids look alike, so its row may be older")
+
+
+def _refusals(topic: str, records: Records, outcomes: list[Input | Refusal]) -> Iterator[Finding]:
+    refused = {place: it for place, it in enumerate(outcomes) if not isinstance(it, Input)}
+    reasons = Counter(refusal.reason for refusal in refused.values())
+    counted = len(outcomes) - reasons.pop(PASSED_OVER, 0)
+    is_hopeless = reasons.total() == counted >= _ENOUGH_RECORDS
+    latest = {refusal.reason: place for place, refusal in refused.items()}
+    for reason, count in reasons.most_common():
+        place = latest[reason]
+        problem = (
+            f"of the latest {len(outcomes):,} records in topic {topic}, {count:,} would be refused as "
+            f"{reason}, such as offset {records.offsets[place]} of partition {records.sources[place]}: "
+            f"{refused[place]}"
+        )
+        yield Finding("error" if is_hopeless else "warning", "records", topic, problem, _REFUSED)
+
+
+def _form(text: str) -> str:
+    return "9" if text.isdigit() else re.sub(r"[A-Za-z0-9]+", "a", text)
