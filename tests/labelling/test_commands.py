@@ -99,6 +99,18 @@ def test_the_report_compares_chosen_labels_with_random_ones(table, tmp_path):
     assert all(text in page for text in ("chosen labels", "random labels", f"{random['accuracy']:.1%}"))
 
 
+def test_error_costs_may_name_a_class_whose_labels_were_never_bought(table, tmp_path):
+    with table[0].open("a") as file:
+        file.write("0.1,0.1,s0,1800000000,odd\n")
+    classes = "true", "false", "odd"
+    costs = (f"{truth},{decision},1\n" for truth in classes for decision in classes if truth != decision)
+    (tmp_path / "costs.csv").write_text("truth,decision,cost\n" + "".join(costs))
+    flags = "--label-budget", 0.01, "--label-delay", 50, "--error-costs", tmp_path / "costs.csv"
+    result = thalweg_json("replay", *table, *TREE, *flags)
+    answered = 1201 - result["unanswered"]
+    assert result["mean_error_cost"] == pytest.approx(1 - result["accuracy"] * 1201 / answered)
+
+
 def test_a_configured_budget_is_kept_and_needs_time_to_renew(table, config):
     given = "-c", config("model = 'plastic-a'\nlabelling = { budget = 20, cost = 2, renew_interval = '10h' }")
     printed = thalweg("replay", *table, *given, "--label-delay", "30m").stdout

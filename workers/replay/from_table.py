@@ -89,11 +89,12 @@ def replay_table(
         if settings.labelling is not None and settings.default_label is None:
             results.reviewer = Reviewer(engine, results.reject)
         results.begin_engine(engine)
+        labelled = results.reviewer.scores if results.reviewer else engine.labelled_program
         for _ in _feed(table, engine, plan, results):
             reporter.progress(table.fraction_read, counters.rows - before.rows)
             if checked:
-                require_known(checked, engine.labelled_program.label_counts(), is_complete=False)
-        if checked and (labels := engine.labelled_program.label_counts()):
+                require_known(checked, labelled.label_counts(), is_complete=False)
+        if checked and (labels := labelled.label_counts()):
             require_known(checked, labels, is_complete=True)
     if repeats := counters.rows_repeated - before.rows_repeated:
         reporter.warn(f"Rows that repeat an id are ignored, as a worker ignores them: {repeats:,}. See --id.")

@@ -69,6 +69,11 @@ class FullScores:
 
     def scorecard(self) -> Scorecard:
         card = self.scoreboard.card()
-        card.task = self._engine.settings.task
-        card.labels = sum((Counter(task.label_counts()) for task in self._tasks.values()), Counter())
+        card.task, card.labels = self._engine.settings.task, self.label_counts()
         return card
+
+    def label_counts(self) -> Counter[str]:
+        counts: Counter[str] = Counter()
+        for task in self._tasks.values():
+            counts.update(task.label_counts())
+        return counts
