@@ -129,7 +129,6 @@ def show_speed(moa_python: str | None) -> None:
             "River's Hoeffding tree": rivers,
             "HoeffdingTree.test_then_train": ours,
             "HoeffdingTree / River": ours / rivers,
-            "HoeffdingTree, row by row": 10_000 / timed(partial(row_by_row, HoeffdingTree(), rows[:10_000])),
             **{
                 f"{tree.__name__}.test_then_train": batch_speed(tree, name)
                 for tree in (Efdt, PlasticA, Plastic)
@@ -147,6 +146,34 @@ def show_speed(moa_python: str | None) -> None:
         show(title, values, ",.0f" if min(values) > 1000 else ".1f", geometric_mean)
     if not moa_python:
         print("MOA was not run: give --capymoa-python.")
+
+
+def call_times(make: Callable[[], Any], rows: Sequence[tuple[dict[str, Any], int]]) -> list[float]:
+    model = make()
+
+    def learn() -> None:
+        for x, y in rows:
+            model.learn_one(x, y)
+
+    def predict() -> None:
+        for x, _ in rows:
+            model.predict_one(x)
+
+    return [timed(step, 1) for step in (learn, predict, partial(row_by_row, make(), rows))]
+
+
+def show_calls(rounds: int = 7) -> None:
+    """The two trees take turns, and each one's best round counts."""
+    ours, rivers = [], []
+    for name in STREAMS:
+        rows = as_dictionaries(name)[:20_000]
+        times = [[call_times(make, rows) for make in (HoeffdingTree, river_tree)] for _ in range(rounds)]
+        for side, best in zip((ours, rivers), np.min(times, axis=0) / len(rows) * 1e6, strict=True):
+            side.append(best)
+    heading("Row by row from Python", STREAMS, "geomean")
+    for place, title in enumerate(("learn_one", "predict_one", "both in turn")):
+        show(f"{title}, µs", list(np.array(ours)[:, place]), ".2f", geometric_mean)
+        show(f"{title} / River", list((np.array(ours) / rivers)[:, place]), ".2f", geometric_mean)
 
 
 def show_scaling() -> None:
@@ -174,7 +201,7 @@ def show_scaling() -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--capymoa-python", metavar="PATH", help="a Python with capymoa, to run MOA")
-    parser.add_argument("--only", choices=["accuracy", "speed", "scaling"])
+    parser.add_argument("--only", choices=["accuracy", "speed", "calls", "scaling"])
     arguments = parser.parse_args()
     require_data()
     compile_kernels()
@@ -182,6 +209,8 @@ def main() -> None:
         show_accuracy()
     if arguments.only in (None, "speed"):
         show_speed(arguments.capymoa_python)
+    if arguments.only in (None, "calls"):
+        show_calls()
     if arguments.only in (None, "scaling"):
         show_scaling()
 

@@ -19,7 +19,8 @@ Records = NDArray[Any]
 def kernel(function: Function, **options: Any) -> Function:
     """Compile a function on first use, without the GIL and without fast-math (NaN means missing)."""
     with caching(function.__module__) as cached:
-        return cast(Function, numba.njit(cache=cached, nogil=True, error_model="numpy", **options)(function))
+        usual = {"cache": cached, "nogil": True, "error_model": "numpy"}
+        return cast(Function, numba.njit(**usual | options)(function))
 
 
 def kernel_with(**options: Any) -> Callable[[Function], Function]:
@@ -29,6 +30,7 @@ def kernel_with(**options: Any) -> Callable[[Function], Function]:
 
 # These never allocate, so they do without reference counts, which would cost more than their work.
 entry = kernel_with(_nrt=False, no_cfunc_wrapper=True)
+holding_gil = kernel_with(_nrt=False, no_cfunc_wrapper=True, nogil=False)
 # Only kernels can call these two kinds; leaving out the Python wrapper shortens compilation.
 inner = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True)
 inlined = kernel_with(_nrt=False, no_cfunc_wrapper=True, no_cpython_wrapper=True, forceinline=True)

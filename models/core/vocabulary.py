@@ -115,6 +115,11 @@ class FeatureSpace:
         self._overflowed: list[str] = []
         self._refresh()
 
+    @property
+    def tables(self) -> tuple[dict[str, int], list[dict[str, float] | None]]:
+        """The columns by name, and each column's codes by category. They grow in place."""
+        return self._columns, self._codes
+
     def encode(self, features: Mapping[str, Any]) -> bytes:
         """Return the row as packed doubles, one a column. After an `InputError` nothing has changed."""
         if list(features) == self._numeric_names:

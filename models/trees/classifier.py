@@ -16,9 +16,11 @@ from thalweg.models.core.vocabulary import FeatureType, InputError, SavedFeature
 from thalweg.models.trees import export
 from thalweg.models.trees.export import Explanation
 from thalweg.models.trees.learner import Predictions, TreeLearner, checked_weights
+from thalweg.models.trees.one_row import STOPPED_AFTER, UNUSUAL, OneRow
 from thalweg.models.trees.settings import Kind, Leaves, TreeSettings, defaults_of
 
 _FORMAT = 1
+_PLAIN_LABELS = (str, int, bool, float, np.str_, np.int64, np.bool_)
 _PREDICT = np.array([-1], np.int32)
 
 
@@ -52,27 +54,29 @@ class TreeClassifier(Estimator, FittableClassifier):
     ) -> None:
         super().__init__(feature_types, parameters, defaults_of(self._kind))
         self._learner = TreeLearner(TreeSettings(kind=self._kind, **parameters))
+        self._one: OneRow | None = None
+        self._classes: dict[type, dict[Label, int]] = {}  # by the labels' types, since True equals 1
 
     def learn_one(self, x: Any, y: Label, w: float = 1.0) -> None:
         """Learn one row, with weight `w`."""
-        weights = None if w == 1.0 else checked_weights([w], 1)
-        with self._lock:
-            n_classes = len(self._labels.objects)
-            classes = np.array([self._labels.number(y)], np.int32)
-            try:
-                row = encode_row(self._features, x, grow=True)
-            except Exception:
-                self._labels.truncate(n_classes)
-                raise
-            self._run(stack_rows([row], len(row) // 8), classes, weights)
+        try:
+            number = self._classes[type(y)][y]
+        except KeyError:
+            number = None
+        if number is None or w != 1.0 or self._run_one(x, number) == UNUSUAL:
+            self._learn_row(x, y, w)
 
     def predict_one(self, x: Any) -> Label | None:
         """The likeliest label, or None before any has been learned."""
-        return self._label(self._predict_row(x))
+        number = self._run_one(x, -1)
+        return self._labels.objects[number] if number >= 0 else self._label(self._predict_row(x))
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
         """The probability of every known label; empty before any has been learned."""
-        return self._probabilities(self._predict_row(x))
+        with self._lock:
+            if self._run_one(x, -1) < 0 or self._one is None:
+                return self._probabilities(self._predict_row(x))
+            return dict(zip(self._labels.objects, self._one.arguments.probabilities[0].tolist(), strict=True))
 
     def explain_one(self, x: Any) -> Explanation:
         """The prediction, with the conditions that lead to its leaf."""
@@ -181,6 +185,36 @@ class TreeClassifier(Estimator, FittableClassifier):
     ) -> Predictions:
         self._learner.reshape(self._features.nominal, len(self._labels.objects))
         return self._learner.run(rows, classes, weights, explain, answer_all)
+
+    def _run_one(self, x: Any, number: int) -> int:
+        if type(x) is not dict:
+            return UNUSUAL
+        self._lock.acquire()  # `with` takes twice as long
+        try:
+            one = self._one
+            if one is None or one.model is not self._learner.model or one.space is not self._features:
+                self._learner.reshape(self._features.nominal, len(self._labels.objects))
+                one = self._one = OneRow(self._learner.model, self._features)
+            found = one.run(one.address, id(x), number)
+            if found < UNUSUAL:
+                self._learner.finish_row(one.arguments.rows, one.arguments.labels, found == STOPPED_AFTER)
+            return found
+        finally:
+            self._lock.release()
+
+    def _learn_row(self, x: Any, y: Label, w: float) -> None:
+        weights = None if w == 1.0 else checked_weights([w], 1)
+        with self._lock:
+            n_classes = len(self._labels.objects)
+            number = self._labels.number(y)
+            try:
+                row = encode_row(self._features, x, grow=True)
+            except Exception:
+                self._labels.truncate(n_classes)
+                raise
+            self._run(stack_rows([row], len(row) // 8), np.array([number], np.int32), weights)
+            if type(y) in _PLAIN_LABELS:
+                self._classes.setdefault(type(y), {})[y] = number
 
     def _predict_row(self, x: Any, explain: bool = False) -> Predictions:
         with self._lock:

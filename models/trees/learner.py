@@ -99,6 +99,16 @@ class TreeLearner:
         paths = _as_paths(steps[:output]) if explain else None
         return Predictions(predicted[:output], probabilities[:output], paths)
 
+    def finish_row(self, rows: Floats, classes: NDArray[np.int32], is_learned: bool) -> None:
+        """Go on where another caller of the kernel had to stop."""
+        try:
+            self._maintain()
+            if not is_learned:
+                self.run(rows, classes)
+        except BaseException:
+            abandon_row(self.model)
+            raise
+
     def _maintain(self) -> None:
         """Do the rare work that the batch kernel stopped for."""
         head = self.model.head[0]

@@ -8,7 +8,7 @@ been answered, and `visited` which nodes have learned it.
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import Floats, Records, entry, inlined, spliced
+from thalweg.models.core.compiled import Floats, Records, inlined, kernel_with, spliced
 from thalweg.models.trees.learning.background import compare_trees
 from thalweg.models.trees.learning.correction import correct, learn_correction, note_evidence
 from thalweg.models.trees.learning.growth import needs_change
@@ -121,7 +121,8 @@ def _train(model: Model, node: int, label: int, weight: float, n_codes: int) -> 
     return True
 
 
-@entry
+# For one row, passing all these arrays would take half as long as the work.
+@kernel_with(_nrt=False, no_cfunc_wrapper=True, forceinline=True)
 def run_rows(
     model: Model,
     rows: Floats,

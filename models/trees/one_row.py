@@ -1,0 +1,89 @@
+"""The quick way for one dictionary through a tree. It gives what a batch of that row would."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from thalweg.models.core.compiled import Floats, Records, entry, holding_gil
+from thalweg.models.core.compiled_rows import RowReader, put_aside, read_dictionary, taking_back
+from thalweg.models.core.vocabulary import FeatureSpace
+from thalweg.models.trees.learning.stream import run_rows
+from thalweg.models.trees.settings import TreeSettings
+from thalweg.models.trees.storage import empty_model
+from thalweg.models.trees.structure.layout import NONE, STEP, Model
+
+# What `OneRow.run` returns besides a class. After the last two, the tree needs work that no kernel does.
+UNUSUAL, STOPPED_WITHIN, STOPPED_AFTER = -2, -3, -4
+
+
+class _Arguments(NamedTuple):
+    model: Model
+    reader: RowReader
+    rows: Floats
+    labels: NDArray[np.int32]
+    weights: Floats
+    predicted: NDArray[np.int32]
+    probabilities: Floats
+    steps: Records
+
+
+def _arguments(model: Model, space: FeatureSpace) -> _Arguments:
+    return _Arguments(
+        model=model,
+        reader=RowReader.of(space),
+        rows=np.zeros((1, len(model.nominal))),
+        labels=np.zeros(1, np.int32),
+        weights=np.zeros(0),
+        predicted=np.zeros(1, np.int32),
+        probabilities=np.zeros((1, model.counts.shape[1])),
+        steps=np.zeros((0, 0), STEP),
+    )
+
+
+class OneRow:
+    """Keeps alive all that lies behind `address`. It serves until the model or the space is replaced."""
+
+    __slots__ = ("_kept", "address", "arguments", "model", "run", "space")
+
+    def __init__(self, model: Model, space: FeatureSpace) -> None:
+        self.model, self.space, self.arguments = model, space, _arguments(model, space)
+        place = np.empty(_put_aside(self.arguments, np.empty(0, np.uint8)), np.uint8)
+        _put_aside(self.arguments, place)
+        self._kept, self.address = (place, space.tables), place.ctypes.data
+        # Numba would choose among the kernel's versions at every call.
+        self.run: Callable[[int, int, int], int] = cast(Any, _run_one).compile((numba.intp,) * 3)
+
+
+_take_back = taking_back(numba.typeof(_arguments(empty_model(TreeSettings()), FeatureSpace())))
+
+
+@entry
+def _put_aside(arguments: _Arguments, place: NDArray[np.uint8]) -> int:
+    return int(put_aside(arguments, place))
+
+
+@holding_gil
+def _run_one(address: int, features: int, label: int) -> int:
+    """Learn the dictionary whose `id` is `features`, or predict it if `label` is -1."""
+    it = _take_back(address)
+    if not read_dictionary(it.reader, features, it.rows[0]):
+        return UNUSUAL
+    it.labels[0], first = label, int(np.int64(0))  # A literal would have `run_rows` compiled once more.
+    done, answered, stopped = run_rows(
+        it.model,
+        it.rows,
+        it.labels,
+        it.weights,
+        first > 0,
+        first,
+        first,
+        it.predicted,
+        it.probabilities,
+        it.steps,
+    )
+    if stopped:
+        return STOPPED_AFTER if done else STOPPED_WITHIN
+    return int(it.predicted[0] if answered else NONE)
