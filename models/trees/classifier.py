@@ -68,7 +68,15 @@ class TreeClassifier(Estimator, FittableClassifier):
 
     def predict_one(self, x: Any) -> Label | None:
         """The likeliest label, or None before any has been learned."""
-        number = self._run_one(x, -1)
+        self._lock.acquire()
+        try:  # This spells out the usual case of `_run_one`, since the call would add a tenth.
+            one = self._one
+            is_usual = (
+                one and one.model is self._learner.model and one.space is self._features and type(x) is dict
+            )
+            number = one.run(one.address, id(x), -1) if one and is_usual else self._run_one(x, -1)
+        finally:
+            self._lock.release()
         return self._labels.objects[number] if number >= 0 else self._label(self._predict_row(x))
 
     def predict_proba_one(self, x: Any) -> dict[Label, float]:
