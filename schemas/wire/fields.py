@@ -102,6 +102,7 @@ class Reshaper:
         }
         self._features = () if paths.features == WHOLE_EVENT else steps_of(paths.features)
         self._not_features = {*self._paths["features"].values(), *map(steps_of, paths.ignore)}
+        self._not_at_top = {steps[-1] for steps in self._not_features if steps[:-1] == self._features}
         self._key_field = key_field
         self._strict = strict
         self._decode = EventDecoder(dict).decode
@@ -144,7 +145,11 @@ class Reshaper:
             features = _find(given, self._features)
             if not isinstance(features, dict):
                 raise EventError("invalid_event", f"the event has no object {'.'.join(self._features)}")
-            self._flatten(features, self._features, event.setdefault("features", {}))
+            if dict in map(type, features.values()) or max(map(len, features), default=0) > _MAX_PATH_LENGTH:
+                self._flatten(features, self._features, event.setdefault("features", {}))
+            else:  # the usual case, and far quicker
+                skipped = self._not_at_top
+                event["features"] = {name: cell for name, cell in features.items() if name not in skipped}
             if operation == connect.UPDATE:
                 event[IS_UPDATE] = True
         if self._key_field is not None and self.id_in_kafka_key(role):
