@@ -264,13 +264,13 @@ class FeatureSpace:
                     column = columns[name]
                     codes = all_codes[column]
                     if codes is not None:
-                        row[column] = codes[value]
+                        row[column] = codes[value if type(value) is str else as_text(value)]  # type: ignore[index]
                     elif type(value) in _PLAIN_NUMBERS:
                         row[column] = value
                     else:
                         return None
             return self._pack(*row)
-        except (KeyError, TypeError, struct.error, OverflowError):
+        except (KeyError, InputError, struct.error, OverflowError):
             return None
 
     def _encode_and_grow(self, features: Mapping[str, Any]) -> bytes:

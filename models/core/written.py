@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 
 from thalweg.models.core.dates import Calendar, days_since_1970, lone_date
 
@@ -74,6 +75,9 @@ def read_quantity(text: str) -> float | None:
 
     A date gives days since 1970, and a time of day gives hours. A `ValueError` may add a clause on why.
     """
+    with suppress(ValueError):  # `float` is far quicker than the patterns, but also accepts "1_0".
+        if "_" not in text and math.isfinite(plain := float(text)):
+            return plain
     if says_no_type(text := text.strip()):
         return None
     number = parse_number(text, None)

@@ -7,6 +7,7 @@ from typing import Any
 from thalweg.schemas.wire.codec import EventError
 
 INSERT, UPDATE, DELETE = "c", "u", "d"
+MARKS = frozenset(("schema", "op", "__op", "__deleted"))  # An event without any of these is not Connect's.
 _OPERATIONS = (INSERT, UPDATE, DELETE, "r", "t", "m")  # a snapshot's row, a truncation, a message
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"

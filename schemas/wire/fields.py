@@ -124,19 +124,18 @@ class Reshaper:
         if value is None and kafka_key and not self._strict:
             raise EventError(PASSED_OVER, "it is a tombstone")
         given, operation, event = self._decode(value), None, {}
-        if not self._strict:
+        if not self._strict and (had_schema or not given.keys().isdisjoint(connect.MARKS)):
             given, operation = self._unwrap(role, given, had_schema, b'"scale"' in (value or b""))
         for field, steps in self._paths[role].items():
             if steps[0] == KAFKA_KEY:
                 found = self._in_key(field, steps, kafka_key)
             else:
                 found = _header_text(headers, steps[1]) if steps[0] == HEADER else _find(given, steps)
-            is_label = (role, field) == ("labels", "label")
-            if is_label and found is None and operation is not None:
+            if operation is not None and found is None and (role, field) == ("labels", "label"):
                 raise EventError(PASSED_OVER, "the row has no label yet")
             if found is not _ABSENT:
                 event[field] = found
-            elif field == "id" or is_label:
+            elif field == "id" or (role, field) == ("labels", "label"):
                 problem = f"the event has no {'.'.join(steps)}, which is its {field}"
                 if operation and "after" in given and "after" not in steps:
                     problem += ": in a change event, the row is under `after`"
