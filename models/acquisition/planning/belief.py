@@ -99,7 +99,7 @@ def decide(model: Model, plan: Plan) -> int:
     return cheapest(plan, belief, plan.head["n_decisions"])[0] if len(belief) else likeliest
 
 
-@inner
+@inlined
 def cheapest(plan: Plan, masses: Floats, n_decisions: int) -> tuple[int, float]:
     """Of the first decisions, the best and its expected loss. The classes' `masses` need not sum to 1."""
     best, least = largest(masses), 0.0

@@ -39,6 +39,8 @@ GO_ON, STRAIGHT_ON, DECIDE = (cast(int, np.int64(mode)) for mode in (-1, -2, -3)
 _TRIAL_VALUES, _LONGEST_TRIAL = 12, 150
 # When labels are late, only about this many of the cases that await theirs take part in trials.
 _TRIALS_IN_FLIGHT = 100
+# A price below this share of the risk is paid in any case: the value may surprise, and it teaches.
+_TRIFLE = 0.002
 _MAX_BASKET = 16
 # Only the first purchase of a basket is certain. The rest count at this share of their price.
 _LATER_SHARE = 0.7
@@ -158,6 +160,10 @@ def _buy(model: Model, plan: Plan, case: Case, offers: Records, cap: int) -> Non
                 offers[place]["chosen"] = offers[place]["tried"]
     if n_chosen:
         _order_basket(model, plan, case, offers, stakes, n_chosen, cap)
+    elif least < _TRIFLE * stakes.risk:
+        for offer in offers:
+            if offer["price"] < _TRIFLE * stakes.risk:
+                _order(model, plan, case, offer["column"], cap)
 
 
 @inner
@@ -280,7 +286,7 @@ def _empty_basket(plan: Plan) -> None:
         feature["planned"] = feature["group_planned"] = False
 
 
-@inner
+@inlined
 def _put_in_basket(model: Model, plan: Plan, wanted: int) -> None:
     feature: Any = plan.features[wanted]
     for place in range(feature["n_needs"] + 1):

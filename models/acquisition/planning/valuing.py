@@ -92,7 +92,7 @@ def price_of(model: Model, plan: Plan, case: Case, column: int) -> int:
     return total
 
 
-@inner
+@inlined
 def appraise(model: Model, plan: Plan, stakes: Stakes, offer: Any, mean_price: float) -> None:
     """Fill in an offer's strength, and what the cells of its feature alone would save."""
     column, leader, rivals = offer["column"], stakes.leader, plan.by_class[RIVALS]
