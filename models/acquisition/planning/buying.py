@@ -41,6 +41,7 @@ _TRIAL_VALUES, _LONGEST_TRIAL = 12, 150
 _TRIALS_IN_FLIGHT = 100
 # A price below this share of the risk is paid in any case: the value may surprise, and it teaches.
 _TRIFLE = 0.002
+_CHECKED_SHARE = 0.85
 _MAX_BASKET = 16
 # Only the first purchase of a basket is certain. The rest count at this share of their price.
 _LATER_SHARE = 0.7
@@ -87,6 +88,9 @@ def step_plan(
         head["n_alive"] = u * n_unlabelled < _TRIALS_IN_FLIGHT and model.head["exploration"] > 0
     if len(offers) and len(model.belief) >= 2 and not plan.head["n_orders"]:
         _buy(model, plan, case, offers, cap)
+        # Some cases go unchecked, or else a feature that does well alone could never show it.
+        if not plan.head["n_orders"] and uniform(head["random"])[1] < _CHECKED_SHARE:
+            _check_followers(model, plan, case, cap)
     return plan.head["n_orders"], decision
 
 
@@ -161,9 +165,21 @@ def _buy(model: Model, plan: Plan, case: Case, offers: Records, cap: int) -> Non
     if n_chosen:
         _order_basket(model, plan, case, offers, stakes, n_chosen, cap)
     elif least < _TRIFLE * stakes.risk:
+        _empty_basket(plan)
         for offer in offers:
             if offer["price"] < _TRIFLE * stakes.risk:
                 _order(model, plan, case, offer["column"], cap)
+
+
+@inner
+def _check_followers(model: Model, plan: Plan, case: Case, cap: int) -> None:
+    """Do not rest on a bought value without the feature that it has always followed."""
+    _empty_basket(plan)
+    for column in range(len(case.values)):
+        leader = plan.features[column]["follows"]
+        is_bought = math.isfinite(case.values[column]) and model.columns[column]["price"] > 0
+        if is_bought and 0 <= leader < len(case.values):
+            _order(model, plan, case, leader, cap)
 
 
 @inner

@@ -17,7 +17,7 @@ MAX_PARENTS = 6
 _LEAST_SPREAD = 0.05
 _LEAST_VARIANCE = 1e-3
 # As if each cell had seen this many rows of each class, just as expected.
-_CELL_PRIOR = 0.5
+_CELL_PRIOR = 0.25
 _COUNT, _MEAN, _SHIFT, _BALANCE, _LEFT, _LEFT_WEIGHT, _ALL, _ALL_WEIGHT = range(8)
 N_SUMS = 8
 
@@ -308,7 +308,7 @@ def _balance(n: int, n_cells: int, work: Work) -> float:
     for place in range(n):
         seen[work.cells[place], work.labels[place]] += 1
     trust = 0.0
-    for turn in range(3):
+    for turn in range(6):
         due[:] = 0.0
         for place in range(n):
             cell, total = work.cells[place], 0.0
@@ -411,7 +411,7 @@ def _fit_cells(plan: Plan, feature: Any, values: Floats, rows: Integers, work: W
 def _find_cuts(plan: Plan, feature: Any, values: Floats, rows: Integers, work: Work) -> None:
     """Cut, from the left, wherever the labels on the two sides depart from `work.local` beyond chance."""
     n, n_classes, sums = len(rows), plan.head["n_classes"], work.sums
-    needed = (n_classes + 2 + 4 * math.sqrt(2 * n_classes - 2)) * n_classes / max(n_classes - 1, 1)
+    needed = (n_classes + 1 + 3 * math.sqrt(2 * n_classes - 2)) * n_classes / max(n_classes - 1, 1)
     ends, n_ends, start = work.parents, 1, 0  # a stack of where the stretches to look at end
     ends[0] = n
     while n_ends:

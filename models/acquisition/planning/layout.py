@@ -48,6 +48,7 @@ FEATURE = np.dtype(
         *((name, "f8") for name in ("low", "high", "shift", "centre", "scale")),  # see `score_of`
         ("variance", "f8"),  # of its score within a class
         ("link", "i8"),  # its place in `covariance`, or NONE
+        ("follows", "i8"),  # the column whose value has decided whether this one was bought, or NONE
         ("n_needs", "i8"),
         ("needs", "i8", MAX_NEEDS),  # if it is derived, the columns that it follows from
         # Of the case in hand:

@@ -11,9 +11,11 @@ from thalweg.models.acquisition.planning import fitting
 from thalweg.models.acquisition.planning.layout import FOUND_CELLS, MAX_NEEDS, Plan, new_plan, view_plan
 from thalweg.models.acquisition.planning.memory import Memory
 from thalweg.models.core.compiled import Floats
+from thalweg.models.core.cut import Mask
 
 # Without error costs, an error costs this many times the dearest feature.
 ERROR_IN_PRICES = 200
+_COMMON, _MAX_LEADERS = 0.4, 4
 
 
 @dataclass(frozen=True)
@@ -36,21 +38,22 @@ def fitted_plan(model: Model, memory: Memory, aims: Aims, together: bool) -> byt
     features = plan.features
     features["first"], features["size"] = rooms.cumsum() - rooms, np.where(finds_cuts, 1, rooms)
     features["numeric"], features["finds_cuts"], features["link"] = columns["numeric"], finds_cuts, NONE
-    features["is_discrete"] = ~columns["numeric"]
+    features["is_discrete"], features["follows"] = ~columns["numeric"], NONE
     features["scale"] = features["variance"] = 1.0
     plan.doubts[:] = 2.0
     for index in np.flatnonzero(columns["numeric"] & ~finds_cuts).tolist():
         size = rooms[index]
         plan.cuts[features["first"][index] :][:size] = model.cells["cut"][columns["first"][index] :][:size]
     if memory.n_fitted:
-        _fit(block, plan, memory)
+        _find_followers(plan, _fit(block, plan, memory), columns["price"] > 0)
     _heed_experts(model, plan)
     _set_aims(model, plan, aims)
     plan.head["together"] = together
     return block
 
 
-def _fit(block: bytearray, plan: Plan, memory: Memory) -> None:
+def _fit(block: bytearray, plan: Plan, memory: Memory) -> Mask:
+    """Return the values that were used, by column and row."""
     n_rows, n_classes, n_links = memory.n_fitted, len(plan.shares), len(plan.linked)
     labels, values = memory.labels[:n_rows], memory.rows[:n_rows].T.copy()
     values[np.isinf(values)] = np.nan
@@ -76,6 +79,16 @@ def _fit(block: bytearray, plan: Plan, memory: Memory) -> None:
     fitting.describe(block, values, order, labels, work)
     ranked = np.argsort(-plan.features["rank"], kind="stable")
     fitting.fit(block, values, order, labels, ranked[plan.features["n_values"][ranked] > 0], work)
+    return current
+
+
+def _find_followers(plan: Plan, used: Mask, is_priced: Mask) -> None:
+    """Note the features that are known only in company with a commoner one, and so not how they do alone."""
+    counts = plan.features["n_values"]
+    common = np.flatnonzero(is_priced & (counts >= _COMMON * used.shape[1]))
+    for column in common[np.argsort(counts[common], kind="stable")][-_MAX_LEADERS:].tolist():
+        shared = (used & used[column]).sum(axis=1)
+        plan.features["follows"][(shared > 0.9 * counts) & (counts < 0.8 * counts[column])] = column
 
 
 def _heed_experts(model: Model, plan: Plan) -> None:
