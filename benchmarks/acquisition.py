@@ -1,14 +1,17 @@
-"""UFODT: what its decisions cost, how often they are right, and its speed beside plain NumPy.
+"""UFODT: what its decisions cost, how often they are right, and its speed.
 
 Every row is decided with the features that the model chose to buy, and only then learned.
 """
 
 import argparse
 import time
+from itertools import product
 
 import numpy as np
+from sklearn.datasets import load_wine
 from threadpoolctl import threadpool_limits
 
+from benchmarks.acquisition_rules import show_heart, show_thyroid
 from tests.models.acquisition import streams
 from tests.models.acquisition.reference import Reference
 from tests.support.data import require_data
@@ -16,6 +19,9 @@ from thalweg.models.acquisition.ufodt import Ufodt
 from thalweg.models.drift.errors import ErrorDetector
 
 POLICIES = ["ec2", "ig", "us", "random"]
+METHODS = ["plan", "ec2"]
+SIMULATED = ["eight copies of a feature", "a shared disturbance", "a narrow band", "two thresholds"]
+SIMULATED += ["twelve weak features", "a panel"]
 RUNS = 10
 STAGGER_RUNS = 20
 
@@ -55,28 +61,26 @@ def show_policies() -> None:
     print(f"\nUnit costs, {RUNS} shuffles{'published method':>36}{'defaults':>26}")
     print(f"{'':30}" + f"{'reads':>8}{'accuracy':>9}{'holdout':>9}" * 2)
     tables = {name: streams.table(name) for name in ("led7", "zoo", "spect_heart", "congressional_voting")}
-    for name, (X, y) in (tables | {"breast_cancer": streams.breast_cancer()}).items():
+    numeric = {"breast_cancer": streams.breast_cancer(), "wine": load_wine(return_X_y=True, as_frame=True)}
+    for name, (X, y) in (tables | numeric).items():
         types = dict.fromkeys(X if name in tables else (), "categorical")
-        for policy in POLICIES:
-            line = f"{name:22}{policy:8}"
-            for method in (streams.PUBLISHED, {}):
+        for policy in (*POLICIES, "plan"):
+            line = f"{name:22}{policy:8}" + " " * 26 * (policy == "plan")
+            for method in ({},) if policy == "plan" else (streams.PUBLISHED, {}):
                 options = method | {"policy": policy, "feature_types": types}
                 reads, _, accuracy, _, holdout = measure(X, y, **options)
                 line += f"{reads:8.2f}{accuracy:9.3f}{holdout:9.3f}"
             print(line, flush=True)
 
 
-def show_real_costs() -> None:
-    heading = f"Real costs, uniform prior, {RUNS} shuffles"
-    print(f"\n{heading:42}{'reads':>7}{'cost':>8}{'balanced accuracy':>19}")
-    X, y = streams.table("heart_cleveland")
-    tables = {"thyroid": (*streams.table("thyroid_ann"), streams.thyroid_costs())}
-    for name, table in (tables | {"heart": (X, y > 0, streams.heart_costs())}).items():
-        variants = {policy: {"policy": policy} for policy in POLICIES}
-        variants["ec2, exp3"] = {"threshold_search": "exp3"}
-        for title, options in (variants | {"everything": {"confidence": 1}}).items():
-            reads, cost, _, balanced, _ = measure(*table, class_prior="uniform", **options)
-            print(f"{name:10}{title:32}{reads:7.2f}{cost:8.2f}{balanced:19.3f}", flush=True)
+def show_simulated() -> None:
+    print(
+        f"\n{'Simulated, 4,000 rows':30}" + "".join(f"{it + ': price':>14}{'accuracy':>10}" for it in METHODS)
+    )
+    for name in SIMULATED:
+        X, y, options = streams.simulated(name, seed=1)
+        figures = (measure(X, y, **options, policy=policy) for policy in METHODS)
+        print(f"{name:30}" + "".join(f"{cost:14.2f}{accuracy:10.3f}" for _, cost, accuracy, *_ in figures))
 
 
 def shifting(period: int) -> tuple[np.ndarray, np.ndarray]:
@@ -87,9 +91,11 @@ def shifting(period: int) -> tuple[np.ndarray, np.ndarray]:
     return rng.normal(y[:, None] * shifts.repeat(period, axis=0)), y
 
 
-def follow(X: np.ndarray, y: np.ndarray, forget_on_drift: bool = False, discount: float = 0) -> str:
+def follow(
+    X: np.ndarray, y: np.ndarray, policy: str, forget_on_drift: bool = False, discount: float = 0
+) -> str:
     """As a pipeline does, it looks for an alarm after every 16 labels."""
-    model, detector, errors, reads = Ufodt(discount=discount), ErrorDetector(), 0, 0
+    model, detector, errors, reads = Ufodt(policy=policy, discount=discount), ErrorDetector(), 0, 0
     size = 16 if forget_on_drift else len(y)
     for start in range(0, len(y), size):
         run = model.decide_then_learn(X[start : start + size], y[start : start + size])
@@ -109,8 +115,9 @@ def show_forgetting() -> None:
     for name in ("electricity", "noaa_weather", "occupancy"):
         X, y = streams.table(name)
         tables[name] = X.to_numpy(float), y
-    for name, table in tables.items():
-        print(f"{name:32}" + "".join(follow(*table, **options) for options in variants.values()), flush=True)
+    for (name, table), policy in product(tables.items(), METHODS):
+        figures = (follow(*table, policy, **options) for options in variants.values())
+        print(f"{name:27}{policy:5}" + "".join(figures), flush=True)
 
 
 def cpu_seconds(function, *arguments) -> float:
@@ -121,7 +128,8 @@ def cpu_seconds(function, *arguments) -> float:
 
 def show_speed() -> None:
     """The reference is given its thresholds. Its speed is steady, so it runs a tenth of the rows."""
-    print(f"\n{'Cases per CPU-second, best of 3':36}{'Ufodt':>10}{'NumPy':>10}{'ratio':>8}")
+    methods = {"plan": {}, "ec2": {"policy": "ec2"}, "published": streams.PUBLISHED}
+    print(f"\n{'Cases per CPU-second, best of 3':34}" + "".join(f"{it:>11}" for it in (*methods, "NumPy")))
     rng, (X, y) = np.random.default_rng(0), streams.breast_cancer()
     picked = rng.integers(len(y), size=20_000)
     X, y = X.to_numpy()[picked], y[picked]
@@ -131,20 +139,21 @@ def show_speed() -> None:
         cuts = np.quantile(rows, np.arange(1, 10) / 10, axis=0).T if numeric else None
         times = [
             (
-                cpu_seconds(Ufodt().decide_then_learn, rows, y) / len(y),
+                *(cpu_seconds(Ufodt(**it).decide_then_learn, rows, y) / len(y) for it in methods.values()),
                 cpu_seconds(Reference(width, 2, cuts=cuts).run, rows[:2000], y[:2000]) / 2000,
             )
             for _ in range(3)
         ]
-        ours, theirs = np.min(times, 0)
-        print(f"{title:36}{1 / ours:10,.0f}{1 / theirs:10,.0f}{theirs / ours:7.0f}×", flush=True)
+        print(f"{title:34}" + "".join(f"{1 / each:11,.0f}" for each in np.min(times, 0)), flush=True)
 
 
 def main() -> None:
     parts = {
         "stagger": show_stagger,
         "policies": show_policies,
-        "costs": show_real_costs,
+        "thyroid": show_thyroid,
+        "heart": show_heart,
+        "simulated": show_simulated,
         "drift": show_forgetting,
         "speed": show_speed,
     }

@@ -12,6 +12,8 @@ from thalweg.models.acquisition.ufodt import Ufodt
 
 # The method as published: no confidence floor, no forced exploration, and equally likely classes.
 PUBLISHED = {"confidence": 0, "exploration": 0, "class_prior": "uniform"}
+# A missed illness, a false alarm, and the wrong one of the two illnesses.
+THYROID_ERRORS = {1: {2: 50, 3: 1000}, 2: {1: 50, 3: 1000}, 3: {1: 50, 2: 50}}
 STAGGER_READS = {"ec2": 343.3, "ig": 350.6, "us": 477.0}
 _STAGGER_ROWS = [
     {"circular": circular, "green": green, "medium": size == 1, "large": size == 2}
@@ -46,6 +48,31 @@ def thyroid_costs():
 def heart_costs():
     costs = pd.read_csv(DATA / "heart_cleveland_costs.csv", index_col=0, dtype=str)
     return costs.drop(columns="delay").to_dict("index")
+
+
+def simulated(name, count=4000, seed=0):
+    """Return rows, labels and the arguments of `Ufodt` that go with them."""
+    rng = np.random.default_rng(seed)
+    y, z, u = rng.integers(2, size=count), rng.normal(size=(count, 12)), rng.random((count, 5))
+    # One draw of blood for eight weak tests. None would pay for it alone.
+    panel = {column: {"cost": 21, "group": "blood", "cost_if_group_paid": 1} for column in range(8)}
+    X, y, options = {
+        "eight copies of a feature": (
+            np.c_[(1.5 * y + z[:, 0])[:, None] + 0.1 * z[:, 1:9], y + z[:, 9]],
+            y,
+            {},
+        ),
+        "a shared disturbance": (
+            np.c_[1.5 * z[:, :1] + 0.3 * z[:, 1:3] + y[:, None] * [1, 0], z[:, 3:7]],
+            y,
+            {},
+        ),
+        "a narrow band": (u, abs(u[:, 0] - 0.5) < 0.13, {}),
+        "two thresholds": (u, (u[:, 0] > 0.3) & (u[:, 1] > 0.4), {}),
+        "twelve weak features": (z + 0.5 * y[:, None], y, {}),
+        "a panel": (z[:, :8] + y[:, None], y, {"costs": panel}),
+    }[name]
+    return pd.DataFrame(X), y, options
 
 
 def run_stagger(seed, holdout=False, **options):
