@@ -16,6 +16,7 @@ from thalweg.models.acquisition.planning.buying import DECIDE, GO_ON
 from thalweg.models.acquisition.planning.layout import view_plan
 from thalweg.models.acquisition.planning.memory import Memory
 from thalweg.models.acquisition.planning.planner import Aims, fitted_plan
+from thalweg.models.acquisition.planning.watching import watch_row
 from thalweg.models.acquisition.settings import AcquisitionSettings, Policy, Price
 from thalweg.models.acquisition.storage import Shape
 from thalweg.models.core.compiled import Floats, Records
@@ -142,15 +143,15 @@ class AcquisitionLearner:
         if (memory := self.memory) is not None:
             values = memory.rows[memory.n_rows]
             values[: len(row) // 8] = np.frombuffer(row)
+            is_alarm = watch_row(self._block, self._fitted()[0], memory.pulse, values, label)
             if self._aims.formulas:
-                buying.derive_row(self._fitted()[0], values)
                 row = values.tobytes()
             memory.labels[memory.n_rows], memory.times[memory.n_rows] = label, self.n_learned
             memory.n_rows += 1
         entries.learn_row(self._block, row, label)
         self.n_learned, self.n_unlabelled = self.n_learned + 1, max(self.n_unlabelled - 1, 0)
-        if memory is not None and not memory.room:
-            self._renew(memory)
+        if memory is not None and (is_alarm or not memory.room):
+            self._renew(memory, 0, is_alarm)
 
     def predict(self, row: bytes) -> int:
         """Decide on these values, without buying any."""
@@ -185,15 +186,18 @@ class AcquisitionLearner:
             done = entries.play_rows(self._block, case, rows, offered, labels, stream, *into)
             self.n_learned += done
         while (memory := self.memory) is not None:
-            part, blocks = slice(done, done + memory.room), (self._block, self._fitted()[0], case)
+            part, blocks = (
+                slice(done, done + memory.room),
+                (self._block, self._fitted()[0], memory.pulse, case),
+            )
             table = rows[part], offered, labels[part], stream + done
             results = into.decided[part], into.costs[part], into.asked[part], memory.rows[memory.n_rows :]
-            count = buying.play_plans(*(*blocks, *table, *results, self.n_unlabelled))
+            count, is_alarm = buying.play_plans(*(*blocks, *table, *results, self.n_unlabelled))
             memory.note(labels[part][:count], self.n_learned)
             done, self.n_learned = done + count, self.n_learned + count
-            if memory.room:
+            if memory.room and not is_alarm:
                 break
-            self._renew(memory)
+            self._renew(memory, 0, is_alarm)
         return done
 
     def to_bytes(self) -> bytes:
@@ -220,8 +224,11 @@ class AcquisitionLearner:
             self._cap[0] = cap
             column, result = step_case(self._block, case, value, stream)
             return ((), result) if column == NONE else (((column, result),), NONE)
+        assert self.memory is not None
         plan, orders = self._plan or self._fitted()
-        n_orders, decision = buying.step_plan(self._block, plan, case, cap, stream, self.n_unlabelled)
+        n_orders, decision = buying.step_plan(
+            self._block, plan, self.memory.pulse, case, cap, stream, self.n_unlabelled
+        )
         return orders[:n_orders].tolist(), decision
 
     def _fitted(self) -> tuple[bytearray, Records]:
@@ -232,8 +239,8 @@ class AcquisitionLearner:
             self._plan = block, view_plan(block).orders
         return self._plan
 
-    def _renew(self, memory: Memory, since: float = 0) -> None:
-        self.memory, self._plan = memory.renewed(self.model, since), None
+    def _renew(self, memory: Memory, since: float, is_alarm: bool = False) -> None:
+        self.memory, self._plan = memory.renewed(self.model, since, is_alarm), None
 
     def _rebuild(self, settings: AcquisitionSettings, shapes: list[Shape], n_classes: int) -> None:
         block = storage.new_block(settings, shapes, n_classes)
@@ -249,7 +256,7 @@ class AcquisitionLearner:
         self._plan = None
         if self.settings.policy == "plan":
             self.memory = self.memory or Memory.from_counts(self.model)
-            self.memory.widen(len(self.shapes))
+            self.memory.widen(len(self.shapes), self.n_classes)
         else:
             self.memory = None
         self._blank_case = storage.blank_case(self.model, self.memory is not None)

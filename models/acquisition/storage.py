@@ -11,6 +11,7 @@ import numpy as np
 from thalweg.models.acquisition.kernels import layout
 from thalweg.models.acquisition.kernels.entries import case_is_sound
 from thalweg.models.acquisition.kernels.layout import NONE, RECENT, Model, default_priors
+from thalweg.models.acquisition.planning.layout import LEANS
 from thalweg.models.acquisition.planning.memory import LONGEST_PAUSE, Memory
 from thalweg.models.acquisition.settings import AcquisitionSettings
 from thalweg.models.core.compiled import Records
@@ -40,6 +41,7 @@ class Saved(msgspec.Struct):
     # Of the memory, which only "plan" has:
     n_fitted: int = 0
     room: int = 0
+    span: int = 0
     n_unlabelled: int = 0
 
 
@@ -120,6 +122,7 @@ def save(
         rows = memory.rows[: memory.n_rows]
         known = np.isfinite(rows)
         arrays |= {"known": np.packbits(known, axis=1), "remembered": rows[known]}
+        saved.span, arrays["pulse"] = memory.span, memory.pulse
         arrays |= {"classes": memory.labels[: len(rows)], "times": memory.times[: len(rows)]}
     return pack_state(_KIND, _FORMAT, saved, arrays)
 
@@ -169,7 +172,10 @@ def _load_memory(model: Model, saved: Saved, arrays: SavedArrays) -> Memory:
     _require(fits.all() and ((labels >= 0) & (labels < saved.n_classes)).all(), "a row is out of range")
     _require(0 <= saved.n_fitted <= len(labels) and 0 < saved.room <= LONGEST_PAUSE, "no fit is due")
     _require(0 <= saved.n_unlabelled < 2**62, "its totals are out of range")
-    return Memory(rows, labels, arrays.take("times", np.int64, labels.shape), saved.n_fitted, saved.room)
+    pulse = arrays.take("pulse", np.float64, (LEANS + saved.n_classes,))
+    _require(np.isfinite(pulse).all() and 0 < saved.span < 2**31, "its record of changes is out of range")
+    times = arrays.take("times", np.int64, labels.shape)
+    return Memory(rows, labels, times, saved.n_fitted, saved.room, saved.span, pulse)
 
 
 def check_case(model: Model, block: bytearray, awaited: Sequence[int]) -> None:

@@ -167,3 +167,34 @@ def test_a_price_list_as_people_save_it(tmp_path, text):
 def test_a_wrong_price_list_is_refused(tmp_path, text, message):
     with pytest.raises(TableError, match=message):
         read_costs(write(tmp_path / "costs.csv", text), None, print)
+
+
+@pytest.mark.parametrize("refers", [False, True])
+def test_error_costs_give_the_mean_cost_of_the_decisions(tmp_path, table, refers):
+    costs = {("true", "false"): 40, ("false", "true"): 10.5}
+    costs |= {("true", "refer"): 2, ("false", "refer"): 2} if refers else {}
+    lines = "".join(f"{true.upper()},{decided.title()},{cost}\n" for (true, decided), cost in costs.items())
+    file = write(tmp_path / "errors.csv", "Truth,Decision,Cost\n" + lines)
+    result = run_json(table, "--error-costs", file, "--out", tmp_path / "out")
+    events = map(json.loads, (tmp_path / "out/predictions.jsonl").read_text().splitlines())
+    pairs = [(event["true_label"], event["label"]) for event in events if event["label"]]
+    assert result["mean_error_cost"] == pytest.approx(sum(costs.get(pair, 0) for pair in pairs) / len(pairs))
+    assert result.get("referred", 0) == sum(decided == "refer" for _, decided in pairs) / len(pairs)
+    assert (result["mean_error_cost"] > 0, result.get("referred", 0) > 0) == (True, refers)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ("true,false,9", "lack the truth 'false' with the decision 'true'"),
+        ("true,false,-9\nfalse,true,1", "truth 'true' with the decision 'false' must be from 0"),
+        ("ture,false,9\nfalse,ture,1", "lack the class 'true', though they have 'ture'"),
+        ("true,false,9\nfalse,true,1\nx,true,1\nx,false,1\ntrue,x,1\nfalse,x,1", "unknown class 'x'"),
+        ("true,false,9\ntrue,false,8", "line 3, the truth 'true' with the decision 'false' is repeated"),
+        ("true,false,dear", "line 2, the cost 'dear' is not an amount"),
+    ],
+)
+def test_bad_error_costs_are_refused_by_name(tmp_path, table, lines, message):
+    file = write(tmp_path / "errors.csv", f"truth,decision,cost\n{lines}\n")
+    with pytest.raises((UsageError, TableError), match=message):
+        run_json(table, "--error-costs", file)

@@ -16,7 +16,7 @@ def main(folder):
     blood = {"cost": "7.27", "group": "blood", "cost_if_group_paid": "5.17"}
     model = Ufodt(
         {"fever": 1, "sugar": blood, "type": blood},
-        confidence=1,
+        error_costs={True: {False: 900, "refer": 300}, False: {True: 900, "refer": 300}},
         thresholds={"fever": [38]},
         priors={"fever": {True: [1, 5]}},
     )
@@ -24,11 +24,11 @@ def main(folder):
         model.learn_one({"fever": 37 + 2 * label, "sugar": 5 + label, "type": "AB"[label]}, label)
     (folder / "ufodt.model").write_bytes(model.to_bytes())
 
-    feed = AcquisitionFeed(drift="off", acquisition={"confidence": 1})
+    feed = AcquisitionFeed(drift="off", acquisition={"ask_together": True})
     feed.teach(12)
     feed.command("checkpoint", "twelve")
     feed.decide("unlabelled", {"a": 0.9})
-    feed.start("open", {"c": "x"})
+    feed.start("open", {"c": "x"}, max_cost="3.5")
     (folder / "cases.state").write_bytes(pack_parts(feed.engine.save(everything=True)))
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from thalweg.models.acquisition.kernels.bayes import class_prior, from_logarithms, largest
 from thalweg.models.acquisition.kernels.layout import NONE, Model
-from thalweg.models.acquisition.planning.layout import Plan
+from thalweg.models.acquisition.planning.layout import LEANS, Plan
 from thalweg.models.core.compiled import Floats, inlined, inner
 
 EVIDENCE, RIVALS = 0, 1  # the rows of `Plan.by_class`
@@ -86,13 +86,14 @@ def absorb(plan: Plan, column: int, value: float) -> None:
 
 
 @inner
-def decide(model: Model, plan: Plan) -> int:
+def decide(model: Model, plan: Plan, pulse: Floats) -> int:
     """Fill `model.belief`, and return the decision of least expected loss, or NONE if there is none."""
     belief = model.belief
     class_prior(model, belief)
+    is_learned = not (plan.head["has_shares"] or model.head["uniform_prior"])
     for label in range(len(belief)):
         share = plan.shares[label] if plan.head["has_shares"] else belief[label]
-        belief[label] = math.log(share) + plan.by_class[EVIDENCE, label]
+        belief[label] = math.log(share) + plan.by_class[EVIDENCE, label] + is_learned * pulse[LEANS + label]
     likeliest = from_logarithms(belief)
     if len(belief) < 2 and plan.head["n_decisions"] > len(belief):
         return len(belief)  # Knowing one class is no ground for being sure.

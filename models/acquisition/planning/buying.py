@@ -30,6 +30,7 @@ from thalweg.models.acquisition.planning.valuing import (
     waste_of,
     weigh_stakes,
 )
+from thalweg.models.acquisition.planning.watching import watch
 from thalweg.models.core.compiled import Floats, Records, inlined, inner
 
 # In place of a random stream, which starts a case: go on with a case, with the one whose working space is
@@ -53,6 +54,7 @@ _TOLERATED_WASTE = 0.15
 def step_plan(
     model_block: bytearray,
     plan_block: bytearray,
+    pulse: Floats,
     case_block: bytearray,
     cap: int,
     stream: int,
@@ -76,7 +78,7 @@ def step_plan(
     for place in range(plan.head["n_absorbed"], head["n_known"]):
         absorb(plan, slots[place]["first"], values[slots[place]["first"]])
     plan.head["n_absorbed"], plan.head["n_orders"] = head["n_known"], 0
-    decision = decide(model, plan)
+    decision = decide(model, plan, pulse)
     if stream == DECIDE:
         return 0, decision
     offers = plan.offers[: _list_offers(model, plan, case, cap)]
@@ -92,11 +94,6 @@ def step_plan(
         if not plan.head["n_orders"] and uniform(head["random"])[1] < _CHECKED_SHARE:
             _check_followers(model, plan, case, cap)
     return plan.head["n_orders"], decision
-
-
-@entry
-def derive_row(plan_block: bytearray, values: Floats) -> None:
-    derive(view_plan(plan_block), values)
 
 
 @inner
@@ -237,7 +234,7 @@ def _fill_basket(
         offers[n_tried]["tried"] = index
         outlay += price * (_LATER_SHARE if n_tried else 1.0)
         n_tried, left, strength = n_tried + 1, left - price, strength + offers[index]["strength"]
-        profit = saving_of(stakes.leaving, stakes.staying, strength) - stakes.spared - outlay
+        profit = saving_of(stakes, 1.0, 1.0, strength) - outlay
         if profit > best:
             n_best, best = n_tried, profit
         _put_in_basket(model, plan, offers[index]["column"])
@@ -316,6 +313,7 @@ def _put_in_basket(model: Model, plan: Plan, wanted: int) -> None:
 def play_plans(
     model_block: bytearray,
     plan_block: bytearray,
+    pulse: Floats,
     case_block: bytearray,
     rows: Floats,
     offered: NDArray[np.bool_],
@@ -326,32 +324,35 @@ def play_plans(
     asked: NDArray[np.bool_],
     memory: Floats,
     n_unlabelled: int,
-) -> int:
-    """Like `play_rows`, and it leaves in `memory` what each case knew."""
+) -> tuple[int, bool]:
+    """Like `play_rows`, and it leaves in `memory` what each case knew. It also stops after an alarm."""
     model, plan, case = view_model(model_block), view_plan(plan_block), view_case(case_block)
     values, cap = case.values, model.head["max_cost"]
     for row in range(len(rows)):
         if not 0 <= labels[row] < len(model.belief):
-            return row
+            return row, False
         for index in range(len(values)):
             is_open = offered[index] or plan.features[index]["n_needs"] > 0
             values[index], asked[row, index] = np.nan if is_open else UNAVAILABLE, False
         n_orders, decided[row] = step_plan(
-            model_block, plan_block, case_block, cap, first_stream + row, n_unlabelled
+            model_block, plan_block, pulse, case_block, cap, first_stream + row, n_unlabelled
         )
         while n_orders:
             for place in range(n_orders):
                 column = plan.orders[place]["column"]
                 if rows[row, column] == NOVEL:
-                    return row
+                    return row, False
                 asked[row, column] = True
                 values[column] = UNAVAILABLE if math.isnan(rows[row, column]) else rows[row, column]
             n_orders, decided[row] = step_plan(
-                model_block, plan_block, case_block, cap, STRAIGHT_ON, n_unlabelled
+                model_block, plan_block, pulse, case_block, cap, STRAIGHT_ON, n_unlabelled
             )
         costs[row] = case.head["spent"]
         for index in range(len(values)):
             values[index] = np.nan if math.isinf(values[index]) and not offered[index] else values[index]
             memory[row, index] = values[index]
+        is_alarm = watch(model, plan, pulse, values, labels[row])
         bayes.learn(model, values, labels[row])
-    return len(rows)
+        if is_alarm:
+            return row + 1, True
+    return len(rows), False

@@ -19,6 +19,10 @@ FOUND_CELLS = 6
 # A derived feature that needs more purchases than this is used when they happen, but is not planned for.
 MAX_NEEDS = 8
 
+# A pulse is what changes with every label: the evidence of a change, how far a label moves the class prior,
+# and from `LEANS` on how far each class's logarithm has moved.
+SURPRISE, STEP, LEANS = range(3)
+
 _START = cast(int, np.int64(0))  # numba would compile `view` once more for a plain constant
 HEAD = np.dtype(
     [

@@ -46,7 +46,7 @@ def fitted_plan(model: Model, memory: Memory, aims: Aims, together: bool) -> byt
         plan.cuts[features["first"][index] :][:size] = model.cells["cut"][columns["first"][index] :][:size]
     if memory.n_fitted:
         _find_followers(plan, _fit(block, plan, memory), columns["price"] > 0)
-    _heed_experts(model, plan)
+    _heed_experts(model, plan, memory)
     _set_aims(model, plan, aims)
     plan.head["together"] = together
     return block
@@ -91,15 +91,16 @@ def _find_followers(plan: Plan, used: Mask, is_priced: Mask) -> None:
         plan.features["follows"][(shared > 0.9 * counts) & (counts < 0.8 * counts[column])] = column
 
 
-def _heed_experts(model: Model, plan: Plan) -> None:
-    """A feature's prior counts and its remembered values each have a say, by their number."""
+def _heed_experts(model: Model, plan: Plan, memory: Memory) -> None:
+    """A feature's prior counts and the values that it has had each have a say, by their number."""
+    labels_a_row = max(int(memory.times[: memory.n_fitted].max(initial=0)) / max(memory.n_fitted, 1), 1)
     given = np.flatnonzero((model.priors != default_priors(model)).any(axis=1))
     for index in np.unique(np.searchsorted(model.columns["first"], given, "right") - 1).tolist():
         feature = plan.features[index]
         counts = model.priors[model.columns["first"][index] :][: feature["size"]]
         totals: Floats = np.array([math.fsum(column) for column in counts.T])
         cells = slice(feature["first"], feature["first"] + feature["size"])
-        say = math.fsum(totals) / (math.fsum(totals) + feature["n_values"])
+        say = math.fsum(totals) / (math.fsum(totals) + labels_a_row * feature["n_values"])
         logs = np.array([[math.log(chance) for chance in row] for row in counts / totals])
         plan.offsets[cells] += say * (logs - plan.offsets[cells])
         plan.chances[cells] += say * (counts / totals - plan.chances[cells])

@@ -25,7 +25,8 @@ class Stakes(NamedTuple):
     chance: float  # of the leader
     leaving: float  # the expected loss of deciding for a rival
     staying: float  # the expected loss of deciding for the leader
-    spared: float  # how much of that a referral would spare
+    referring_leader: float  # the expected loss of a referral, as far as the case is of the leader
+    referring_rivals: float
     risk: float  # of the best decision
 
 
@@ -33,7 +34,7 @@ class Stakes(NamedTuple):
 def weigh_stakes(model: Model, plan: Plan) -> Stakes:
     """Also fill in the rivals' shares."""
     belief, losses, rivals = model.belief, plan.losses, plan.by_class[RIVALS]
-    leader, unreferred = cheapest(plan, belief, len(belief))
+    leader = cheapest(plan, belief, len(belief))[0]
     risk = cheapest(plan, belief, plan.head["n_decisions"])[1]
     leaving = staying = 0.0
     for label in range(len(belief)):
@@ -42,11 +43,29 @@ def weigh_stakes(model: Model, plan: Plan) -> Stakes:
     for label in range(len(belief)):
         rivals[label] /= max(staying, 1e-300)
         leaving += rivals[label] * belief[leader] * (losses[leader, label] - losses[leader, leader])
-    return Stakes(leader, belief[leader], max(leaving, staying), staying, unreferred - risk, risk)
+    own = others = math.inf
+    if plan.head["n_decisions"] > len(belief):
+        others = 0.0
+        for label in range(len(belief)):
+            loss = belief[label] * max(losses[label, len(belief)] - losses[label, label], 1e-9)
+            own, others = (loss, others) if label == leader else (own, others + loss)
+    return Stakes(leader, belief[leader], max(leaving, staying), staying, own, others, risk)
 
 
 @inner
-def saving_of(leaving: float, staying: float, strength: float) -> float:
+def saving_of(stakes: Stakes, for_leader: float, for_rivals: float, strength: float) -> float:
+    """What evidence of this strength would save, were the two sides' chances multiplied by these factors."""
+    leaving, staying = stakes.leaving * for_leader, stakes.staying * for_rivals
+    own, others = stakes.referring_leader * for_leader, stakes.referring_rivals * for_rivals
+    if own / leaving + others / staying < 1:  # A referral lies between the two, which makes two choices.
+        return _choice_saving(own, staying - others, strength) + _choice_saving(
+            leaving - own, others, strength
+        )
+    return _choice_saving(leaving, staying, strength)
+
+
+@inner
+def _choice_saving(leaving: float, staying: float, strength: float) -> float:
     """The fall in expected loss from normal evidence whose means lie √strength deviations apart."""
     if strength < 1e-9 or min(leaving, staying) <= 0:
         return 0.0
@@ -65,7 +84,7 @@ def waste_of(stakes: Stakes, before: float, offer: Any) -> float:
         for outcome in _OUTCOMES:
             ratio = math.exp(sign * before / 2 + outcome * math.sqrt(before))
             total = chance + (1 - chance) * ratio
-            saving = saving_of(stakes.leaving / total, stakes.staying * ratio / total, offer["strength"])
+            saving = saving_of(stakes, 1 / total, ratio / total, offer["strength"])
             waste += share * max(offer["price"] - saving, 0.0) / len(_OUTCOMES)
     return waste
 

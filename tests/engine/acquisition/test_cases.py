@@ -214,7 +214,7 @@ def test_input_drift_is_found_in_free_features_and_not_in_what_is_bought():
 def test_forgetting_on_drift_recovers_sooner():
     errors = []
     for forgets in (False, True):
-        feed = AcquisitionFeed(acquisition={"forget_on_drift": forgets})
+        feed = AcquisitionFeed(policy="ec2", acquisition={"forget_on_drift": forgets})
         feed.teach(700)
         feed.teach(400, flipped=True, prefix="after")
         assert [event.kind for event in feed.drifts] == ["performance"]

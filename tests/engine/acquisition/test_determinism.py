@@ -8,8 +8,10 @@ from tests.support.acquisition_feed import AcquisitionFeed, telling_rows
 from thalweg.workers.engine.engine import Engine
 
 OUTPUTS = ("queries", "predictions", "drifts", "dead_letters")
+TOGETHER = {"answer_waits": {"b": "1s"}, "ask_together": True, "pause_after": 1}
 SETTINGS = {
     "one model": {"acquisition": {"answer_wait": "3s", "forget_on_drift": True}, "max_pending": 150},
+    "together": {"acquisition": {"answer_wait": "3s", **TOGETHER}},
     "by key": {
         "acquisition": {"answer_wait": "3s", "threshold_search": "exp3", "discount": 0.01},
         "key_field": "site",

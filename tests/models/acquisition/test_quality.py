@@ -34,12 +34,26 @@ def test_breast_cancer_needs_few_of_its_features():
     assert np.mean(reads) <= 4.5
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_thyroid_at_its_real_costs(data, seed):
-    costs, (X, y) = streams.thyroid_costs(), streams.shuffled(*streams.table("thyroid_ann"), seed)
-    run = Ufodt(costs, class_prior="uniform").decide_then_learn(X, y)
-    assert streams.balanced_accuracy(y, run.labels) >= 0.88
-    assert run.cost * 10 <= 7 * len(y) * sum(costs.values())
+@pytest.mark.parametrize(
+    ("options", "least_balanced", "most_paid", "most_in_all"),
+    [
+        ({"max_cost": 25}, 0.85, 25, 30),
+        ({}, 0.97, 35, 35),
+        ({"error_costs": streams.THYROID_ERRORS}, 0.85, 25, 28),
+    ],
+)
+def test_thyroid_at_its_real_costs(data, options, least_balanced, most_paid, most_in_all):
+    (X, y), figures = streams.table("thyroid_ann"), []
+    for seed in range(5):
+        model = Ufodt(streams.thyroid_costs(), **options, seed=seed)
+        model.decide_then_learn(*streams.shuffled(X[:3772], y[:3772], seed))
+        run = model.decide_then_learn(X[3772:], truth := y[3772:])
+        errors = [streams.THYROID_ERRORS[true].get(it, 0) for true, it in zip(truth, run.labels, strict=True)]
+        figures.append(
+            (streams.balanced_accuracy(truth, run.labels), float(run.cost) / 3428, np.mean(errors))
+        )
+    balanced, paid, lost = np.mean(figures, 0)
+    assert (balanced >= least_balanced, paid <= most_paid, paid + lost <= most_in_all) == (True, True, True)
 
 
 @pytest.mark.parametrize("policy", ["ec2", "ig", "us", "random"])
