@@ -24,10 +24,11 @@ def main(folder):
         model.learn_one({"fever": 37 + 2 * label, "sugar": 5 + label, "type": "AB"[label]}, label)
     (folder / "ufodt.model").write_bytes(model.to_bytes())
 
-    feed = AcquisitionFeed(drift="off", acquisition={"ask_together": True})
+    feed = AcquisitionFeed(drift="off")
     feed.teach(12)
     feed.command("checkpoint", "twelve")
     feed.decide("unlabelled", {"a": 0.9})
+    feed.configure(drift="off", acquisition={"ask_together": True})
     feed.start("open", {"c": "x"}, max_cost="3.5")
     (folder / "cases.state").write_bytes(pack_parts(feed.engine.save(everything=True)))
 
