@@ -190,3 +190,36 @@ def test_no_feature_is_bought_again_for_a_case_that_came_after_the_backup(deploy
             buy(place, range(10, 12), range(10, 12))
             assert sorted(int(query["id"]) for query in place.events("queries")) == list(range(12))
         assert [event["id"] for event in copied.events("predictions")] == ["4", "10", "11"]
+
+
+@pytest.mark.long
+def test_shards_are_multiplied_through_a_backup(deployment, file):
+    """The backup has frames past its snapshots, rows wait, and more inputs come while no worker runs."""
+    deployment.configure(**BLEND | {"shards": 1, "snapshot_interval": "1h"})
+    deployment.start_worker()
+    feed(deployment, range(500), range(300))
+    deployment.send("features", *map(row, range(500, 600)))
+    wait_until(lambda: len(deployment.events("predictions")) == 600, "the predictions")
+    deployment.workers[-1].kill()
+    deployment.run("backup", "--out", file)
+    deployment.send("features", *map(row, range(600, 700)))
+
+    deployment.configure(**BLEND | {"shards": 3})
+    assert "is alive here" in restore(deployment, file).stderr
+    for use in ("journal", "snapshots"):
+        deployment.delete(use)
+    assert restore(deployment, file).returncode == 0
+    deployment.start_worker()
+    deployment.start_worker()
+    deployment.wait_until_done()
+    feed(deployment, (), range(300, 700))
+    feed(deployment, range(700, 704))
+    assert totals(deployment) == [704, 700, 0, 0]
+    events = deployment.events("predictions")
+    assert len({str(event) for event in events}) == 704
+    assert {it["labels_learned"] for it in events if int(it["id"]) >= 700} == {175}
+    assert min(it["derived"]["count"] for it in events if int(it["id"]) >= 700) >= 19
+
+    deployment.run("backup", "--out", file)
+    deployment.configure(**BLEND | {"shards": 4})
+    assert "can only be multiplied: set 3, 6" in restore(deployment, file).stderr

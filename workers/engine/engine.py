@@ -21,6 +21,7 @@ from thalweg.workers.engine.core.partitions import InputPartition, InputPartitio
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler
 from thalweg.workers.engine.core.rows import Command, Counters
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.core.stored_settings import load_settings, store_settings
 from thalweg.workers.engine.kinds import PROGRAMS
 from thalweg.workers.engine.learning.key_model import KeyModel
@@ -122,6 +123,13 @@ class Engine:
         settings = store_settings(self.settings)
         root = saving.SavedEngine(settings, self.counters, self.partitions.all, self.commands, **fields)
         return saving.add_root(parts, root)
+
+    def keep_only(self, share: Share) -> None:
+        """Become one of the shards that take this one's place. Afterwards it is fit only to be saved."""
+        self.context.settings = msgspec.structs.replace(self.settings, shards=share.after)
+        self.program.keep_only(share)
+        if not share.keeps_history:
+            self.counters = Counters()
 
     def process(self, frame: Frame, events: Sequence[Any] | None = None) -> Outputs:
         """A caller that has the records' events already gives them as `events`, in place of the values."""

@@ -13,6 +13,7 @@ from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.core.partitions import InputPartitions
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.rows import Counters, Origin
+from thalweg.workers.engine.core.share import Share
 
 Handler = Callable[[Input], None]
 Metrics = Iterator[tuple[str, tuple[str, ...], float]]  # a name in the catalogue, its own labels, and a value
@@ -122,6 +123,10 @@ class Program(ABC):
     def slots(self, models: list[Any]) -> dict[str, list[dict[str, Any]]]:
         """Describe what serves these of its models, the challengers and the artifacts, if it has such."""
         return {}
+
+    @abstractmethod
+    def keep_only(self, share: Share) -> None:
+        """Drop the keys of the other new shards, or raise a `ValueError` that says what stands in the way."""
 
     @abstractmethod
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:

@@ -27,6 +27,7 @@ from thalweg.schemas.wire.codec import EventError
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Row
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.deriving.plan import NEXT_ROW, Plan, Register
 from thalweg.workers.engine.deriving.rarer_class import RarerClass
 from thalweg.workers.engine.deriving.saved_pool import PoolSaver, SavedPool
@@ -203,6 +204,11 @@ class FeatureStage:
             f"the entity {name!r} got no features, as {survey.rows:,} rows are too few to choose its windows"
             for name, survey in self._state.surveys.items()
         ]
+
+    def keep_only(self, share: Share) -> None:
+        if (pool := self.pool) is not None:
+            places = pool.places()
+            pool.forget(places[pool.entities["route"][places] % share.after != share.number])
 
     def save(self, parts: Parts, everything: bool, shard: tuple[int, int] | None = None) -> None:
         """`shard` is a shard's number and the number of shards, to save only the entities of its keys."""

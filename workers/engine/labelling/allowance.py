@@ -6,6 +6,7 @@ import msgspec
 
 from thalweg.schemas.config.labelling import LEAST_RATE, LabellingConfig
 from thalweg.schemas.section import milliseconds
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.waiting.ledger import Ledger, period_start
 from thalweg.workers.engine.waiting.pacing import Pacer, Period
 
@@ -100,6 +101,14 @@ class Allowance:
     def charge(self) -> None:
         self._state.credit -= 1
         self.ledger.spent += self.cost
+
+    def keep_only(self, share: Share) -> None:
+        state, ledger, part = self._state, self.ledger, share.before / share.after
+        ledger.spent, ledger.spent_earlier = share.part_of(ledger.spent), share.part_of(ledger.spent_earlier)
+        state.credit, state.savings = part * state.credit, part * state.savings
+        state.planned = state.planned and part * state.planned
+        if ledger.pacer is not None:
+            ledger.pacer.spent_before = share.part_of(ledger.pacer.spent_before)
 
     def save(self) -> SavedAllowance:
         ledger = self.ledger

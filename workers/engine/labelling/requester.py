@@ -16,6 +16,7 @@ from thalweg.schemas.money import MILLIONTHS
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Metrics, by_label
 from thalweg.workers.engine.core.rows import UNDRAWN, Row
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.labelling.allowance import Allowance, SavedAllowance
 from thalweg.workers.engine.labelling.ranking import Ranking
 from thalweg.workers.engine.labelling.rarity import Rarity
@@ -87,6 +88,9 @@ class Requester:
     and drawn in that order once their models have answered them.
     """
 
+    _allowance: Allowance
+    _drifted: dict[str | None, float]
+
     def __init__(self, context: Context, models: Models, next_step: Callable[[], int]) -> None:
         self._context, self._models, self._next_step = context, models, next_step
         self._queue: list[tuple[int, _Offer | _Answer | DriftEvent]] = []
@@ -157,6 +161,12 @@ class Requester:
         if money := {name: amount / MILLIONTHS for name, amount in self.money(now).items()}:
             yield "label_spend_total", (), money.pop("ever")
             yield from by_label("label_budget_amount", money)
+
+    def keep_only(self, share: Share) -> None:
+        self._allowance.keep_only(share)
+        self._drifted = {key: labels for key, labels in self._drifted.items() if share.has_key(key)}
+        if not share.keeps_history:
+            self.counters = RequestCounters()
 
     def save(self, parts: Parts) -> None:
         """Even without the section, so that taking it out and putting it back brings no new money."""

@@ -18,6 +18,7 @@ from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Row
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.deriving.stage import FeatureStage
 from thalweg.workers.engine.labelling.requester import Requester
 from thalweg.workers.engine.learning.clutter import ClutterWatch
@@ -203,6 +204,14 @@ class LabelledProgram(Program, Generic[Model]):
     def starting_points(self, settings: EngineSettings) -> list[SavedModel]:
         """The models, for a new pipeline with these settings to start from."""
         return [model.starting_point() for model in self.models.values()]
+
+    def keep_only(self, share: Share) -> None:
+        self.model_set.keep_only(share)
+        self.join.keep_only(share)
+        self.stage.keep_only(share)
+        self.requester.keep_only(share)
+        if not share.keeps_history:
+            self.shared.scoreboard.clear()
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         self.shared.scoreboard.save(parts, everything)

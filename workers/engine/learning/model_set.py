@@ -14,6 +14,7 @@ from thalweg.workers.engine.core.inputs import require_room_for_key
 from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.rows import Row
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.learning.key_model import KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel, pack_models, unpack_models
 from thalweg.workers.engine.learning.task import Task
@@ -128,6 +129,14 @@ class ModelSet(Generic[Model]):
             for item in learned:
                 item.cuts += [cuts[item.key]] if item.key in cuts else []
             self._write_checkpoint(name, learned)
+
+    def keep_only(self, share: Share) -> None:
+        for key in [key for key in self.by_key if not share.has_key(key)]:
+            del self.by_key[key]
+        for name, checkpoint in self.checkpoints.items():
+            learned = [item for item in self._read_checkpoint(name) if share.has_key(item.key)]
+            self._write_checkpoint(name, learned)
+            checkpoint.labels_learned = sum(item.labels for item in learned)
 
     def receive_chunk(self, chunk: Chunk) -> bytes | None:
         """Return a warm start once it is whole. A sequencer that crashed sends it again from the start."""

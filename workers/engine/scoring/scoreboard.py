@@ -90,6 +90,12 @@ class Scoreboard:
         self._unsaved = True
         return np.array(kept, np.bool_)
 
+    def clear(self) -> None:
+        """The classes keep their places, by which waiting rows know them."""
+        self._fold()
+        self._older, self._last, self._filling, self._segments = Sheet(), Sheet(), Sheet(), {}
+        self._unsaved = True
+
     def tidy(self) -> None:
         """Small frames are gathered, since NumPy's cost for each call would outweigh theirs."""
         if len(self.queue.steps) >= _QUEUED_LABELS:

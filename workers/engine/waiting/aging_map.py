@@ -63,6 +63,10 @@ class AgingMap(Generic[Entry]):
         entries = self.index.pop(name, None)
         return None if entries is None else entries.pop(name)
 
+    def keep_only(self, is_kept: Callable[[str], bool]) -> None:
+        for name in [name for name in self.index if not is_kept(name)]:
+            self.pop(name)
+
     def revise(self) -> Iterator[list[Entry]]:
         """Yield all entries, a segment at a time, to be changed in place. They will be saved anew."""
         for segment in self._segments:

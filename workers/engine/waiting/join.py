@@ -12,6 +12,7 @@ from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import UNDRAWN, Row
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
 from thalweg.workers.engine.waiting.closed_ids import ClosedIds, SavedIds
 from thalweg.workers.engine.waiting.settling import SavedSettling, Settling, WaitingLabel
@@ -221,6 +222,12 @@ class Join:
                 self._waiting_bytes -= len(row.values)
         if self._in_turn:
             self._line_up()  # No label has become due: each key's oldest row had none, and is still there.
+
+    def keep_only(self, share: Share) -> None:
+        """Closed ids are hashes, which tell no key. The others' do no harm."""
+        for entries in (self._waiting, self._early, self._held):
+            entries.keep_only(share.has_name)
+        self._settling.keep_only(share)
 
     def flush(self) -> list[int]:
         """Return how long the rows waited that have been labelled since the last call."""

@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
 
 
@@ -36,6 +37,10 @@ class Settling:
     def pop(self, name: str) -> WaitingLabel | None:
         first, corrected = self.first.pop(name), self._corrections.pop(name)
         return first if first is None or corrected is None else replace(first, label=corrected)
+
+    def keep_only(self, share: Share) -> None:
+        for labels in (self.first, self._corrections):
+            labels.keep_only(share.has_name)
 
     def labels(self) -> Iterator[tuple[str, str]]:
         return ((name, self._corrections.get(name) or first.label) for name, first in self.first.items())

@@ -193,5 +193,10 @@ def require_identity(pipeline: str, created: Identity, configured: PipelineConfi
     if differences := created.differences(Identity.of(engine_settings(configured))):
         raise RemediableError(
             f"pipeline {pipeline} was created with {differences}, and that cannot change",
-            "Restore the setting, or give the pipeline a new name",
+            "Restore the setting, or give the pipeline a new name"
+            + (
+                "; more shards need `thalweg backup` and `restore`"
+                if created.shards < configured.shards
+                else ""
+            ),
         )

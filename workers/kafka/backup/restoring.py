@@ -3,17 +3,22 @@
 import time
 from collections.abc import Iterator
 
+from thalweg.models.core.state import StateError
 from thalweg.schemas.config.pipelines import Config, engine_settings, in_its_group
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.journal import NO_GROUP, Frame, Identity, Writer, encode_frame
+from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.errors import LostStateError, SetupError
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.topics import worker_topics
 from thalweg.workers.kafka.backup.file import PipelineBackup, ShardBackup
+from thalweg.workers.kafka.backup.growing import with_shards
 from thalweg.workers.kafka.backup.placing import Placer, Reach
+from thalweg.workers.kafka.clients.output_format import as_json, output_encoders
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.reading import TopicReader
+from thalweg.workers.kafka.learner.shard import kafka_keys
 from thalweg.workers.kafka.learner.stored_shard import StoredShard
 
 
@@ -25,7 +30,10 @@ class Restoration:
         self._topics = config.topics(name)
         self._clocks = []
         configured = Identity.of(engine_settings(config.pipelines[name]))
-        for shard in backup.shards:
+        self._unpublished: list[Outputs] = []
+        if configured.shards != len(backup.shards):
+            self._grow(configured.shards)
+        for shard in self._backup.shards:
             engine = Engine.restore(shard.parts())
             self._identity = Identity.of(engine.settings)
             if differences := self._identity.differences(configured):
@@ -33,17 +41,33 @@ class Restoration:
             self._clocks.append(max([engine.now, *(frame.now for frame in shard.tail())]))
         self._living: set[int] = set()  # the shards that a worker could load as they are
 
+    def _grow(self, count: int) -> None:
+        before, name = len(self._backup.shards), self._name
+        if count % before:
+            raise SetupError(
+                f"the backup has shards = {before}, which can only be multiplied: set {before}, "
+                f"{2 * before} or another multiple for {name}, not {count}"
+            )
+        try:
+            self._backup, self._unpublished = with_shards(self._backup, count)
+        except StateError:
+            raise
+        except ValueError as error:
+            raise SetupError(f"{name} cannot have {count} shards: {error}") from None
+
     def inspect(self, cluster: Cluster) -> None:
         name, topics, kafka = self._name, self._topics, self._config.kafka
         facts = cluster.existing([topics.journal, topics.snapshots])
+        # The topics may still be those of fewer shards.
+        shards = self._backup.shards[: min((it.partitions for it in facts.values()), default=None)]
         with TopicReader(kafka) as reader:
-            for shard in self._backup.shards:
+            for shard in shards:
                 try:
                     if StoredShard(reader, topics, shard.number, facts).load(name, lambda _: None):
                         self._living.add(shard.number)
                 except LostStateError:
                     continue
-        if len(self._living) == len(self._backup.shards):
+        if len(self._living) == len(shards):
             raise SetupError(
                 f"pipeline {name} is alive here, and a restore would discard what it has learned. Restore "
                 f"under another name, or take a backup of it, stop its workers and delete the topics "
@@ -79,6 +103,7 @@ class Restoration:
             ]
             placer = Placer(self._config, self._name, facts, reader)
             reaches = placer.place(self._backup, self._clocks) if rewound else []
+        self._publish(publisher)
         # Frames first: a restore that is cut short then leaves no shard that looks new, and can be run again.
         for shard in self._backup.shards if rewound else ():
             frames = [Frame(self._identity, 0)]
@@ -96,6 +121,12 @@ class Restoration:
                     publisher.send_now(self._topics.snapshots, value, key, partition=number)
                 publisher.flush_now()
         return not rewound, placer.notes
+
+    def _publish(self, publisher: Publisher) -> None:
+        encoders = output_encoders(self._config, self._name) if self._unpublished else as_json
+        for use, events in (item for outputs in self._unpublished for item in outputs.by_use()):
+            for key, event in zip(kafka_keys(use, events), events, strict=True):
+                publisher.send_now(getattr(self._topics, use), encoders(use)(event), key)
 
     def _frames(self, shard: ShardBackup, reach: Reach) -> Iterator[Frame]:
         slack = {}

@@ -217,7 +217,7 @@ class Shard:
 
     async def _publish(self, outputs: Outputs) -> None:
         for use, events in outputs.by_use():
-            records = zip(_kafka_keys(use, events), map(self._pipeline.encoder(use), events), strict=True)
+            records = zip(kafka_keys(use, events), map(self._pipeline.encoder(use), events), strict=True)
             await self._pipeline.publisher.send_all(getattr(self._pipeline.topics, use), records)
         for note in outputs.notes:
             log.info("%s: %s", self.name, note)
@@ -245,7 +245,7 @@ class Shard:
                 pipeline.table[key] = value
 
 
-def _kafka_keys(use: str, events: list[Any]) -> Iterable[str | None]:
+def kafka_keys(use: str, events: list[Any]) -> Iterable[str | None]:
     if use == "drift":
         return [event.key for event in events]
     return [event.id or event.key for event in events] if use == "dead_letters" else map(_ID, events)

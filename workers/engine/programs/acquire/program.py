@@ -24,6 +24,7 @@ from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
 from thalweg.workers.engine.core.rows import NO_ANSWER, Origin, Row
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.learning.forgetting import Selection
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.programs.acquire.cases import Case, CaseCounters
@@ -143,6 +144,21 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         if value != value:
             self.counters.answers_null += 1
         self._receive(name, case, event.feature, value)
+
+    def keep_only(self, share: Share) -> None:
+        super().keep_only(share)
+        self._open.keep_only(share.has_name)
+        self._kept_labels = {name: it for name, it in self._kept_labels.items() if share.has_name(name)}
+        if not share.keeps_history:
+            for case in chain.from_iterable(self._open.revise()):
+                case.serial -= self.counters.queries  # Queries are numbered anew.
+            for record in self._outages.records.values():
+                record.answered, record.timeouts, record.skipped = (
+                    record.answered - self.counters.queries,
+                    0,
+                    0,
+                )
+            self.counters, self.spent = CaseCounters(), 0
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         segments = self._open.save(parts, everything)

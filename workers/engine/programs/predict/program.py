@@ -21,6 +21,7 @@ from thalweg.workers.engine.core.journal import Chunk
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, by_label
 from thalweg.workers.engine.core.rows import Row
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.learning.saved_models import SAVE_IT_AGAIN, Learned, SavedModel
 from thalweg.workers.engine.programs.predict.expert import Doubts, receive_expert
@@ -113,6 +114,11 @@ class PredictProgram(LabelledProgram[PredictModel]):
             by_name: dict[int | str, Learned] = {name: saved[number] for name, number in numbers.items()}
             model.learned = replace(by_name.pop(MAIN), challengers=by_name)
         return models
+
+    def keep_only(self, share: Share) -> None:
+        super().keep_only(share)
+        if not share.keeps_history:
+            self.rollout.clear_history()
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         self.rollout.save(parts, everything, self.now)

@@ -61,6 +61,13 @@ class Rollout:
                 f"`thalweg model promote {successor.name}`"
             )
 
+    def clear_history(self) -> None:
+        trials, self.promotions = self._shared.slots.trials, 0
+        for number, trial in trials.items():
+            trials[number] = Trial(trial.number, trial.started_at)
+        if latest := self.latest_promotion:
+            latest.trial = Trial(latest.trial.number, latest.trial.started_at)
+
     def obey(self, event: ControlEvent, now: int) -> str | None:
         self._model_set.flush()
         if event.command == "promote":

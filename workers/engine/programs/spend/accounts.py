@@ -12,10 +12,11 @@ from thalweg.models.core.state import pack_state, unpack_state
 from thalweg.models.core.vocabulary import InputError
 from thalweg.schemas.budget import MAX_ARMS, ArmConfig, BudgetCommand
 from thalweg.schemas.config.settings import EngineSettings
-from thalweg.schemas.money import read_exact_money
+from thalweg.schemas.money import read_exact_money, write_money
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.inputs import id_text, require_room_for_key
 from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.programs.spend.account import Account, Pool, SavedAccount, with_changes
 from thalweg.workers.engine.waiting.pacing import Pacer
 
@@ -50,7 +51,10 @@ class Accounts:
         changes_policy = settings.spending.is_published != self._settings.spending.is_published
         self._take(settings)
         if changes_policy:
-            self._first_serial = granted
+            # A shard that was split off has not counted its keys' earlier pulls.
+            policies = (account.policy for account in self.by_key.values())
+            serials = (policy.next_serial for policy in policies if isinstance(policy, CampaignPolicy))
+            self._first_serial = max(granted, self._first_serial, *serials)
             for account in self.by_key.values():
                 self._change_policy(account)
         if changes := {name: new.get(name) for name in old | new if old.get(name) != new.get(name)}:
@@ -95,6 +99,21 @@ class Accounts:
         else:
             self._change_arms({command.arm: None})
         return None
+
+    def keep_only(self, share: Share) -> None:
+        for key in [key for key in self.by_key if not share.has_key(key)]:
+            del self.by_key[key]
+        if (total := self._settings.spending.total_budget) is None:
+            return
+        taken = sum(account.spent + account.reserved + account.owed for account in self.by_key.values())
+        if taken > (part := read_exact_money(total) // share.after):
+            raise ValueError(
+                f"the keys of the new shard {share.number} have taken {write_money(taken)} of total_budget, "
+                f"which is more than its part of {write_money(part)}, so the others could overspend. "
+                "Take the backup just after a renewal, or after raising total_budget"
+            )
+        if self.pool.pacer is not None:
+            self.pool.pacer.spent_before = share.part_of(self.pool.pacer.spent_before)
 
     def save(self, parts: Parts, everything: bool) -> SavedAccounts:
         accounts = list(self.by_key.values())

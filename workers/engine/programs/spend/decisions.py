@@ -14,6 +14,7 @@ from thalweg.schemas.money import write_money
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.rows import Counters
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.programs.spend.account import Account
 from thalweg.workers.engine.programs.spend.bookings import Booking, Excess
 from thalweg.workers.engine.waiting.aging_map import AgingMap, SavedSegment
@@ -109,6 +110,12 @@ class Decisions:
         self._max_settled = settings.max_pending
         self._closed.configure(settings.max_remembered_ids, self._wait)
         self._nothing_due_before = 0
+
+    def keep_only(self, share: Share) -> None:
+        for entries in (self.open, self._halves, self._begun, self._settled):
+            entries.keep_only(share.has_name)
+        if not share.keeps_history:
+            self.counters = SpendingCounters()
 
     def extend_wait(self, slack: int) -> None:
         self._slack, self._nothing_due_before = slack, 0

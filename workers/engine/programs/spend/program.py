@@ -21,6 +21,7 @@ from thalweg.workers.engine.core.inputs import Input, id_text
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler, Metrics, Program, by_label
 from thalweg.workers.engine.core.rows import Origin
+from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.programs.spend.account import Account, Pool
 from thalweg.workers.engine.programs.spend.accounts import Accounts, SavedAccounts
 from thalweg.workers.engine.programs.spend.bookings import Excess
@@ -153,6 +154,10 @@ class BudgetProgram(Program):
 
     def flush(self) -> None:
         self._decisions.flush()
+
+    def keep_only(self, share: Share) -> None:
+        self.accounts.keep_only(share)
+        self._decisions.keep_only(share)
 
     def save(self, parts: Parts, everything: bool) -> dict[str, Any]:
         accounts, decisions = self.accounts.save(parts, everything), self._decisions.save(parts, everything)
