@@ -65,6 +65,12 @@ class InputDetector:
     def nominal(self) -> list[bool]:
         return list(map(bool, self._nominal))
 
+    @property
+    def first_chance(self) -> int:
+        """No alarm can come before it has seen this many rows."""
+        stride = self._monitor_type.stride
+        return stride + (self._done if self._monitor else max(self._done, self._first_training()))
+
     def reshape(self, nominal: Sequence[bool]) -> None:
         """Say which columns there are, and which of them are nominal. Columns can only be appended."""
         known = len(self._nominal)
@@ -126,10 +132,13 @@ class InputDetector:
     def _oldest(self) -> int:
         return max(self._regime_start, self._done - self.look_back)
 
+    def _first_training(self) -> int:
+        stride = self._monitor_type.stride
+        return -(-(self._regime_start + self.settings.training_rows) // stride) * stride
+
     def _collect(self, stop: int) -> None:
         """Advance to where there are enough rows to train on, and train there."""
-        stride = self._monitor_type.stride
-        due = -(-(self._regime_start + self.settings.training_rows) // stride) * stride
+        due = self._first_training()
         if due <= self._done:
             due = _next_review(self._done)
         self._done = min(due, stop)

@@ -7,14 +7,17 @@ import numpy as np
 
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Learner, Operations
+from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.trees import export
 from thalweg.models.trees.forgetting import saved_without
 from thalweg.models.trees.learner import TreeLearner, compile_kernels
+from thalweg.models.trees.one_row import STOPPED_AFTER, UNUSUAL, PackedRow
 from thalweg.models.trees.settings import Kind, TreeSettings, defaults_of
 
 
 class Tree(Learner):
     kind: ClassVar[Kind]
+    _one: PackedRow | None = None
 
     def __init__(self, **parameters: Any) -> None:
         self.inner = TreeLearner(TreeSettings(kind=self.kind, **parameters))
@@ -30,6 +33,22 @@ class Tree(Learner):
         if found.paths is not None:
             paths = [[export.name_step(step, self._columns) for step in path] for path in found.paths]
         return Answers(np.where(found.classes < 0, np.nan, found.classes), found.probabilities, paths)
+
+    def answer_one(self, row: bytes) -> tuple[int, list[float]]:
+        """Return the class, which is -1 while nothing has been learned, and the probabilities."""
+        one = self._one
+        if one is None or one.model is not self.inner.model:
+            one = self._one = PackedRow(self.inner.model)
+        return one.run(one.address, id(row), -1), one.probabilities.tolist()[0]
+
+    def learn_one(self, row: bytes, target: int) -> None:
+        one = self._one
+        if one is None or one.model is not self.inner.model:
+            one = self._one = PackedRow(self.inner.model)
+        if (stop := one.run(one.address, id(row), target)) < UNUSUAL:
+            rows = stack_rows([row], len(one.model.nominal))
+            self.inner.finish_row(rows, np.array([target], np.int32), stop == STOPPED_AFTER)
+            self._one = None
 
     def forget(self, cut: Cut) -> bool:
         if data := saved_without(self.inner.model, self.inner.settings, cut):
@@ -48,6 +67,7 @@ class Tree(Learner):
     @classmethod
     def compile_kernels(cls) -> None:
         compile_kernels()
+        PackedRow(TreeLearner(TreeSettings()).model)
 
     def figures(self) -> dict[str, int]:
         tree = self.inner

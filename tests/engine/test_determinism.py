@@ -9,6 +9,7 @@ from tests.support.feed import CONTROL, FEATURES, LABELS, Feed
 from thalweg.models import StateError
 from thalweg.workers.engine.core.parts import pack_parts, unpack_parts
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.programs.predict import model
 from thalweg.workers.engine.waiting import aging_map, closed_ids
 
 SETTINGS = {
@@ -62,8 +63,8 @@ def outcome(feed):
     return [msgspec.json.encode(item) for item in outputs], feed.engine.scores(), feed.engine.pending
 
 
-def run(records, sizes, between_batches=lambda feed: None):
-    feed, start = Feed(**SETTINGS), 0
+def run(records, sizes, between_batches=lambda feed: None, **settings):
+    feed, start = Feed(**SETTINGS | settings), 0
     while start < len(records):
         size = next(sizes)
         feed.apply(records[start : start + size])
@@ -99,6 +100,27 @@ def test_the_stream_exercises_every_case(whole):
 @pytest.mark.parametrize("largest", [1, 7, 900])
 def test_batching_changes_nothing(records, whole, largest):
     assert outcome(run(records, random_sizes(0, largest))) == outcome(whole)
+
+
+@pytest.mark.parametrize("settings", [{}, {"params": {"max_bytes": 10_000}, "default_label": None}])
+def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypatch, settings):
+    generator = random.Random(3)
+
+    def restart_now_and_then(feed):
+        if generator.random() < 0.03:
+            feed.engine = Engine.restore(feed.engine.save(everything=True))
+
+    def state(feed):
+        return (
+            outcome(feed),
+            feed.engine.scorecard().summary(),
+            [it.learned() for it in feed.engine.models.values()],
+        )
+
+    mixed = run(records, random_sizes(3, 120), restart_now_and_then, explain=False, **settings)
+    monkeypatch.setattr(model, "_FEW_OPERATIONS", 0)
+    assert {event.kind for event in mixed.drifts} == {"input", "performance"}
+    assert state(mixed) == state(run(records, iter([len(records)]), explain=False, **settings))
 
 
 def test_resuming_from_a_file_equals_never_stopping(records, whole):

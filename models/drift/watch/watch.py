@@ -58,12 +58,14 @@ class InputWatch:
         self.false_alarms = false_alarms  # in a million rows
         self.recognised: list[tuple[int, int]] = []  # columns with their roles, for the caller to take
         self._started = detector.rows_seen
+        self._held = bytearray()  # rows that neither the history nor the detector has had yet
+        self._n_held = self._may_hold = 0
         self._nominal = np.array(detector.nominal, np.bool_)
         self._ignored = np.zeros(len(self._nominal), np.bool_)
         self._ignores = False
         # Records are made at the first whole block, so that a key with few rows costs little.
         self._columns: Records = np.zeros(0, COLUMN)
-        self._hold(np.full((self._started - self._oldest(self._started), len(self._nominal)), np.nan))
+        self._keep(np.full((self._started - self._oldest(self._started), len(self._nominal)), np.nan))
         self._memory = Memory()
         self._ongoing: Ongoing = {}
         self._relations: Relations | None = None
@@ -73,10 +75,11 @@ class InputWatch:
 
     @property
     def rows_seen(self) -> int:
-        return self.detector.rows_seen
+        return self.detector.rows_seen + self._n_held
 
     def reshape(self, nominal: Sequence[bool], ignored: Sequence[int] = ()) -> None:
         """Columns can only be appended. One that is ignored loses what was known of it."""
+        self.catch_up()
         self.detector.reshape(nominal)
         if len(nominal) != len(self._nominal):
             self._nominal = np.array(nominal, np.bool_)
@@ -91,9 +94,32 @@ class InputWatch:
             if self._relations is not None and stale.intersection(self._relations.chosen.tolist()):
                 self._relations = None
 
+    def take_quietly(self, row: bytes) -> bool:
+        """Hold back one row of packed doubles, unless it could cause a notice. Then it is left for `update`.
+
+        Most rows cannot, and several together cost hardly more than one.
+        """
+        if not self._n_held:
+            seen = self.detector.rows_seen
+            self._may_hold = min(self.detector.first_chance, seen - seen % BLOCK + BLOCK) - seen - 1
+        if self._n_held >= self._may_hold:
+            return False
+        self._held += row
+        self._n_held += 1
+        return True
+
+    def catch_up(self) -> None:
+        """Pass on the rows that were held back. Call it before the detector is saved or used alone."""
+        if self._n_held:
+            self.update(np.empty((0, len(self._nominal))))
+
     def update(self, rows: Floats) -> list[Notice]:
         """Take a matrix of rows, and return the notices that they cause, in order."""
         notices: list[Notice] = []
+        if self._n_held:
+            shape = self._n_held + len(rows), len(self._nominal)
+            rows = np.ndarray(shape, np.float64, self._held + rows.tobytes())
+            self._held, self._n_held = bytearray(), 0
         start = 0
         while start < len(rows):
             stop = start + _RECENT - self.rows_seen % _RECENT
@@ -103,6 +129,7 @@ class InputWatch:
 
     def to_bytes(self) -> bytes:
         """The detector is not in it."""
+        self.catch_up()
         arrays: dict[str, NDArray[Any]] = {
             "columns": self._columns.view(np.uint8).reshape(-1, COLUMN.itemsize),
             "rows": self._history.rows(self._oldest(self.rows_seen), self.rows_seen),
@@ -119,7 +146,7 @@ class InputWatch:
         watch = cls(detector, saved.false_alarms)
         width, seen = len(watch._nominal), detector.rows_seen
         watch._columns = arrays.take("columns", np.uint8, (None, COLUMN.itemsize)).reshape(-1).view(COLUMN)
-        watch._hold(arrays.take("rows", np.float64, (seen - watch._oldest(seen), width)))
+        watch._keep(arrays.take("rows", np.float64, (seen - watch._oldest(seen), width)))
         _check(saved, watch._columns, arrays, width, seen)
         watch._started, watch._left_out, watch._announced = saved.started, saved.left_out, saved.announced
         watch._memory, watch._ongoing = saved.memory, saved.ongoing
@@ -132,7 +159,7 @@ class InputWatch:
         """The first row that the next block's review can ask for."""
         return max(0, position - position % BLOCK + BLOCK - _RECENT)
 
-    def _hold(self, rows: Floats) -> None:
+    def _keep(self, rows: Floats) -> None:
         self._history = History(rows, np.empty(len(rows), np.float32), self.rows_seen - len(rows))
 
     def _take(self, rows: Floats, notices: list[Notice]) -> None:

@@ -104,7 +104,33 @@ class Classification(Task):
         return served.pack(answers.probabilities, places)
 
     def pack_one(self, probabilities: list[float]) -> bytes:
-        return served.pack(np.array([probabilities]), self._places[: len(probabilities)])[0]
+        return served.pack_one(probabilities, self._places[: len(probabilities)])
+
+    def note_one(self, row: Row, answer: int, probabilities: list[float]) -> None:
+        """What `follow` and `note` do for one row that a learner has answered."""
+        row.majority, row.previous = self._tally.majority, self._tally.previous
+        row.answer, row.served = answer, served.pack_one(probabilities, self._places)
+
+    def score_one(self, row: Row, target: int, step: int) -> bool:
+        """What `follow` and `score` do for one labelled row. Return whether it was missed."""
+        tally, queue, places = self._tally, self._scoreboard.queue, self._places
+        counts, majority, weight, answer = tally.counts, tally.majority, row.weight, row.answer
+        queue.constant.append((counts[target] + 0.5) / (sum(counts) + max(len(counts), 2) / 2))
+        counts[target] += weight or 1
+        tally.previous = target
+        if majority == NO_ANSWER or counts[target] > counts[majority]:
+            tally.majority = target
+        if weight:
+            self._confusion[target, answer] += weight
+            tally.majority_hits += weight * (target == row.majority)
+            tally.no_change_hits += weight * (target == row.previous)
+        queue.steps.append(step)
+        queue.weights.append(weight)
+        queue.served.append(row.served or b"")
+        queue.true.append(places[target])
+        queue.decided.append(places[answer] if row.served and answer >= 0 else NO_ANSWER)
+        is_wrong: bool = target != (answer if row.likeliest is None else row.likeliest)
+        return is_wrong
 
     def note(self, rows: list[Row], decided: Answers, own: Answers, learner: Learner) -> None:
         classes, packed = self._classes(decided, learner), self.pack(own, learner)

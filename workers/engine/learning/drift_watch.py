@@ -1,7 +1,7 @@
 """Runs one model's drift detectors, and turns their alarms into events that name rows and features."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.learner import Columns
+from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.drift.alarms import Alarm
 from thalweg.models.drift.detector import InputDetector
 from thalweg.models.drift.errors import ErrorAlarm, ErrorDetector
@@ -122,17 +123,39 @@ class DriftWatch:
             if (name := self._columns.names[column]) not in self._context.unwatched:
                 self._context.unwatched.add(name)
                 self._context.outputs.warnings.append(drift_words.warn_of_role(name, role))
+        if not notices:
+            self.input_origins.extend(origins, self._around.look_back)
+            return []
         found = self._place("input", self._around, self.input_origins, origins, notices, self._in_words)
         return [it._replace(notice=notice) for it, notice in zip(list(found), notices, strict=True)]
 
     def see_errors(self, errors: NDArray[Any], origins: list[Origin]) -> list[Sighting]:
         assert self.errors is not None
         alarms = self.errors.update(errors)
+        if not alarms:
+            self.error_origins.extend(origins, self.errors.look_back)
+            return []
         return list(
             self._place("performance", self.errors, self.error_origins, origins, alarms, self._of_errors)
         )
 
+    def see_row(self, values: bytes, origin: Origin) -> Sequence[Sighting]:
+        """Like `see_rows`, for one encoded row with all its columns. There need be no detector."""
+        if self._around is not None and self._around.take_quietly(values):
+            self.input_origins.append(origin)
+            return ()
+        return () if self.inputs is None else self.see_rows(stack_rows([values], len(values) // 8), [origin])
+
+    def see_error(self, is_wrong: bool, origin: Origin) -> Sequence[Sighting]:
+        """Likewise for `see_errors`, in a classification."""
+        if self.errors is not None and self.errors.take_quietly(is_wrong):
+            self.error_origins.append(origin)
+            return ()
+        return () if self.errors is None else self.see_errors(np.array([is_wrong]), [origin])
+
     def save(self) -> SavedWatch:
+        if self._around is not None:
+            self._around.catch_up()
         inputs, errors, around = (
             it.to_bytes() if it else None for it in (self.inputs, self.errors, self._around)
         )
@@ -149,6 +172,8 @@ class DriftWatch:
     def _surround(self) -> None:
         """Only the settings say whether there is a watch, so it starts at the same row in every replay."""
         settings = self._context.settings
+        if self._around is not None:
+            self._around.catch_up()
         if self.inputs is None or settings.bare_alarms:
             self._around = None
         else:

@@ -22,5 +22,10 @@ class RecentOrigins(msgspec.Struct, array_like=True):
         self.items += _encode(origins)[header_size:]
         self.count += len(origins)
 
+    def append(self, origin: Origin) -> None:
+        """Only `extend` drops old ones."""
+        self.items += _encode(origin)
+        self.count += 1
+
     def unpack(self) -> list[Origin]:
         return _decode(_LONG_ARRAY + self.count.to_bytes(4) + self.items)

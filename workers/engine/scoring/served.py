@@ -4,6 +4,7 @@ They are plain doubles. To bound a row's size, one with many classes has their n
 likeliest, then the probabilities of those. The other classes share the rest evenly.
 """
 
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -31,6 +32,15 @@ def pack(probabilities: Floats, places: list[int]) -> list[bytes]:
     rows = np.ascontiguousarray(probabilities, np.float64)
     packed: list[bytes] = rows.view(f"V{8 * rows.shape[1]}").ravel().tolist()
     return packed
+
+
+def pack_one(probabilities: list[float], places: list[int]) -> bytes:
+    if (width := max(places) + 1 if places else 0) > _MOST_IN_FULL:
+        return pack(np.array([probabilities]), places)[0]
+    row = [0.0] * width
+    for at, place in enumerate(places):
+        row[place] += probabilities[at]
+    return array("d", row).tobytes()
 
 
 def unpack(packed: Sequence[bytes], n_classes: int) -> Floats:

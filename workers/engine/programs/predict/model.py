@@ -15,14 +15,21 @@ from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded
 from thalweg.models.external.learners import Expert, Uploaded
 from thalweg.models.external.own_model import OwnModel
+from thalweg.models.trees.learners import Tree
 from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.events import PathStep, Prediction, Reason
+from thalweg.workers.engine.core.rows import NO_ANSWER
+from thalweg.workers.engine.learning.classification import Classification
 from thalweg.workers.engine.learning.drift_watch import Sighting
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
+from thalweg.workers.engine.learning.task import ANSWER
 from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest, flag, second_commonest
 from thalweg.workers.engine.programs.predict.slot_learner import SlotLearner, make_learner
 from thalweg.workers.engine.programs.predict.slots import Slot, Slots
+
+# Up to this many operations, a batch's own cost outweighs what it saves.
+_FEW_OPERATIONS = 40
 
 
 @dataclass
@@ -41,6 +48,7 @@ class PredictModel(KeyModel):
     _shared: PredictShared
     by_slot: dict[int, SlotLearner]  # by the slots' numbers
     _expert: Expert | None = None
+    _lone_tree: SlotLearner | None = None  # if that is all there is to run
 
     def __init__(self, key: str | None, shared: PredictShared, saved: SavedModel | None) -> None:
         super().__init__(key, shared, saved)
@@ -80,6 +88,17 @@ class PredictModel(KeyModel):
                 self._shared.scoreboard.place(label)  # now, since the order of flushes varies
             if not (settings.decision and settings.decision.flag_rate):
                 mine.flagging = None
+        is_plain = len(slots) == 1 and not (settings.decision or settings.explain or settings.segments)
+        self._lone_tree = (
+            self.by_slot[slots[0].number] if is_plain and isinstance(self.serving, Tree) else None
+        )
+
+    def flush(self) -> None:
+        shared, mine = self._shared, self._lone_tree
+        if mine is None or len(self._rows) > _FEW_OPERATIONS or shared.frozen or shared.context.wants_labels:
+            super().flush()
+        elif self._rows:
+            self._run_one_by_one(mine)
 
     def learned(self) -> Learned:
         saved = {number: mine.save(self.key) for number, mine in self.by_slot.items()}
@@ -176,6 +195,49 @@ class PredictModel(KeyModel):
                 configured = shared.context.settings.challengers.get(slot.name)
                 decided, _ = self._answer(slot, batch, lesson, configured is not None and configured.publish)
                 self._compare(batch, slot, decided)
+
+    def _run_one_by_one(self, mine: SlotLearner) -> None:
+        """What a batch does, without arrays. Where keys take turns, each has a row or two in a frame."""
+        shared, watch, context = self._shared, self.watch, self._shared.context
+        task: Classification = self.task  # type: ignore[assignment]
+        tree: Tree = mine.learner  # type: ignore[assignment]
+        rows, targets, steps = self._rows, self._targets, self._steps
+        self._rows, self._targets, self._steps, self.changed = [], [], [], True
+        for at, row in enumerate(rows):
+            values, origin, target, step = row.values, row.origin, targets[at], steps[at]
+            if target is not ANSWER:
+                tree.learn_one(values, target)
+                mine.labels += 1
+                context.counters.labels_learned += 1
+                is_wrong = task.score_one(row, target, step)
+                for sighting in watch.see_error(is_wrong, origin) if row.is_typical else ():
+                    shared.drifts.append((step, sighting.event))
+                continue
+            if len(values) < self.row_bytes:
+                values = self.features.widen(values)[: self.row_bytes]
+            context.counters.rows += 1
+            self._usage.see_one(values)
+            for sighting in watch.see_row(values, origin):
+                self._weigh(sighting)
+                shared.drifts.append((step, sighting.event))
+            answer, probabilities = tree.answer_one(values)
+            task.note_one(row, answer, probabilities)
+            if not context.wants_predictions:
+                continue
+            prediction = Prediction(
+                f"prediction-{context.partitions.tags[origin.source]}-{origin.offset}",
+                origin.id,
+                self.key,
+                None if answer == NO_ANSWER else task.labels[answer],
+                {} if answer == NO_ANSWER else dict(zip(task.labels, probabilities)),  # noqa: B905
+                shared.version,
+                mine.labels,
+                mine.labels < self.labels_to_warm_up,
+            )
+            if self.key is None:
+                context.outputs.predictions.append(prediction)
+            else:
+                shared.predictions.append((step, prediction))
 
     def _weigh(self, sighting: Sighting) -> None:
         mine = self.by_slot[self._shared.slots.serving.number]
