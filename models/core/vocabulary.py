@@ -385,10 +385,12 @@ def _numbers_in(name: str, array: Any) -> Sequence[Any]:
     if len(items) > MAX_ARRAY_LENGTH:
         problem = f"its {len(items):,} items pass the limit of {MAX_ARRAY_LENGTH:,} for an array"
         raise InputError("too_long", f"feature {name!r}: {problem}")
+    if _PLAIN_NUMBERS.issuperset(map(type, items)):
+        return cast(Sequence[Any], items)
     try:
-        return items if _PLAIN_NUMBERS.issuperset(map(type, items)) else list(map(as_number, items))
+        return [as_feature(f"{name}.{place}", item, nominal=False) for place, item in enumerate(items)]
     except InputError as error:
-        raise InputError(error.reason, f"feature {name!r}: in an array, {error}") from None
+        raise InputError(error.reason, f"only an array of numbers is read: {error}") from None
 
 
 def read_feature(

@@ -44,7 +44,7 @@ def test_values_mean_what_they_mean_to_a_worker(read):
     [
         ({"features": {"a": 1}}, "no id"),
         (features("1", a=5), "the same id"),
-        (features("x", a=["y"]), "'a': in an array"),
+        (features("x", a=["y"]), "only an array of numbers"),
         (features("x", a="big"), "'big' is not a number"),
         ({"event_id": "prediction-0-1", "id": "1", "label": "p"}, "neither a feature event nor a label"),
     ],

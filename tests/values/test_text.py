@@ -144,7 +144,7 @@ def test_labels_that_look_like_quantities_are_named_but_the_numbers_of_classes_a
 
 
 def test_a_short_array_of_numbers_becomes_features():
-    feed = feed_of([[0.5, None, 2], [], [7]], training=TrainingConfig())
+    feed = feed_of([[0.5, None, 2], [], ["7", "NaN"]], training=TrainingConfig())
     assert [item.features for item in feed.examples] == [
         {"amount.0": 0.5, "amount.2": 2},
         {},
@@ -159,7 +159,7 @@ def test_a_short_array_of_numbers_becomes_features():
     ("features", "reason", "cause"),
     [
         ({"v": [0] * (MAX_ARRAY_LENGTH + 1)}, "too_long", "1,025 items pass the limit of 1,024"),
-        ({"v": [1, "2"]}, "wrong_type", "in an array, expected a number"),
+        ({"v": [1, "x"]}, "wrong_type", "only an array of numbers is read: feature 'v.1'"),
         ({"v": [[1]]}, "wrong_type", "got an array"),
         ({"v": [1], "v.0": 2}, "invalid_event", "both named 'v.0'"),
     ],

@@ -20,7 +20,9 @@ from thalweg.workers.kafka.admin.findings import Finding
 from thalweg.workers.kafka.remote.sampling import Sample
 
 _ENOUGH_RECORDS = 10  # Fewer may all be someone's trials.
-_REFUSED = "Correct the producer or the pipeline's fields. A worker makes a dead letter of each such record"
+_REFUSED = (
+    "Each becomes a dead letter. Correct the producer, or the fields: `thalweg init --topic` guesses them"
+)
 _WOULD_RUN = "A worker would run all the same"
 
 
