@@ -11,6 +11,7 @@ import statistics
 import subprocess
 import sys
 from functools import cache, partial
+from typing import Any
 
 from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, PEERS, Bench, bench, cpu_seconds_at_exit, finish
 from tests.support.data import ROOT
@@ -20,37 +21,40 @@ from tests.support.release import COMMIT, install_release
 PEERS_PYTHON = str(ROOT / ".venv-peers/bin/python")
 QUIET = os.environ | {"PYTHONWARNINGS": "ignore"}
 
+Cost = tuple[float, float | None]  # CPU seconds, and the peak megabytes if they were measured
+
 
 def run_thalweg(
-    model: str, program: list[str] | None, setting: Bench, backlog: Deployment, rows: int
-) -> float:
+    program: list[str] | None, setting: Bench, backlog: Deployment, rows: int, **settings: Any
+) -> Cost:
     inputs = {use: backlog.topic(use) for use in ("features", "labels")}
-    own = setting.deployment(topics=inputs, model=model)
+    own = setting.deployment(topics=inputs, **settings)
     own.renamed = inputs
-    return finish(own, own.start_worker(program=program), rows)[0]
+    return finish(own, own.start_worker(program=program), rows)
 
 
-def run_peer(python: str, script: str, setting: Bench, backlog: Deployment, rows: int) -> float:
+def run_peer(python: str, script: str, setting: Bench, backlog: Deployment, rows: int) -> Cost:
     own = setting.deployment()
     own.create("predictions")
     command = [python, PEERS / script, setting.brokers, backlog.name, own.name, str(rows)]
     process = subprocess.Popen(command, cwd=setting.folder, stdout=subprocess.PIPE, env=QUIET)
     seconds = cpu_seconds_at_exit(process)
     assert int(process.stdout.read().split()[-1]) == own.count("predictions") == rows
-    return seconds
+    return seconds, None
 
 
-def run_release(setting: Bench, backlog: Deployment, rows: int) -> float:
-    return run_thalweg("plastic-a", release_in(setting.folder), setting, backlog, rows)
+def run_release(setting: Bench, backlog: Deployment, rows: int, **settings: Any) -> Cost:
+    return run_thalweg(release_in(setting.folder), setting, backlog, rows, **settings)
 
 
 release_in = cache(install_release)
+run_quix = partial(run_peer, PEERS_PYTHON, "quix_river.py")
 CONTENDERS = {
-    "thalweg": ("Thalweg, one tree", partial(run_thalweg, "plastic-a", None)),
-    "blend": ("Thalweg, the blend", partial(run_thalweg, "blend", None)),
-    "release": (f"Release {COMMIT}", run_release),
+    "thalweg": ("Thalweg, one tree", partial(run_thalweg, None, model="plastic-a")),
+    "blend": ("Thalweg, the blend", partial(run_thalweg, None, model="blend")),
+    "release": (f"Release {COMMIT}", partial(run_release, model="plastic-a")),
     "bare": ("Bare confluent-kafka loop", partial(run_peer, sys.executable, "bare_loop.py")),
-    "quix": ("Quix Streams and River", partial(run_peer, PEERS_PYTHON, "quix_river.py")),
+    "quix": ("Quix Streams and River", run_quix),
     "faust": ("Faust and River", partial(run_peer, sys.executable, "faust_river.py")),
 }
 
@@ -73,7 +77,8 @@ def main() -> None:
         for _ in range(arguments.rounds):
             for title, contender in contenders.items():
                 if not any(total > 100 for _, total in runs[title]):
-                    runs[title].append((contender(setting, small, FEW_ROWS), contender(setting, large, rows)))
+                    start = contender(setting, small, FEW_ROWS)[0]
+                    runs[title].append((start, contender(setting, large, rows)[0]))
     print(f"End to end, {rows:,} rows of Electricity; medians, then each round")
     print(f"{'':26}{'start (s)':>10}{'total (s)':>10}{'µs a row':>10}{'rows/CPU-s':>12}{'cost ratio':>12}")
     costs = []

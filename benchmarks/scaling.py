@@ -3,12 +3,16 @@
 import argparse
 import statistics
 import time
+from functools import partial
 from pathlib import Path
 
-from benchmarks.cluster import ELECTRICITY_ROWS, Bench, bench, finish
+from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, Bench, bench, finish
+from benchmarks.end_to_end import run_quix, run_release, run_thalweg
 from tests.support.processes import wait_until
+from tests.support.release import COMMIT
 
-KEYS = 10_000
+KEYS, MOST_KEYS = 10_000, 100_000
+KEYED = {"key_field": "site", "model": "plastic-a"}
 SHARDED = {"key_field": "site", "shards": 4}
 
 
@@ -33,19 +37,34 @@ def more_events(setting: Bench, rows: int) -> None:
 
 
 def many_keys(setting: Bench, rows: int) -> None:
-    """Keys first come in runs of 50 rows, which batch well, and then take turns, which is the worst case."""
-    grown, in_turns = 10 * rows, 10 * KEYS
-    backlog = setting.backlog(grown, lambda n: n // 50 % KEYS, key_field="site")
-    cpu, memory = finish(backlog, backlog.start_worker(), grown)
-    models = backlog.run("model", "show")["models"]
-    print(f"{models:,} keys, {grown:,} rows in runs: {grown / cpu:,.0f} rows a CPU s, {memory:.0f} MB peak")
+    """Each row has another key than the last. All costs are less those of a run on a few rows."""
+    rows *= 10
+    few, one = setting.backlog(FEW_ROWS, lambda n: 0), setting.backlog(rows)
+    many = setting.backlog(rows, lambda n: n % KEYS)
+    contenders = {
+        "Thalweg, one key": (partial(run_thalweg, None, model="plastic-a"), one),
+        f"Thalweg, {KEYS:,} keys": (partial(run_thalweg, None, **KEYED), many),
+        "Quix Streams, a River tree a key": (run_quix, many),
+        f"Release {COMMIT}, {KEYS:,} keys": (partial(run_release, **KEYED), many),
+    }
+    print(f"{rows:,} rows, {rows / KEYS:.0f} for each key")
+    for title, (contender, backlog) in contenders.items():
+        start, _ = contender(setting, few, FEW_ROWS)
+        cpu, memory = contender(setting, backlog, rows)
+        peak = f", {memory:.0f} MB peak" if memory else ""
+        print(f"{title}: {(cpu - start) / (rows - FEW_ROWS) * 1e6:.1f} µs a row{peak}", flush=True)
+
+
+def most_keys(setting: Bench, rows: int) -> None:
+    rows *= 10
+    backlog = setting.backlog(rows, lambda n: n % MOST_KEYS, **KEYED)
+    cpu, memory = finish(backlog, backlog.start_worker(), rows)
+    print(f"{MOST_KEYS:,} keys, {rows:,} rows: {cpu:.0f} CPU s, {memory:.0f} MB peak", flush=True)
     started = time.monotonic()
-    worker = backlog.start_worker()
+    worker = backlog.start_worker(wait=False)
+    wait_until(lambda: "ready" in worker.log, "the recovery", 900)
     print(f"Recovery, from the start of the process to serving: {time.monotonic() - started:.1f} s")
-    start, _ = finish(backlog, worker, grown)
-    setting.send(backlog, in_turns, lambda n: n % KEYS, prefix="turn")
-    cpu, memory = finish(backlog, backlog.start_worker(), grown + in_turns)
-    print(f"Another key at every row: {in_turns / (cpu - start):,.0f} rows a CPU s, {memory:.0f} MB peak")
+    worker.stop()
 
 
 def more_workers(setting: Bench, rows: int) -> None:
@@ -79,16 +98,16 @@ def takeover(setting: Bench, _: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (more_events, many_keys, more_workers, takeover)}
+    parts = {part.__name__: part for part in (more_events, many_keys, most_keys, more_workers, takeover)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--repeats", type=int, default=5, help="the small runs' size, in copies of Electricity"
+        "--repeats", type=float, default=5, help="the small runs' size, in copies of Electricity"
     )
     parser.add_argument("--only", choices=parts)
     arguments = parser.parse_args()
     with bench() as setting:
         for name in [arguments.only] if arguments.only else parts:
-            parts[name](setting, arguments.repeats * ELECTRICITY_ROWS)
+            parts[name](setting, round(arguments.repeats * ELECTRICITY_ROWS))
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""The same worker in Quix Streams: its state store for the join, and River's Hoeffding tree.
+"""The same worker in Quix Streams: its state store for the join, and River's Hoeffding tree for each site.
 
 Usage: quix_river.py BROKERS INPUT_PREFIX NAME ROWS. It prints the rows learned and ends after ROWS.
 """
 
 import sys
+from collections import defaultdict
 
 from quixstreams import Application, State
 from river import tree
@@ -19,14 +20,14 @@ app = Application(
     state_dir=name,
     loglevel="ERROR",
 )
-model = tree.HoeffdingTreeClassifier()
+models = defaultdict(tree.HoeffdingTreeClassifier)  # They are never saved, which favours this worker.
 learned = 0
 
 
 def handle(event: dict, state: State) -> dict | None:
     """State is kept by Kafka key, which is the id. On a backlog either half of a row may come first."""
     global learned
-    prediction = None
+    prediction, model = None, models[event.get("site")]
     if "features" in event:
         probabilities = model.predict_proba_one(event["features"])
         label = max(probabilities, key=probabilities.get, default=None)

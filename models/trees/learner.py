@@ -47,17 +47,17 @@ class TreeLearner:
         self.settings = settings
         self.model = empty_model(settings)
         self._nominal: list[bool] = []
-        self._n_classes = 0
+        self.n_classes = 0
 
     def reshape(self, nominal: Sequence[bool], n_classes: int) -> None:
         """Append columns and classes."""
-        if nominal == self._nominal and n_classes == self._n_classes:
+        if nominal == self._nominal and n_classes == self.n_classes:
             return
         nominal = list(nominal)
-        if nominal[: len(self._nominal)] != self._nominal or n_classes < self._n_classes:
+        if nominal[: len(self._nominal)] != self._nominal or n_classes < self.n_classes:
             raise ValueError("a tree's columns and classes can only be appended to")
         self.model = widened(self.model, nominal, n_classes)
-        self._nominal, self._n_classes = nominal, n_classes
+        self._nominal, self.n_classes = nominal, n_classes
 
     def run(
         self,
@@ -81,7 +81,7 @@ class TreeLearner:
             )
         weights = _UNWEIGHTED if weights is None else checked_weights(weights, n_rows)
         predicted = np.empty(n_rows, np.int32)
-        probabilities = np.zeros((n_rows, self._n_classes))
+        probabilities = np.zeros((n_rows, self.n_classes))
         steps = np.zeros((n_rows, self.settings.max_depth), layout.STEP) if explain else _NO_STEPS
         given, answers = (rows, classes, weights, answer_all), (predicted, probabilities, steps)
         row, output, stopped = 0, 0, True
@@ -89,7 +89,7 @@ class TreeLearner:
             while stopped:
                 row, output, stopped = run_rows(self.model, *given, row, output, *answers)
                 if row == BAD_CLASS:
-                    raise ValueError(f"classes must be -1, or at least 0 and below {self._n_classes}")
+                    raise ValueError(f"classes must be -1, or at least 0 and below {self.n_classes}")
                 if stopped:
                     self._maintain()
         except BaseException:
@@ -111,11 +111,11 @@ class TreeLearner:
 
     def _maintain(self) -> None:
         """Do the rare work that the batch kernel stopped for."""
-        head = self.model.head[0]
-        if head["due_node"] != layout.NONE:
+        head = self.model.head
+        if head["due_node"][0] != layout.NONE:
             while not change_due_node(self.model):
                 self.model = with_room(self.model)
-        elif head["wanted_nodes"] or head["wanted_blocks"]:
+        elif head["wanted_nodes"][0] or head["wanted_blocks"][0]:
             self.model = with_room(self.model)
         else:
             shrink(self.model)
@@ -128,7 +128,7 @@ class TreeLearner:
         """Load what `to_bytes` wrote, or raise a `StateError`."""
         learner = cls.__new__(cls)
         learner.model, learner.settings = load_model(data)
-        learner._nominal, learner._n_classes = learner.model.nominal.tolist(), learner.model.counts.shape[1]
+        learner._nominal, learner.n_classes = learner.model.nominal.tolist(), learner.model.counts.shape[1]
         return learner
 
     @property

@@ -1,6 +1,7 @@
 """The four trees as learners for a pipeline."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -17,16 +18,17 @@ from thalweg.models.trees.settings import Kind, TreeSettings, defaults_of
 
 class Tree(Learner):
     kind: ClassVar[Kind]
-    _one: PackedRow | None = None
+    _one: PackedRow | None = None  # Whatever may give the tree other arrays must drop it.
 
     def __init__(self, **parameters: Any) -> None:
-        self.inner = TreeLearner(TreeSettings(kind=self.kind, **parameters))
+        self.inner = TreeLearner(_settings(self.kind, parameters))
 
     def reshape(self, columns: Columns, n_classes: int) -> None:
-        self._columns = columns
+        self._columns, self._one = columns, None
         self.inner.reshape(columns.nominal, n_classes)
 
     def run(self, operations: Operations, explain: bool) -> Answers:
+        self._one = None
         classes = np.fmax(operations.targets, -1).astype(np.int32)  # The tree takes -1 for NaN.
         found = self.inner.run(operations.rows, classes, explain=explain)
         paths = None
@@ -36,23 +38,24 @@ class Tree(Learner):
 
     def answer_one(self, row: bytes) -> tuple[int, list[float]]:
         """Return the class, which is -1 while nothing has been learned, and the probabilities."""
-        one = self._one
-        if one is None or one.model is not self.inner.model:
-            one = self._one = PackedRow(self.inner.model)
+        if self._one is None and not self.inner.n_classes:
+            return -1, []
+        one = self._one or self._unpack()
         return one.run(one.address, id(row), -1), one.probabilities.tolist()[0]
 
     def learn_one(self, row: bytes, target: int) -> None:
-        one = self._one
-        if one is None or one.model is not self.inner.model:
-            one = self._one = PackedRow(self.inner.model)
+        one = self._one or self._unpack()
         if (stop := one.run(one.address, id(row), target)) < UNUSUAL:
-            rows = stack_rows([row], len(one.model.nominal))
+            rows, self._one = stack_rows([row], len(self._columns.nominal)), None
             self.inner.finish_row(rows, np.array([target], np.int32), stop == STOPPED_AFTER)
-            self._one = None
+
+    def _unpack(self) -> PackedRow:
+        self._one = PackedRow(self.inner.model)
+        return self._one
 
     def forget(self, cut: Cut) -> bool:
         if data := saved_without(self.inner.model, self.inner.settings, cut):
-            self.inner = TreeLearner.from_bytes(data)
+            self.inner, self._one = TreeLearner.from_bytes(data), None
         return data is not None
 
     def to_bytes(self) -> bytes:
@@ -75,6 +78,15 @@ class Tree(Learner):
 
     def describe(self, classes: Sequence[str]) -> list[export.Node]:
         return export.describe(self.inner, self._columns, classes)
+
+
+_shared_settings = lru_cache(maxsize=64, typed=True)(TreeSettings)
+
+
+def _settings(kind: Kind, parameters: dict[str, Any]) -> TreeSettings:
+    """The trees of many keys are spared checking the same ones. A list or a table is refused anyway."""
+    is_plain = all(isinstance(value, str | int | float) for value in parameters.values())
+    return (_shared_settings if is_plain else TreeSettings)(kind=kind, **parameters)
 
 
 def tree_learner(kind: Kind) -> type[Tree]:

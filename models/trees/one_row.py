@@ -81,14 +81,17 @@ def _shared_arguments(width: int) -> _Arguments:
 
 
 @cache
-def _compiled() -> tuple[Callable[[int, int, int], int], int]:
-    """The kernel, and the size of its arguments. Numba would choose among its versions at every call."""
-    return cast(Any, _run_one).compile((numba.intp,) * 3), _put_aside(_TEMPLATE, np.empty(0, np.uint8))[0]
+def _compiled() -> tuple[Callable[[int, int, int], int], Callable[..., tuple[int, int]], int]:
+    """The two kernels, and the size of the arguments. Numba would choose among versions at every call."""
+    nowhere = np.empty(0, np.uint8)
+    unpack = cast(Any, _put_aside).compile((numba.typeof(_TEMPLATE), numba.typeof(nowhere)))
+    return cast(Any, _run_one).compile((numba.intp,) * 3), unpack, unpack(_TEMPLATE, nowhere)[0]
 
 
 def _unpacked(arguments: _Arguments) -> tuple[NDArray[np.uint8], int]:
-    place = np.empty(_compiled()[1], np.uint8)
-    return place, _put_aside(arguments, place)[1]
+    _, unpack, size = _compiled()
+    place = np.empty(size, np.uint8)
+    return place, unpack(arguments, place)[1]
 
 
 @entry

@@ -16,7 +16,7 @@ from thalweg.models.trees.settings import TreeSettings
 from thalweg.models.trees.storage import empty_model, indexed, widened
 from thalweg.models.trees.structure import layout, statistics
 from thalweg.models.trees.structure.branches import AT_MOST, LEAF, MULTIWAY, NO
-from thalweg.models.trees.structure.layout import NONE, Model
+from thalweg.models.trees.structure.layout import BACKGROUND, MAIN, NONE, Model
 from thalweg.models.trees.structure.links import list_preorder
 
 _KIND = "tree"
@@ -25,6 +25,9 @@ _NODE_INTEGERS = ("parent", "branch", "test", "column", "events", "visited")
 _NODE_FLOATS = ("value", "observed", "majority_score", "bayes_score")
 _CELL_INTEGERS = ("node", "column", "code")
 _TOTALS = ("clock", "n_restructurings", "background_start", "total_weight")
+_HEAD_FIELDS, _NODE_FIELDS = layout.HEAD.names or (), layout.NODE.names or ()
+_INTEGER_WORDS = np.array(list(map(_NODE_FIELDS.index, _NODE_INTEGERS)))
+_FLOAT_WORDS = np.array(list(map(_NODE_FIELDS.index, _NODE_FLOATS)))
 
 _Count = Annotated[int, msgspec.Meta(ge=0, le=2**62)]
 
@@ -43,7 +46,7 @@ class _Metadata(msgspec.Struct):
 
 def preorder(model: Model) -> Integers:
     """The slots of the main tree's nodes, then those of the background tree's."""
-    order = np.empty(model.head[0]["n_nodes"], np.int64)
+    order = np.empty(model.head["n_nodes"][0], np.int64)
     list_preorder(model.nodes, model.roots, order)
     return order
 
@@ -57,37 +60,48 @@ def pack_model(metadata: _Metadata, arrays: dict[str, NDArray[Any]]) -> bytes:
 
 
 def flatten(model: Model, settings: TreeSettings) -> tuple[_Metadata, dict[str, NDArray[Any]]]:
-    head, order = model.head[0], preorder(model)
-    width, n_classes = int(head["width"]), int(head["n_classes"])
-    position = np.full(len(model.nodes) + 1, NONE)  # the last entry maps NONE to itself
-    position[order] = np.arange(len(order))
-    nodes = model.nodes[order]
-    nodes["parent"] = position[nodes["parent"]]
-    block_of = model.block_of[order, :n_classes]
+    head, order = dict(zip(_HEAD_FIELDS, model.head.item(), strict=True)), preorder(model)
+    width, n_classes = head["width"], head["n_classes"]
+    position = np.empty(len(model.nodes) + 1, np.int64)
+    position[order], position[NONE] = np.arange(len(order)), NONE
+    # As plain words, since NumPy is slow with records, and a snapshot may hold 100,000 small trees.
+    nodes = model.nodes.view(np.int64).reshape(-1, len(_NODE_FIELDS)).take(order, 0).T
+    node_integers = nodes.take(_INTEGER_WORDS, 0)
+    node_integers[0] = position.take(node_integers[0])
+    block_of = model.block_of.take(order, 0)[:, :n_classes]
+    has_block = block_of != NONE
+    cells, cell_order = _flatten_cells(model, head["n_cells"], position)
+    levels = np.count_nonzero(model.windows[MAIN, :, 0] | model.windows[BACKGROUND, :, 0])
 
-    totals = np.flatnonzero((model.cells["node"] != NONE) & (model.cells["code"] == NONE))
-    totals = totals[np.lexsort((model.cells["column"][totals], position[model.cells["node"][totals]]))]
-    cell_order = np.empty(head["n_cells"], np.int64)
-    _list_cells(model.cells, totals, cell_order)
-    cells = model.cells[cell_order]
-    cells["node"] = position[cells["node"]]
-
-    so_far = {name: head[name].item() for name in _TOTALS}
+    so_far = {name: head[name] for name in _TOTALS}
     metadata = _Metadata(settings, model.nominal.tolist(), model.counts.shape[1], width, n_classes, **so_far)
     arrays: dict[str, NDArray[Any]] = {
-        "node_integers": np.array([nodes[name] for name in _NODE_INTEGERS]),
-        "node_floats": np.array([nodes[name] for name in _NODE_FLOATS]),
-        "counts": model.counts[order, :n_classes],
-        "has_block": (block_of != NONE).view(np.uint8),
-        "blocks": model.blocks[block_of[block_of != NONE], :, :width],
-        "cells": np.array([cells[name] for name in _CELL_INTEGERS]),
-        "cell_counts": model.cell_counts[cell_order, :n_classes],
+        "node_integers": node_integers,
+        "node_floats": nodes.take(_FLOAT_WORDS, 0).view(np.float64),
+        "counts": model.counts.take(order, 0)[:, :n_classes],
+        "has_block": has_block.view(np.uint8),
+        "blocks": model.blocks.take(block_of[has_block], 0)[:, :, :width],
+        "cells": cells,
+        "cell_counts": model.cell_counts.take(cell_order, 0)[:, :n_classes],
         "scales": model.scales[:, :width],
         "layer": model.layer[:n_classes, : layout.SLOPES + width],
         "trust": model.trust,
-        "windows": model.windows[:, : np.count_nonzero(model.windows[:, :, 0].any(axis=0))],
+        "windows": model.windows[:, :levels],
     }
     return metadata, arrays
+
+
+def _flatten_cells(model: Model, count: int, position: Integers) -> tuple[Integers, Integers]:
+    """Return the cells' integers, and the slots that they came from."""
+    order = np.empty(count, np.int64)
+    if not count:
+        return np.empty((len(_CELL_INTEGERS), 0), np.int64), order
+    totals = np.flatnonzero((model.cells["node"] != NONE) & (model.cells["code"] == NONE))
+    totals = totals[np.lexsort((model.cells["column"][totals], position[model.cells["node"][totals]]))]
+    _list_cells(model.cells, totals, order)
+    cells = np.array([model.cells[name][order] for name in _CELL_INTEGERS])
+    cells[0] = position[cells[0]]
+    return cells, order
 
 
 def load_model(data: bytes) -> tuple[Model, TreeSettings]:

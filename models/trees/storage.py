@@ -1,6 +1,7 @@
 """Allocating and enlarging a model's arrays, which the kernels cannot do."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -15,15 +16,9 @@ from thalweg.models.trees.structure.layout import NONE, Model
 
 def empty_model(settings: TreeSettings) -> Model:
     """A model without columns, classes or nodes."""
-    head = np.zeros(1, layout.HEAD)
-    for name in set(settings.__struct_fields__) - {"kind", "leaves"}:
-        head[name] = getattr(settings, name)
-    head["kind"] = layout.KINDS.index(settings.kind)
-    head["adaptive"] = settings.leaves == "adaptive"
-    head["free_node"] = head["free_block"] = head["free_cell"] = head["due_node"] = NONE
     levels = layout.WINDOW_LEVELS if settings.kind == "plastic-a" else 0
     return Model(
-        head=head,
+        head=_as_head(_first_head(settings)),
         roots=np.full(2, NONE),
         nominal=np.zeros(0, np.bool_),
         nodes=np.zeros(0, layout.NODE),
@@ -65,7 +60,8 @@ def widened(model: Model, nominal: Sequence[bool], n_classes: int) -> Model:
 
 def with_room(model: Model) -> Model:
     """The same model with the free slots that a kernel has asked for."""
-    head = model.head[0].copy()  # if memory runs out halfway, the old model must still be whole
+    heads = _as_head(model.head.tobytes())  # if memory runs out halfway, the old model must still be whole
+    head = heads[0]
     if new := _new_slots(len(model.nodes), head["n_nodes"] + head["wanted_nodes"]):
         nodes = _padded(model.nodes, new.stop, 0)
         head["free_node"] = _chain(nodes["sibling"], new, head["free_node"])
@@ -84,7 +80,7 @@ def with_room(model: Model) -> Model:
         head["free_cell"] = _chain(cells["next"], new, head["free_cell"])
         model = indexed(model._replace(cells=cells, cell_counts=_padded(model.cell_counts, new.stop, 0)))
     head["wanted_nodes"] = head["wanted_blocks"] = head["wanted_cells"] = 0
-    return model._replace(head=np.array([head], layout.HEAD))
+    return model._replace(head=heads)
 
 
 def abandon_row(model: Model) -> None:
@@ -99,6 +95,24 @@ def indexed(model: Model) -> Model:
     buckets = np.full(1 << len(model.cells).bit_length(), NONE)
     index_cells(model.cells, buckets)
     return model._replace(buckets=buckets)
+
+
+@lru_cache(maxsize=64)
+def _first_head(settings: TreeSettings) -> bytes:
+    head = np.zeros(1, layout.HEAD)
+    for name in set(settings.__struct_fields__) - {"kind", "leaves"}:
+        head[name] = getattr(settings, name)
+    head["kind"] = layout.KINDS.index(settings.kind)
+    head["adaptive"] = settings.leaves == "adaptive"
+    head["free_node"] = head["free_block"] = head["free_cell"] = head["due_node"] = NONE
+    return head.tobytes()
+
+
+def _as_head(data: bytes) -> NDArray[Any]:
+    """NumPy would copy a record field by field."""
+    head = np.empty(1, layout.HEAD)
+    head.view(np.uint8).data[:] = data
+    return head
 
 
 def _new_slots(capacity: int, needed: int) -> range:
@@ -117,5 +131,6 @@ def _padded(array: NDArray[Any], length: int, axis: int, fill: int = 0) -> NDArr
     shape = list(array.shape)
     shape[axis] = length
     padded = np.full(shape, fill, array.dtype) if fill else np.zeros(shape, array.dtype)
-    padded[tuple(map(slice, array.shape))] = array
+    if array.size:
+        padded[tuple(map(slice, array.shape))] = array
     return padded

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
+from cramjam import zstd
 from numpy.typing import NDArray
 
 from thalweg.models.core.compiled import Floats, Records
@@ -35,6 +36,7 @@ _LONGEST_HOLD = 12  # rows
 _CHOOSE_EVERY = 16 * BLOCK
 # The level's three windows overlap, and give chance fewer tries than three would.
 _TRIES = 1.5
+_NO_COLUMNS = np.zeros(0, COLUMN)
 
 
 class _Saved(msgspec.Struct):
@@ -64,7 +66,7 @@ class InputWatch:
         self._ignored = np.zeros(len(self._nominal), np.bool_)
         self._ignores = False
         # Records are made at the first whole block, so that a key with few rows costs little.
-        self._columns: Records = np.zeros(0, COLUMN)
+        self._records: Records | bytes = _NO_COLUMNS
         self._keep(np.full((self._started - self._oldest(self._started), len(self._nominal)), np.nan))
         self._memory = Memory()
         self._ongoing: Ongoing = {}
@@ -77,8 +79,21 @@ class InputWatch:
     def rows_seen(self) -> int:
         return self.detector.rows_seen + self._n_held
 
+    @property
+    def _columns(self) -> Records:
+        if isinstance(self._records, bytes):
+            self._records = _unpacked(self._records).copy()
+        return self._records
+
+    def rest(self) -> None:
+        """Compress the records of the columns until a block needs them. They are mostly zeros."""
+        if not isinstance(self._records, bytes) and len(self._records):
+            self._records = bytes(zstd.compress(self._records.view(np.uint8), level=1))
+
     def reshape(self, nominal: Sequence[bool], ignored: Sequence[int] = ()) -> None:
         """Columns can only be appended. One that is ignored loses what was known of it."""
+        if len(nominal) == len(self._nominal) and not (ignored or self._ignores):
+            return
         self.catch_up()
         self.detector.reshape(nominal)
         if len(nominal) != len(self._nominal):
@@ -130,8 +145,9 @@ class InputWatch:
     def to_bytes(self) -> bytes:
         """The detector is not in it."""
         self.catch_up()
+        columns = _unpacked(self._records) if isinstance(self._records, bytes) else self._records
         arrays: dict[str, NDArray[Any]] = {
-            "columns": self._columns.view(np.uint8).reshape(-1, COLUMN.itemsize),
+            "columns": columns.view(np.uint8).reshape(-1, COLUMN.itemsize),
             "rows": self._history.rows(self._oldest(self.rows_seen), self.rows_seen),
         }
         arrays |= self._relations.save() if self._relations else {}
@@ -145,7 +161,7 @@ class InputWatch:
         saved, arrays = unpack_state(data, _KIND, _FORMAT, _Saved)
         watch = cls(detector, saved.false_alarms)
         width, seen = len(watch._nominal), detector.rows_seen
-        watch._columns = arrays.take("columns", np.uint8, (None, COLUMN.itemsize)).reshape(-1).view(COLUMN)
+        watch._records = arrays.take("columns", np.uint8, (None, COLUMN.itemsize)).reshape(-1).view(COLUMN)
         watch._keep(arrays.take("rows", np.float64, (seen - watch._oldest(seen), width)))
         _check(saved, watch._columns, arrays, width, seen)
         watch._started, watch._left_out, watch._announced = saved.started, saved.left_out, saved.announced
@@ -180,7 +196,7 @@ class InputWatch:
         if len(self._columns) < len(self._nominal):
             columns = np.zeros(len(self._nominal), COLUMN)
             columns.view(np.uint8)[: self._columns.nbytes] = self._columns.view(np.uint8)
-            self._columns = columns
+            self._records = columns
 
     def _sort(self, alarm: Alarm, rows: Floats, judged: int, notices: list[Notice]) -> None:
         self._grow()
@@ -263,6 +279,10 @@ class InputWatch:
         self._relations = None
         if len(chosen) >= 2:
             self._relations = Relations(chosen, columns["low"][chosen] + width[chosen] / 2, width[chosen])
+
+
+def _unpacked(records: bytes) -> Records:
+    return np.frombuffer(zstd.decompress(records), COLUMN)
 
 
 def _check(saved: _Saved, columns: Records, arrays: SavedArrays, width: int, seen: int) -> None:

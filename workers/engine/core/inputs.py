@@ -79,7 +79,9 @@ class InputReader:
                 row_id = event.id
                 if type(row_id) is not str or not row_id or len(row_id) > MAX_ID_LENGTH:
                     row_id = id_text(row_id)
-                key = self._model_key(role, event, records.keys[place]) if is_keyed else None
+                key = event.key if is_keyed else None
+                if is_keyed and not (type(key) is str and key.isascii() and len(key) <= MAX_ID_LENGTH):
+                    key = self._model_key(role, event, records.keys[place])
             except (EventError, InputError) as refusal:
                 inputs.append(refusal)
                 continue

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import msgspec
@@ -13,9 +14,11 @@ from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.drift.alarms import Alarm
 from thalweg.models.drift.detector import InputDetector
 from thalweg.models.drift.errors import ErrorAlarm, ErrorDetector
+from thalweg.models.drift.settings import DetectorSettings
 from thalweg.models.drift.watch.changes import MOST_NAMED, Notice
 from thalweg.models.drift.watch.impact import Ask, find_impact
 from thalweg.models.drift.watch.watch import InputWatch
+from thalweg.schemas.config.drift import DriftParams, Encoder
 from thalweg.schemas.config.settings import DriftKind
 from thalweg.schemas.events import DriftedFeature, DriftEvent
 from thalweg.workers.engine.core.program import Context
@@ -44,6 +47,11 @@ class SavedWatch(msgspec.Struct):
     error_origins: RecentOrigins = msgspec.field(default_factory=RecentOrigins)
     embedding: str | None = None
     columns: bytes | None = None  # the `InputWatch` around `inputs`
+
+
+@lru_cache(maxsize=64)
+def _checked_once(params: bytes, encoder: Encoder, seed: int) -> DetectorSettings:
+    return msgspec.json.decode(params, type=DriftParams).detector(encoder, seed)
 
 
 class DriftWatch:
@@ -76,7 +84,7 @@ class DriftWatch:
         if settings.drift != "off":
             # A new seed for the models is no reason to lose the detector.
             seed = self.inputs.settings.seed if self.inputs else settings.seed
-            wanted = settings.drift_params.detector(settings.drift, seed)
+            wanted = self._detector_settings(seed)
         if (settings.drift, embedding, wanted) != (
             self._kind,
             self.embedding,
@@ -107,6 +115,7 @@ class DriftWatch:
         self._unseen = sorted({*unseen, *(at for at, name in enumerate(columns.names) if name in ignored)})
         if self._around is not None:
             self._around.reshape(columns.nominal, self._unseen)
+            self._rest()
         elif self.inputs is not None:
             self.inputs.reshape(columns.nominal)
 
@@ -118,6 +127,7 @@ class DriftWatch:
             alarms = self.inputs.update(rows)
             return list(self._place("input", self.inputs, self.input_origins, origins, alarms, self._bare))
         notices = self._around.update(rows)
+        self._rest()
         while self._around.recognised:
             column, role = self._around.recognised.pop(0)
             if (name := self._columns.names[column]) not in self._context.unwatched:
@@ -163,11 +173,19 @@ class DriftWatch:
             self._kind, inputs, self.input_origins, errors, self.error_origins, self.embedding, around
         )
 
+    def _detector_settings(self, seed: int) -> DetectorSettings:
+        settings = self._context.settings
+        return _checked_once(msgspec.json.encode(settings.drift_params), settings.drift, seed)
+
+    def _rest(self) -> None:
+        if self._key is not None and self._around is not None:
+            self._around.rest()
+
     def _restart(self) -> None:
         settings = self._context.settings
         self.inputs, self.input_origins, self._around = None, RecentOrigins(), None
         if settings.drift != "off":
-            self.inputs = InputDetector(settings.drift_params.detector(settings.drift, settings.seed))
+            self.inputs = InputDetector(self._detector_settings(settings.seed))
 
     def _surround(self) -> None:
         """Only the settings say whether there is a watch, so it starts at the same row in every replay."""

@@ -42,6 +42,7 @@ class Shared:
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
     derived: list[str] = field(default_factory=list)  # the names of the derived features
     busy: dict["KeyModel", None] = field(default_factory=dict)  # the models with queued work
+    turns: dict["KeyModel", int] = field(default_factory=dict)  # what each has run at once in this frame
     novelties: int = 0  # new names of features and classes, since they were last looked over
     # Models run one after another, so their outputs carry a step number to be put back in order.
     steps: Iterator[int] = field(default_factory=count)
@@ -114,6 +115,8 @@ class KeyModel(ABC):
             self.flush()
             self._reshape()
         if not self._rows:
+            if self._run_at_once(row, ANSWER):
+                return
             self._shared.busy[self] = None
         self._rows.append(row)
         self._targets.append(ANSWER)
@@ -128,6 +131,8 @@ class KeyModel(ABC):
         if not self._rows_varied:
             self._check_variety(row)
         if not self._rows:
+            if self._run_at_once(row, target):
+                return
             self._shared.busy[self] = None
         self._rows.append(row)
         self._targets.append(target)
@@ -215,6 +220,10 @@ class KeyModel(ABC):
     def _forget(self, cut: Cut) -> bool:
         """Cut the features and the learners."""
 
+    def _run_at_once(self, row: Row, target: Any) -> bool:
+        """Nothing is queued. Do all that `flush` would for this operation, or return False to queue it."""
+        return False
+
     def _standing_features(self) -> Collection[str]:
         """Those that have a column whether or not the rows bring them."""
         return self._shared.derived
@@ -241,7 +250,7 @@ class KeyModel(ABC):
             self.flush()
         target = self.task.admit(label, self._shared.context.settings)
         if is_novel and target is not None:
-            self._shared.novelties += 1
+            self._shared.novelties += self.key is None or len(self.task.labels) > 2  # Every key gets two.
             self._reshape()
         return target
 

@@ -267,7 +267,9 @@ class LabelledProgram(Program, Generic[Model]):
             self.stage.label_time = None
 
     def _on_label(self, record: Input) -> None:
-        self.join.add_label(record.name, self.checked_label(self.models.get(record.key), record.event.label))
+        model, label = self.models.get(record.key), record.event.label
+        is_known = model is not None and label in model.task.targets
+        self.join.add_label(record.name, label if is_known else self.checked_label(model, label))
 
     def _learn(self, row: Row, label: str) -> None:
         # A row may have been quarantined while it waited.

@@ -83,7 +83,7 @@ class ModelSet(Generic[Model]):
         shared.context.outputs.predictions += _in_order(shared.predictions)
         shared.context.outputs.challenger_predictions += _in_order(shared.challenger_predictions)
         shared.context.outputs.drifts += _in_order(shared.drifts)
-        self._drifts_told = 0
+        self._drifts_told, shared.turns = 0, {}
 
     def reconfigure(self) -> None:
         self._shared.version += 1

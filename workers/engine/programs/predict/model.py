@@ -18,7 +18,7 @@ from thalweg.models.external.own_model import OwnModel
 from thalweg.models.trees.learners import Tree
 from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.events import PathStep, Prediction, Reason
-from thalweg.workers.engine.core.rows import NO_ANSWER
+from thalweg.workers.engine.core.rows import NO_ANSWER, Row
 from thalweg.workers.engine.learning.classification import Classification
 from thalweg.workers.engine.learning.drift_watch import Sighting
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
@@ -28,7 +28,7 @@ from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest,
 from thalweg.workers.engine.programs.predict.slot_learner import SlotLearner, make_learner
 from thalweg.workers.engine.programs.predict.slots import Slot, Slots
 
-# Up to this many operations, a batch's own cost outweighs what it saves.
+# Up to this many operations of a key in a frame, a batch's own cost outweighs what it saves.
 _FEW_OPERATIONS = 40
 
 
@@ -48,10 +48,11 @@ class PredictModel(KeyModel):
     _shared: PredictShared
     by_slot: dict[int, SlotLearner]  # by the slots' numbers
     _expert: Expert | None = None
-    _lone_tree: SlotLearner | None = None  # if that is all there is to run
+    _lone_tree: SlotLearner | None  # if that is all there is to run
 
     def __init__(self, key: str | None, shared: PredictShared, saved: SavedModel | None) -> None:
         super().__init__(key, shared, saved)
+        self._is_crowded = False  # whether its latest batch was worth making
         self._load(saved.learned if saved else None)
         self.configure()
 
@@ -92,13 +93,6 @@ class PredictModel(KeyModel):
         self._lone_tree = (
             self.by_slot[slots[0].number] if is_plain and isinstance(self.serving, Tree) else None
         )
-
-    def flush(self) -> None:
-        shared, mine = self._shared, self._lone_tree
-        if mine is None or len(self._rows) > _FEW_OPERATIONS or shared.frozen or shared.context.wants_labels:
-            super().flush()
-        elif self._rows:
-            self._run_one_by_one(mine)
 
     def learned(self) -> Learned:
         saved = {number: mine.save(self.key) for number, mine in self.by_slot.items()}
@@ -180,6 +174,7 @@ class PredictModel(KeyModel):
 
     def _run(self, batch: Batch) -> None:
         shared, found = self._shared, []
+        self._is_crowded = len(batch.rows) > _FEW_OPERATIONS
         if batch.observed and self.watch.inputs is not None:
             rows = batch.matrix[batch.is_observed]
             found = self.watch.see_rows(self._watched.embed(rows) if self._watched else rows, batch.origins)
@@ -196,34 +191,35 @@ class PredictModel(KeyModel):
                 decided, _ = self._answer(slot, batch, lesson, configured is not None and configured.publish)
                 self._compare(batch, slot, decided)
 
-    def _run_one_by_one(self, mine: SlotLearner) -> None:
+    def _run_at_once(self, row: Row, target: Any) -> bool:
         """What a batch does, without arrays. Where keys take turns, each has a row or two in a frame."""
-        shared, watch, context = self._shared, self.watch, self._shared.context
+        shared, mine = self._shared, self._lone_tree
+        if mine is None or self._is_crowded or shared.frozen or (context := shared.context).wants_labels:
+            return False
+        shared.turns[self] = turns = shared.turns.get(self, 0) + 1
+        if turns > _FEW_OPERATIONS:
+            return False
         task: Classification = self.task  # type: ignore[assignment]
         tree: Tree = mine.learner  # type: ignore[assignment]
-        rows, targets, steps = self._rows, self._targets, self._steps
-        self._rows, self._targets, self._steps, self.changed = [], [], [], True
-        for at, row in enumerate(rows):
-            values, origin, target, step = row.values, row.origin, targets[at], steps[at]
-            if target is not ANSWER:
-                tree.learn_one(values, target)
-                mine.labels += 1
-                context.counters.labels_learned += 1
-                is_wrong = task.score_one(row, target, step)
-                for sighting in watch.see_error(is_wrong, origin) if row.is_typical else ():
-                    shared.drifts.append((step, sighting.event))
-                continue
-            if len(values) < self.row_bytes:
-                values = self.features.widen(values)[: self.row_bytes]
-            context.counters.rows += 1
-            self._usage.see_one(values)
-            for sighting in watch.see_row(values, origin):
-                self._weigh(sighting)
+        values, origin, step, self.changed = row.values, row.origin, next(shared.steps), True
+        if target is not ANSWER:
+            tree.learn_one(values, target)
+            mine.labels += 1
+            context.counters.labels_learned += 1
+            is_wrong = task.score_one(row, target, step)
+            for sighting in self.watch.see_error(is_wrong, origin) if row.is_typical else ():
                 shared.drifts.append((step, sighting.event))
-            answer, probabilities = tree.answer_one(values)
-            task.note_one(row, answer, probabilities)
-            if not context.wants_predictions:
-                continue
+            return True
+        if len(values) < self.row_bytes:
+            values = self.features.widen(values)[: self.row_bytes]
+        context.counters.rows += 1
+        self._usage.see_one(values)
+        for sighting in self.watch.see_row(values, origin):
+            self._weigh(sighting)
+            shared.drifts.append((step, sighting.event))
+        answer, probabilities = tree.answer_one(values)
+        task.note_one(row, answer, probabilities)
+        if context.wants_predictions:
             prediction = Prediction(
                 f"prediction-{context.partitions.tags[origin.source]}-{origin.offset}",
                 origin.id,
@@ -238,6 +234,7 @@ class PredictModel(KeyModel):
                 context.outputs.predictions.append(prediction)
             else:
                 shared.predictions.append((step, prediction))
+        return True
 
     def _weigh(self, sighting: Sighting) -> None:
         mine = self.by_slot[self._shared.slots.serving.number]
@@ -304,21 +301,15 @@ class PredictModel(KeyModel):
         series = "prediction" if challenger is None else f"challenger.{challenger}"
         is_warm = _is_trained(learner) or (learner.takes_expert and self._expert is not None)
         tags, enough = shared.context.partitions.tags, 0 if is_warm else self.labels_to_warm_up
+        key, version = self.key, shared.version
         predictions = [
             Prediction(
-                event_id=f"{series}-{tags[origin.source]}-{origin.offset}",
-                id=origin.id,
-                key=self.key,
-                label=None,
-                probabilities={},
-                model_version=shared.version,
-                labels_learned=labels,
-                warming_up=labels < enough,
-                artifact=slot.artifact,
-                challenger=challenger,
+                f"{series}-{tags[it.source]}-{it.offset}", it.id, key, None, {}, version, n, n < enough
             )
-            for origin, labels in zip(batch.origins, learned, strict=True)
+            for it, n in zip(batch.origins, learned, strict=True)
         ]
+        for prediction in predictions if slot.artifact or challenger else ():
+            prediction.artifact, prediction.challenger = slot.artifact, challenger
         self.task.fill(predictions, answers, learner)
         for prediction, path in zip(predictions, answers.paths or (), strict=False):
             prediction.path = [
