@@ -102,8 +102,8 @@ def test_batching_changes_nothing(records, whole, largest):
     assert outcome(run(records, random_sizes(0, largest))) == outcome(whole)
 
 
-@pytest.mark.parametrize("settings", [{}, {"params": {"max_bytes": 10_000}, "default_label": None}])
-def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypatch, settings):
+def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypatch):
+    settings = {"explain": False, "params": {"max_bytes": 10_000}, "segments": ["c", "d", "site"]}
     generator = random.Random(3)
 
     def restart_now_and_then(feed):
@@ -117,10 +117,10 @@ def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypat
             [it.learned() for it in feed.engine.models.values()],
         )
 
-    mixed = run(records, random_sizes(3, 120), restart_now_and_then, explain=False, **settings)
+    mixed = run(records, random_sizes(3, 120), restart_now_and_then, **settings)
     monkeypatch.setattr(model, "_FEW_OPERATIONS", 0)
     assert {event.kind for event in mixed.drifts} == {"input", "performance"}
-    assert state(mixed) == state(run(records, iter([len(records)]), explain=False, **settings))
+    assert state(mixed) == state(run(records, iter([len(records)]), **settings))
 
 
 def test_resuming_from_a_file_equals_never_stopping(records, whole):

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Learner, answer_only
+from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded
 from thalweg.models.external.learners import Expert, Uploaded
@@ -89,7 +90,7 @@ class PredictModel(KeyModel):
                 self._shared.scoreboard.place(label)  # now, since the order of flushes varies
             if not (settings.decision and settings.decision.flag_rate):
                 mine.flagging = None
-        is_plain = len(slots) == 1 and not (settings.decision or settings.explain or settings.segments)
+        is_plain = len(slots) == 1 and not (settings.decision or settings.explain)
         self._lone_tree = (
             self.by_slot[slots[0].number] if is_plain and isinstance(self.serving, Tree) else None
         )
@@ -194,7 +195,7 @@ class PredictModel(KeyModel):
     def _run_at_once(self, row: Row, target: Any) -> bool:
         """What a batch does, without arrays. Where keys take turns, each has a row or two in a frame."""
         shared, mine = self._shared, self._lone_tree
-        if mine is None or self._is_crowded or shared.frozen or (context := shared.context).wants_labels:
+        if mine is None or self._is_crowded or (context := shared.context).wants_labels:
             return False
         shared.turns[self] = turns = shared.turns.get(self, 0) + 1
         if turns > _FEW_OPERATIONS:
@@ -203,9 +204,15 @@ class PredictModel(KeyModel):
         tree: Tree = mine.learner  # type: ignore[assignment]
         values, origin, step, self.changed = row.values, row.origin, next(shared.steps), True
         if target is not ANSWER:
-            tree.learn_one(values, target)
-            mine.labels += 1
-            context.counters.labels_learned += 1
+            if shared.frozen:
+                context.counters.labels_while_frozen += 1
+            else:
+                tree.learn_one(values, target)
+                mine.labels += 1
+                context.counters.labels_learned += 1
+            for feature in shared.scoreboard.segment_features:
+                cells = stack_rows([values], self.row_bytes // 8)
+                shared.scoreboard.queue.segments[feature] += self.values_of(feature, cells)
             is_wrong = task.score_one(row, target, step)
             for sighting in self.watch.see_error(is_wrong, origin) if row.is_typical else ():
                 shared.drifts.append((step, sighting.event))
