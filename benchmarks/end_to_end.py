@@ -48,12 +48,13 @@ def run_release(setting: Bench, backlog: Deployment, rows: int, **settings: Any)
 
 
 release_in = cache(install_release)
+run_bare = partial(run_peer, sys.executable, "bare_loop.py")
 run_quix = partial(run_peer, PEERS_PYTHON, "quix_river.py")
 CONTENDERS = {
     "thalweg": ("Thalweg, one tree", partial(run_thalweg, None, model="plastic-a")),
     "blend": ("Thalweg, the blend", partial(run_thalweg, None, model="blend")),
     "release": (f"Release {COMMIT}", partial(run_release, model="plastic-a")),
-    "bare": ("Bare confluent-kafka loop", partial(run_peer, sys.executable, "bare_loop.py")),
+    "bare": ("Bare confluent-kafka loop", run_bare),
     "quix": ("Quix Streams and River", run_quix),
     "faust": ("Faust and River", partial(run_peer, sys.executable, "faust_river.py")),
 }

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, Bench, bench, finish
-from benchmarks.end_to_end import run_quix, run_release, run_thalweg
+from benchmarks.end_to_end import run_bare, run_quix, run_release, run_thalweg
 from tests.support.processes import wait_until
 from tests.support.release import COMMIT
 
@@ -44,6 +44,7 @@ def many_keys(setting: Bench, rows: int) -> None:
     contenders = {
         "Thalweg, one key": (partial(run_thalweg, None, model="plastic-a"), one),
         f"Thalweg, {KEYS:,} keys": (partial(run_thalweg, None, **KEYED), many),
+        "Bare confluent-kafka loop": (run_bare, one),
         "Quix Streams, a River tree a key": (run_quix, many),
         f"Release {COMMIT}, {KEYS:,} keys": (partial(run_release, **KEYED), many),
     }
