@@ -82,13 +82,13 @@ class InputWatch:
     @property
     def _columns(self) -> Records:
         if isinstance(self._records, bytes):
-            self._records = _unpacked(self._records).copy()
+            self._records = _unpacked(self._records)
         return self._records
 
     def rest(self) -> None:
         """Compress the records of the columns until a block needs them. They are mostly zeros."""
         if not isinstance(self._records, bytes) and len(self._records):
-            self._records = bytes(zstd.compress(self._records.view(np.uint8), level=1))
+            self._records = bytes(zstd.compress(self._records.tobytes(), level=1))
 
     def reshape(self, nominal: Sequence[bool], ignored: Sequence[int] = ()) -> None:
         """Columns can only be appended. One that is ignored loses what was known of it."""
@@ -282,7 +282,7 @@ class InputWatch:
 
 
 def _unpacked(records: bytes) -> Records:
-    return np.frombuffer(zstd.decompress(records), COLUMN)
+    return np.frombuffer(bytearray(zstd.decompress(records)), COLUMN)
 
 
 def _check(saved: _Saved, columns: Records, arrays: SavedArrays, width: int, seen: int) -> None:
