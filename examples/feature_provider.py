@@ -5,6 +5,7 @@
     thalweg produce cli/data/covertype.csv.gz -c examples/survey.toml --rate 200 --label-delay 100
 
 A case's id is its row number, as `thalweg produce` sends it. The prices in survey.toml are simulated.
+Each query stands alone, so it also serves a pipeline with `ask_together`, whose cases have several out.
 It stops on Ctrl-C or SIGTERM, and prints its bill.
 """
 

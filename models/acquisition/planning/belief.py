@@ -6,7 +6,7 @@ from typing import Any
 from thalweg.models.acquisition.kernels.bayes import class_prior, from_logarithms, largest
 from thalweg.models.acquisition.kernels.layout import NONE, Model
 from thalweg.models.acquisition.planning.layout import LEANS, Plan
-from thalweg.models.core.compiled import Floats, inlined, inner
+from thalweg.models.core.compiled import Floats, inlined
 
 EVIDENCE, RIVALS = 0, 1  # the rows of `Plan.by_class`
 # A value that is further than this many deviations from what every class expects counts as this far.
@@ -36,7 +36,7 @@ def score_of(cuts: Floats, scores: Floats, feature: Any, value: float) -> float:
     return float((value - feature["centre"]) * feature["scale"])
 
 
-@inner
+@inlined
 def clear(plan: Plan) -> None:
     """Begin a case, of which nothing is known."""
     plan.head["n_absorbed"] = plan.head["n_factors"] = 0
@@ -48,7 +48,7 @@ def clear(plan: Plan) -> None:
             plan.expected[column, label] = plan.means[column, label]
 
 
-@inner
+@inlined
 def absorb(plan: Plan, column: int, value: float) -> None:
     """Count what is new in a value, and take that out of the features that are correlated with it."""
     feature, n_classes, expected = plan.features[column], plan.head["n_classes"], plan.expected
@@ -85,7 +85,7 @@ def absorb(plan: Plan, column: int, value: float) -> None:
                 expected[follower, label] += factor * (score - expected[column, label]) / deviation
 
 
-@inner
+@inlined
 def decide(model: Model, plan: Plan, pulse: Floats) -> int:
     """Fill `model.belief`, and return the decision of least expected loss, or NONE if there is none."""
     belief = model.belief
@@ -115,7 +115,7 @@ def cheapest(plan: Plan, masses: Floats, n_decisions: int) -> tuple[int, float]:
     return best, least
 
 
-@inner
+@inlined
 def derive(plan: Plan, values: Floats) -> None:
     """Fill in the values that follow from the known ones."""
     for formula in plan.formulas:

@@ -96,7 +96,7 @@ def step_plan(
     return plan.head["n_orders"], decision
 
 
-@inner
+@inlined
 def _list_offers(model: Model, plan: Plan, case: Case, cap: int) -> int:
     _empty_basket(plan)
     n_offers = 0
@@ -122,7 +122,7 @@ def _explore(model: Model, plan: Plan, case: Case, offers: Records, cap: int) ->
         _order(model, plan, case, chosen, cap)
 
 
-@inner
+@inlined
 def _buy(model: Model, plan: Plan, case: Case, offers: Records, cap: int) -> None:
     least, mean_price = offers[0]["price"], 1e-9
     for offer in offers:
@@ -168,7 +168,7 @@ def _buy(model: Model, plan: Plan, case: Case, offers: Records, cap: int) -> Non
                 _order(model, plan, case, offer["column"], cap)
 
 
-@inner
+@inlined
 def _check_followers(model: Model, plan: Plan, case: Case, cap: int) -> None:
     """Do not rest on a bought value without the feature that it has always followed."""
     _empty_basket(plan)
@@ -179,7 +179,7 @@ def _check_followers(model: Model, plan: Plan, case: Case, cap: int) -> None:
             _order(model, plan, case, leader, cap)
 
 
-@inner
+@inlined
 def _try_untried(model: Model, plan: Plan, case: Case, offers: Records, stakes: Stakes, cap: int) -> None:
     """Order the least known feature that could pay, if it has not had its trial. It serves later cases."""
     chosen, fewest = NONE, math.inf
@@ -193,6 +193,8 @@ def _try_untried(model: Model, plan: Plan, case: Case, offers: Records, stakes: 
                     seen += model.counts[cell, label] - model.priors[cell, label]
                 labels = model.counts[LABELS, label] - model.priors[LABELS, label]
                 total, is_short = total + seen, is_short or seen < min(_TRIAL_VALUES, labels * 0.75)
+                if total >= _LONGEST_TRIAL:
+                    break
             if is_short and total < _LONGEST_TRIAL:
                 if plan.head["together"]:
                     _order(model, plan, case, column, cap)
@@ -202,7 +204,7 @@ def _try_untried(model: Model, plan: Plan, case: Case, offers: Records, stakes: 
         _order(model, plan, case, chosen, cap)
 
 
-@inner
+@inlined
 def _rate(model: Model, case: Case, offers: Records) -> int:
     """An offer's merit is its strength for its price. A group's features share the cost of its procedure."""
     by_group, best = model.by_column, 0
@@ -222,7 +224,7 @@ def _rate(model: Model, case: Case, offers: Records) -> int:
     return best
 
 
-@inner
+@inlined
 def _fill_basket(
     model: Model, plan: Plan, case: Case, offers: Records, stakes: Stakes, index: int, left: int
 ) -> tuple[int, float]:
@@ -248,7 +250,7 @@ def _fill_basket(
     return n_best, best
 
 
-@inner
+@inlined
 def _order_basket(
     model: Model, plan: Plan, case: Case, offers: Records, stakes: Stakes, n_chosen: int, cap: int
 ) -> None:

@@ -30,7 +30,7 @@ class Stakes(NamedTuple):
     risk: float  # of the best decision
 
 
-@inner
+@inlined
 def weigh_stakes(model: Model, plan: Plan) -> Stakes:
     """Also fill in the rivals' shares."""
     belief, losses, rivals = model.belief, plan.losses, plan.by_class[RIVALS]
