@@ -2,16 +2,18 @@
 
 import binascii
 import math
+from contextlib import suppress
 from typing import Any
 
 from thalweg.schemas.wire.codec import EventError
+from thalweg.schemas.wire.decimals import scaled
 
 INSERT, UPDATE, DELETE = "c", "u", "d"
-MARKS = frozenset(("schema", "op", "__op", "__deleted"))  # An event without any of these is not Connect's.
+OPERATION_MARKS = frozenset(("op", "__op", "__deleted"))
+MARKS = OPERATION_MARKS | {"schema"}  # An event without any of these is not Connect's.
 _OPERATIONS = (INSERT, UPDATE, DELETE, "r", "t", "m")  # a snapshot's row, a truncation, a message
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
 _VARIABLE_DECIMAL = "io.debezium.data.VariableScaleDecimal"
-_MAX_DECIMAL_BYTES, _MAX_SCALE = 512, 2000
 
 
 def is_envelope(event: Any) -> bool:
@@ -80,14 +82,9 @@ def _with_numbers(value: Any, schema: Any, name: str) -> Any:
 
 def _decimal(text: Any, scale: Any, name: str) -> int | float:
     """A whole one stays exact, since it may be an id."""
-    try:
-        data, places = binascii.a2b_base64(text, strict_mode=True), int(scale)
-        if 0 < len(data) <= _MAX_DECIMAL_BYTES and abs(places) <= _MAX_SCALE:
-            whole, divisor = int.from_bytes(data, signed=True) * 10 ** max(0, -places), 10 ** max(0, places)
-            if math.isfinite(number := whole / divisor):
-                return int(whole // divisor) if whole % divisor == 0 else float(number)
-    except (ValueError, TypeError, OverflowError):
-        pass
+    with suppress(ValueError, TypeError):
+        if text and math.isfinite(number := scaled(binascii.a2b_base64(text, strict_mode=True), int(scale))):
+            return int(number) if number == int(number) else float(number)
     raise EventError(
         "invalid_event", f"{name[:100]} is no decimal in base64 with a scale, or is too large for a double"
     )

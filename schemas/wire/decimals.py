@@ -1,4 +1,4 @@
-"""Decimals as Avro and Protobuf store them: a two's complement integer and a scale."""
+"""Decimals as Avro, Protobuf and Kafka Connect store them: a two's complement integer and a scale."""
 
 from decimal import Decimal
 

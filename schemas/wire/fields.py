@@ -51,10 +51,12 @@ class FieldPaths(Section, frozen=True, kw_only=True):
     context: FieldPath = "context"
     eligible: FieldPath = "eligible"
     declined: FieldPath = "declined"
+    decode_key: bool = False  # whether "@key" is the value that the Kafka key encodes, and not its very text
 
     def __post_init__(self) -> None:
-        paths = [(name, path) for name, path in msgspec.structs.asdict(self).items() if name != "ignore"]
-        for name, path in paths + [("ignore", path) for path in self.ignore]:
+        paths = msgspec.structs.asdict(self)
+        del paths["ignore"], paths["decode_key"]
+        for name, path in [*paths.items(), *(("ignore", path) for path in self.ignore)]:
             if path == WHOLE_EVENT and name != "features":
                 raise ValueError(f'{name} cannot be ".", the whole event: name a field')
             if path == KAFKA_KEY and name not in ("id", "feedback_id", "key"):
@@ -89,7 +91,7 @@ class ReshapedRow(FeatureEvent, kw_only=True, gc=False):
 class Reshaper:
     """Turns an event of the configured shape into ours, and back. Nested features get dotted names.
 
-    A `strict` one knows neither Kafka Connect nor quoted keys, as earlier versions did not.
+    A `strict` one does not know Kafka Connect, as earlier versions did not.
     """
 
     def __init__(self, paths: FieldPaths, key_field: str | None, strict: bool = False) -> None:
@@ -104,12 +106,14 @@ class Reshaper:
         self._not_features = {*self._paths["features"].values(), *map(steps_of, paths.ignore)}
         self._not_at_top = {steps[-1] for steps in self._not_features if steps[:-1] == self._features}
         self._key_field = key_field
-        self._strict = strict
+        self._strict, self._decodes_key = strict, paths.decode_key
         self._decode = EventDecoder(dict).decode
         everywhere = {steps for placed in self._paths.values() for steps in placed.values()}
         self.header_names = sorted(steps[1] for steps in everywhere if steps[0] == HEADER)
-        self.roles_that_read_keys = {
-            role for role, placed in self._paths.items() if any(it[0] == KAFKA_KEY for it in placed.values())
+        self.roles_that_decode_keys = {
+            role
+            for role, placed in self._paths.items()
+            if any(it[0] == KAFKA_KEY and (len(it) > 1 or paths.decode_key) for it in placed.values())
         }
 
     def inward(
@@ -216,11 +220,17 @@ class Reshaper:
             if not isinstance(body, dict):
                 return given, None
         operation = connect.operation_of(body)
-        if operation == connect.DELETE and "before" not in self._paths[role]["id"]:
+        if operation == connect.DELETE and not self._reads_deletes(role):
             raise EventError(PASSED_OVER, "it is a delete")
         if has_scales and not is_wrapped and (had_schema or operation):
             body = connect.with_variable_decimals(body)
         return given | {"payload": body} if is_wrapped and self._starts_at_envelope(role) else body, operation
+
+    def _reads_deletes(self, role: str) -> bool:
+        """Whether the paths ask for the row as it was, or take what happened to it for the label."""
+        placed = self._paths[role]
+        row = (*placed["id"], *(self._features if role == "features" else placed.get("label", ())))
+        return "before" in row or not connect.OPERATION_MARKS.isdisjoint(placed.get("label", ())[-1:])
 
     def _starts_at_envelope(self, role: str) -> bool:
         """The id decides, since a row may have a column that is named "payload"."""
@@ -233,7 +243,7 @@ class Reshaper:
         if not kafka_key:
             return _ABSENT
         if len(steps) == 1:  # A model's key stays as it is written, since models are stored under it.
-            return key_as_id(kafka_key) if field == "id" and not self._strict else key_text(kafka_key)
+            return key_as_id(kafka_key) if field == "id" and self._decodes_key else key_text(kafka_key)
         fields = key_fields(kafka_key)
         found = _find(fields, steps[1:])
         return _find(fields, steps[2:]) if found is _ABSENT and steps[1] == "payload" else found

@@ -35,7 +35,7 @@ def test_keys_and_values_of_each_format_are_read_also_after_a_snapshot(client, a
         (ProtobufSerializer(row, client, IN_HEADER), row),  # Its zeros take no bytes at all.
     ]
     write_key = AvroSerializer(client, '"long"', conf=IN_HEADER)
-    feed = Feed(fields=FieldPaths(id="@key", features="."), training=TrainingConfig())
+    feed = Feed(fields=FieldPaths(id="@key", features=".", decode_key=True), training=TrainingConfig())
     for number, (write, make) in enumerate(writers):
         headers = {}
         key = write_key(number, SerializationContext("rows", MessageField.KEY, headers))

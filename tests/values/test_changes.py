@@ -114,6 +114,21 @@ def test_rows_that_were_taken_out_of_their_change_events_work_alike():
     assert (learned(feed), len(feed.predictions)) == ([("1", "true")], 1)
 
 
+@pytest.mark.parametrize(
+    ("paths", "event", "label"),
+    [
+        ({"label": "__deleted"}, {"__deleted": "true"}, "true"),
+        ({"label": "op"}, change("d", before=row(1)), "d"),
+        ({"label": "before.fraud"}, change("d", before=row(1, True)), "true"),
+    ],
+)
+def test_a_delete_is_read_where_it_brings_the_label(paths, event, label):
+    feed = feed_for(FieldPaths(id="@key", **paths))
+    feed.send(FEATURES, {"features": {"a": 1}}, key=b"1")
+    feed.send(LABELS, event, key=b"1")
+    assert learned(feed) == [("1", label)]
+
+
 def test_a_repeated_row_brings_its_label_to_a_case_that_is_still_open():
     feed = AcquisitionFeed(acquisition={"confidence": 1})
     feed.features("case", {})
@@ -220,12 +235,25 @@ def test_an_older_journal_has_its_dead_letters_and_its_quoted_ids():
     ],
 )
 def test_an_id_in_a_structured_key_joins_its_label(path, key):
-    feed = feed_for(FieldPaths(id=path, feedback_id="id"))
+    feed = feed_for(FieldPaths(id=path, feedback_id="id", decode_key=path == "@key"))
     feed.send(
         FEATURES, {"features": {"a": 1}}, key=register(feed, 1, key[0])(key[1]) if type(key) is tuple else key
     )
     feed.label("r1", "yes")
     assert learned(feed) == [("r1", "yes")]
+
+
+@pytest.mark.parametrize("is_avro", [False, True])
+def test_an_upgrade_changes_no_id_and_no_models_key_that_is_the_kafka_key(is_avro):
+    ids, keys = FieldPaths(id="@key"), FieldPaths(key="@key")
+    for settings in {"fields": ids}, {"fields": keys, "key_field": "site"}:
+        feed = Feed(strict_values=True, **settings)
+        key = register(feed, 1, "string")("r0") if is_avro else b'"r0"'
+        feed.send(FEATURES, {"id": 1, "features": {"a": 1}}, key=key)
+        feed.configure(model="plastic-a", **settings)
+        feed.restore()
+        feed.send(LABELS, {"id": 1, "label": "yes"}, key=key)
+        assert feed.counters.labels_learned == 1
 
 
 def test_a_key_without_the_field_is_a_dead_letter():
@@ -243,9 +271,8 @@ def test_labels_that_find_no_row_are_told_of_long_before_their_wait_ends(keyed):
         feed.send(FEATURES, {"features": {"a": 1}, "site": "s"}, key=b'{"id": "r%d"}' % n)
         feed.label(f"r{n}", 1, site="s")
     (warning,) = feed.warnings
-    assert all(
-        part in warning for part in ("most labels have found no row", "'r0'", '{"id": "r0"}', "@key.id")
-    )
+    parts = "most labels have found no row", "'r0'", '{"id": "r0"}', "@key.id", "decode_key"
+    assert all(part in warning for part in parts)
 
 
 def test_what_is_produced_with_headers_and_a_structured_key_comes_back_the_same():

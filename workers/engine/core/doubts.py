@@ -14,7 +14,10 @@ from thalweg.schemas.config.settings import EngineSettings
 
 Doubts = dict[str, tuple[int, str]]  # by cause, its size and a warning
 
-PLACE_IDS = 'place them with fields.id and fields.feedback_id, where "@key.id" is a field of the Kafka key'
+PLACE_IDS = (
+    'place them with fields.id and fields.feedback_id, where "@key.id" is a field of the Kafka key. '
+    "For a key that is one value in JSON's quotes or in Avro, set fields.decode_key = true"
+)
 
 _SAMPLE = 40  # categories of a feature
 _MANY_CLASSES = 100

@@ -46,7 +46,7 @@ class InputReader:
         }
         self._decode_names = EventDecoder(Identified, key_field).decode
         self._schemas = schemas
-        self._strict = strict = settings.strict_values
+        strict = settings.strict_values
         self._reshaper = None if settings.fields is None else Reshaper(settings.fields, key_field, strict)
 
     def decode(self, role: str, records: Records, places: list[int], shortcut: Shortcut | None) -> list[Any]:
@@ -112,7 +112,7 @@ class InputReader:
         plain = self._schemas.plain(value, role, headers.get(VALUE_SCHEMA_ID) if headers else None)
         if (reshaper := self._reshaper) is None:
             return plain
-        if kafka_key and role in reshaper.roles_that_read_keys and not self._strict:
+        if kafka_key and role in reshaper.roles_that_decode_keys:
             kafka_key = self._plain_key(role, kafka_key, headers)
         return reshaper.inward(role, kafka_key, plain, headers, had_schema=plain is not value)
 

@@ -74,7 +74,8 @@ class Sequencer(Stage):
         registry = config.schema_registry
         self._lookups = None if registry is None else SchemaLookups(pipeline, Registry(registry))
         reshaper = Reshaper(self._settings.fields or FieldPaths(), self._settings.key_field)
-        self._keyed_topics = {it for it, role in self._roles.items() if role in reshaper.roles_that_read_keys}
+        decoded = reshaper.roles_that_decode_keys
+        self._keyed_topics = {topic for topic, role in self._roles.items() if role in decoded}
         self.header_names = {*reshaper.header_names, VALUE_SCHEMA_ID, KEY_SCHEMA_ID}
         self._report = Report()
         self._counts = Counter(dict.fromkeys(_EVENTS, 0))

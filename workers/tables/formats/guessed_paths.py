@@ -91,6 +91,7 @@ def guess_paths(entries: list[JsonLine], options: TableOptions, warnings: list[s
     try:
         return FieldPaths(
             **placed,
+            decode_key=(KAFKA_KEY,) in paths.values(),
             features=spell_path(features) if features else WHOLE_EVENT,
             ignore=[spell_path(steps) for steps in dict.fromkeys([*unusable, *filter(None, ignored)])],
         )
