@@ -38,7 +38,7 @@ def test_clean_records_give_no_finding():
     assert findings({"fields": AFTER}, features=changes, labels=[]) == []
 
 
-def test_refusals_are_counted_by_reason_and_are_an_error_only_if_nothing_is_left():
+def test_refusals_are_counted_by_reason_and_do_not_fail_the_check():
     refused, mistyped = findings(features=[*ROWS, {"id": 1, "features": {"amount": "high"}}])
     assert refused.startswith(
         "warning: of the latest 21 records in topic features, 1 would be refused as wrong_type"
@@ -46,7 +46,7 @@ def test_refusals_are_counted_by_reason_and_are_an_error_only_if_nothing_is_left
     assert "offset 20 of partition 0: feature 'amount'" in refused
     assert 'feature_types.amount = "categorical"' in mistyped
     (hopeless,) = findings({"fields": FieldPaths(id="order")}, features=ROWS)
-    assert hopeless.startswith("error: ")
+    assert hopeless.startswith("warning: of the latest 20 records in topic features, 20 would be")
     assert "the event has no order" in hopeless
 
 
@@ -143,7 +143,7 @@ def test_an_avro_key_joins_an_id_in_a_header_once_the_warning_is_followed(deploy
             f'[schema_registry]\nurl = "{server.url}"\nusername = "{username}"\npassword_env = "PASSWORD"'
         )
 
-        fields = {"id": "@key", "feedback_id": "@header.for", "features": "."}
+        fields = {"id": "@key", "feedback_id": "@header.for", "features": ".", "decode_key": True}
         deployment.configure(registry, model="plastic-a", fields=fields)
         (finding,) = [item for item in deployment.run("check")["findings"] if item["check"] == "records"]
         assert '{"id":"r49"}' in finding["problem"]

@@ -117,10 +117,10 @@ class InputCheck:
 
 
 def _refusals(topic: str, records: Records, outcomes: list[Input | Refusal]) -> Iterator[Finding]:
+    """Never an error: where `check` guards a start, a producer's bad spell must not keep the workers down."""
     refused = {place: it for place, it in enumerate(outcomes) if not isinstance(it, Input)}
     reasons = Counter(refusal.reason for refusal in refused.values())
-    counted = len(outcomes) - reasons.pop(PASSED_OVER, 0)
-    is_hopeless = reasons.total() == counted >= _ENOUGH_RECORDS
+    del reasons[PASSED_OVER]
     latest = {refusal.reason: place for place, refusal in refused.items()}
     for reason, count in reasons.most_common():
         place = latest[reason]
@@ -129,7 +129,7 @@ def _refusals(topic: str, records: Records, outcomes: list[Input | Refusal]) -> 
             f"{reason}, such as offset {records.offsets[place]} of partition {records.sources[place]}: "
             f"{refused[place]}"
         )
-        yield Finding("error" if is_hopeless else "warning", "records", topic, problem, _REFUSED)
+        yield Finding("warning", "records", topic, problem, _REFUSED)
 
 
 def _form(text: str) -> str:
