@@ -156,8 +156,10 @@ def test_proto2_defaults_count_only_where_they_are_declared(client, read):
         ("message A {" * 500 + "}" * 500, {}, "protoc refuses it"),
         ("// " + "x" * 500_000, {}, "limit of 500,000 bytes"),
         ("AAAA", {}, "neither a .proto file"),
+        ("message A { optional B b = 1; }", {}, 'refuses it: the schema:1:22: "B" is not defined'),
+        ("message A {}", {"é" * 150: "place"}, "no plain relative path"),
     ],
-    ids=range(7),
+    ids=range(9),
 )
 def test_a_schema_that_cannot_be_compiled_says_why(client, read, text, references, cause):
     client.register_schema("place", Schema(PLACE, "PROTOBUF"))

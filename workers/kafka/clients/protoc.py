@@ -17,6 +17,9 @@ OWN_FILE = "thalweg-registered-schema.proto"
 
 _COMPILE_SECONDS = 30
 _FILE_NAME = re.compile(r"(?!(.*/)?\.\.?(/|$))[\w.+ -]{1,200}(/[\w.+ -]{1,200}){0,15}")
+_MAX_NAME_BYTES = 255  # as file systems allow
+# Its library's log has times and process ids, and would crowd out the cause.
+_NO_COMPLAINT = re.compile(r"^WARNING: |^[IW][0-9]{4} |: warning: ")
 _BASE64 = re.compile(r"[A-Za-z0-9+/]+=*")
 
 
@@ -31,7 +34,8 @@ def compile_schemas(sources: Mapping[str, str]) -> list[str]:
         folder = Path(scratch) / "sources"
         folder.mkdir()
         for name, source in sources.items():
-            if not _FILE_NAME.fullmatch(name) or any(other.startswith(f"{name}/") for other in sources):
+            is_plain = _FILE_NAME.fullmatch(name) and len(name.encode()) <= _MAX_NAME_BYTES
+            if not is_plain or any(other.startswith(f"{name}/") for other in sources):
                 raise ValueError(f"it imports {name[:100]!r}, which is no plain relative path")
             if _BASE64.fullmatch(source):
                 compiled[name] = _descriptor(name, source)
@@ -58,11 +62,13 @@ def _run_protoc(folder: Path) -> None:
         done = subprocess.run(command, cwd=folder, capture_output=True, timeout=_COMPILE_SECONDS, check=False)
     except subprocess.TimeoutExpired:
         raise ValueError(f"protoc did not compile it within {_COMPILE_SECONDS} s") from None
-    complaints = [line for line in done.stderr.decode(errors="replace").splitlines() if "warning" not in line]
+    lines = done.stderr.decode(errors="replace").splitlines()
+    complaints = [line for line in lines if not _NO_COMPLAINT.search(line)]
     if done.stderr.startswith(b"Traceback"):  # The fault is the installation's, so the pipeline waits.
         raise RuntimeError(f"protoc does not start: {complaints[-1]}")
     if done.returncode:
-        raise ValueError(f"protoc refuses it: {' '.join(complaints[:2]).replace(OWN_FILE, 'the schema')}")
+        cause = " ".join(complaints[:2]).replace("sources/", "").replace(OWN_FILE, "the schema")
+        raise ValueError(f"protoc refuses it: {cause}")
 
 
 def _descriptor(name: str, source: str) -> FileDescriptorProto:
