@@ -58,7 +58,8 @@ def require_known_column(space: FeatureSpace, table: Any) -> None:
     """A data frame of which the model knows no column would get answers by chance."""
     names = _names(_column_keys(table) or ())
     _refuse_names(space, names)
-    if names and space.names and set(names).isdisjoint(space.names):
+    arrays = (name.rpartition(".")[0] for name in space.names if name.endswith(".0"))
+    if names and space.names and set(names).isdisjoint([*space.names, *arrays]):
         raise InputError(
             "unknown_features",
             f"this model knows none of these columns: it has {space.names[0]!r}, not {names[0]!r}",

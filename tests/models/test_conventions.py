@@ -181,6 +181,12 @@ def test_every_library_gives_what_the_plain_numbers_do(make):
     )
 
 
+def test_a_frame_whose_only_column_holds_arrays_is_predicted():
+    frame = pd.DataFrame({"embedding": [[n % 2, 0.5] for n in range(400)]})
+    labels = [n % 2 for n in range(400)]
+    assert PlasticA().fit(frame, labels).score(frame, labels) == 1
+
+
 @pytest.mark.parametrize("kind", [PlasticA, Blend])
 def test_features_that_cannot_be_matched_are_refused(kind):
     by_position, by_name = kind().fit(X.to_numpy(), Y), kind().fit(X, Y)
