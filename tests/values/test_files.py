@@ -63,6 +63,18 @@ def test_a_file_and_its_events_give_one_result(form, declared, tmp_path):
     assert ('feature_types.amount = "numeric"' in result.stderr) == (not declared)
 
 
+def test_a_json_table_tells_of_text_that_only_a_file_reads_as_numbers(tmp_path):
+    rows = [
+        {"amount": f"{it:.2f}", "fee": it % 7, "shop": "s", "label": str(int(it > 50))} for it in amounts()
+    ]
+    file = written(tmp_path / "t.jsonl", rows)
+    with Table(file) as table:
+        (warning,) = table.warnings
+    assert warning.startswith("The text in 'amount' is read as numbers here, but a worker")
+    with Table(file, pipeline=PipelineConfig(feature_types={"amount": "numeric"})) as table:
+        assert table.warnings == []
+
+
 def test_init_declares_numbers_in_text_and_places_the_fields_of_a_dump(tmp_path):
     changes = [
         kcat({"before": None, "after": it | {"tags": ["x"], "note": 1}, "op": "c", "source": {}}, 1)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Self, TypeVar
 from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.pipelines import PipelineConfig, TopicNames
 from thalweg.schemas.config.settings import EngineSettings
-from thalweg.workers.tables.columns.advice import advise
+from thalweg.workers.tables.columns.advice import advise, doubt_quoted
 from thalweg.workers.tables.columns.roles import apply_fields, assign_roles
 from thalweg.workers.tables.formats.by_content import naming_the_file, open_grid
 from thalweg.workers.tables.rows import RowReader
@@ -64,6 +64,9 @@ class Table:
             self._opened = opened.pop_all()
         self._advice = list(advise(roles.features, roles.target, options))
         self.warnings += self._advice
+        self.warnings += doubt_quoted(
+            roles.features, self._grid.quoted, pipeline.feature_types if pipeline else {}
+        )
         self.feature_types: dict[str, FeatureType] = {
             column.name: "numeric" if column.numeric else "categorical" for column in roles.features
         }

@@ -136,6 +136,9 @@ class Grid:
     envelope: frozenset[int] = frozenset()
     roles: TableOptions = TableOptions()
     as_events: bool = False  # Text means what it does to a worker, whatever the rest of its column.
+    quoted: frozenset[int] = (
+        frozenset()
+    )  # the columns of a JSON table that a worker would take for categories
     paths: FieldPaths | None = None  # those under which events of another shape were read
     lists_categories: bool = False  # so that there is no doubt about those that look like numbers
     # For a format whose bytes are not read in the order of its rows.

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from itertools import pairwise
 
 from thalweg.models.core.looks import spelled_alike
@@ -45,6 +45,17 @@ def advise(
             yield f"{taken}. If they are in {quote(likelier[0])}, name it with --target."
         elif len(set(target.present)) == 1 < len(target.present):
             yield f"{taken}, which has one value up to line {target.lines[-1]}. To change it, pass --target."
+
+
+def doubt_quoted(features: list[Column], quoted: Container[int], declared: Container[str]) -> Iterator[str]:
+    """The lines of a JSON table may well be a topic's records, of which a worker would make less."""
+    names = [it.name for it in features if it.index in quoted and it.numeric and it.name not in declared]
+    if names:
+        more = f" and {len(names) - 1:,} more" * (len(names) > 1)
+        yield (
+            f"The text in {quote(names[0])}{more} is read as numbers here, but a worker that is sent these "
+            'lines takes it for categories. Declare it "numeric" in feature_types, as `thalweg init` does.'
+        )
 
 
 def _doubt_use(column: Column, target: Column | None) -> str | None:

@@ -46,10 +46,10 @@ def read_json_lines(source: Source, lines: Lines, options: TableOptions, warning
     fields = _column_order(rows)
     records = _records(chain(head, entries), fields, warnings)
     grid = Grid(distinct_names(fields, warnings), take_sample(records, range(len(fields))), records)
+    types = [next(filter(None, (type_for_a_worker(row.get(name)) for row in rows)), None) for name in fields]
     if options.shape.paths is None or options.shape.paths.features != WHOLE_EVENT:
-        return grid
+        return replace(grid, quoted=frozenset(at for at, kind in enumerate(types) if kind == "categorical"))
     # The pipeline takes flat events, and these may be some.
-    types = (next(filter(None, (type_for_a_worker(row.get(name)) for row in rows)), None) for name in fields)
     return replace(grid, types={index: kind for index, kind in enumerate(types) if kind}, as_events=True)
 
 
