@@ -91,6 +91,16 @@ def test_an_update_after_the_wait_is_a_late_label_and_one_of_an_unknown_row_is_a
     assert feed.counters.labels_late == 1
 
 
+@pytest.mark.parametrize("strict", [True, False])
+def test_an_update_without_a_label_is_predicted_after_the_wait_as_it_always_was(strict):
+    feed = feed_for(label_wait="1s", strict_values=strict)
+    for operation in "cu":
+        feed.send(FEATURES, change(operation, row(1)))
+    feed.wait(5)
+    feed.send(FEATURES, change("u", row(1, amount=7)))
+    assert (len(feed.predictions), feed.counters.rows_repeated) == (2, 1)
+
+
 def test_with_label_settle_an_update_corrects_a_columns_default():
     feed = feed_for(label_settle="1m")
     feed.send(FEATURES, change("c", row(1, False)))

@@ -251,13 +251,9 @@ class LabelledProgram(Program, Generic[Model]):
         self.join.on_joined = self.stage.add_label if self.derives else None
 
     def _on_change(self, on_row: Handler, on_label: Handler, record: Input) -> None:
-        """An update of a known row is not predicted again, even after its wait: it may show the outcome."""
-        if not (record.event.is_update and self.join.remembers(record.name)):
-            on_row(record)
-        elif record.event.label is None:
-            self.context.counters.rows_repeated += 1
-        else:
-            on_label(record)
+        """An update that labels a known row is no new row, even after its wait: it may show the outcome."""
+        is_label = record.event.is_update and record.event.label is not None
+        (on_label if is_label and self.join.remembers(record.name) else on_row)(record)
 
     def _on_timed_label(self, record: Input) -> None:
         self.stage.label_time = record.event.time
