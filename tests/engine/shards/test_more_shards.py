@@ -3,6 +3,7 @@
 import json
 import random
 from collections import Counter
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -12,6 +13,8 @@ from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, Source
 from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.kafka.backup.file import PipelineBackup
+from thalweg.workers.kafka.backup.growing import with_shards
 
 ROLES = ("features", "labels", "control", "answers", "requests", "outcomes")
 SOURCES = [Source(role, role, role, 0) for role in ROLES]
@@ -134,3 +137,14 @@ def test_a_total_budget_that_one_heir_has_passed_is_refused():
         shards.send("requests", id=number, site="only")
     with pytest.raises(ValueError, match=r"have taken \d+ of total_budget, which is more than its part of 5"):
         shards.grow(8)
+
+
+def test_a_quarantined_record_after_the_snapshot_stays_unread():
+    engine = Engine(EngineSettings(model="plastic", key_field="site"))
+    value = json.dumps(about(1) | {"features": {"a": 1}}).encode()
+    frames = Framer(engine.settings, SOURCES).frames(Records([0], [7], [1], [1], [None], [value]), 1)
+    shard = SimpleNamespace(
+        number=0, landmarks={}, parts=lambda: engine.save(everything=True), tail=lambda: dict(frames).values()
+    )
+    _, (outputs,) = with_shards(PipelineBackup("", {}, [shard]), 2, ["features:0:7"])
+    assert (outputs.predictions, [it.reason for it in outputs.dead_letters]) == ([], ["quarantined"])

@@ -1,6 +1,6 @@
 """Turns a backup into one with more shards."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import cast
 
 from thalweg.workers.engine.core.journal import Frame, Identity, encode_frame
@@ -17,7 +17,9 @@ class _Heir(ShardBackup):
         return self.state
 
 
-def with_shards(backup: PipelineBackup, count: int) -> tuple[PipelineBackup, list[Outputs]]:
+def with_shards(
+    backup: PipelineBackup, count: int, quarantine: Collection[str]
+) -> tuple[PipelineBackup, list[Outputs]]:
     """The frames after each snapshot were cut for the old shards, so they are applied here.
 
     Also return their outputs, which the workers may not have published.
@@ -25,7 +27,7 @@ def with_shards(backup: PipelineBackup, count: int) -> tuple[PipelineBackup, lis
     heirs: list[ShardBackup] = []
     outputs: list[Outputs] = []
     for shard in backup.shards:
-        engine, frames = Engine.restore(shard.parts()), list(shard.tail())
+        engine, frames = Engine.restore(shard.parts(), quarantine), list(shard.tail())
         outputs += map(engine.process, frames)
         parts = cast(Mapping[str, bytes], engine.save(everything=True))
         for number in range(shard.number, count, len(backup.shards)):

@@ -49,7 +49,8 @@ class Restoration:
                 f"{2 * before} or another multiple for {name}, not {count}"
             )
         try:
-            self._backup, self._unpublished = with_shards(self._backup, count)
+            quarantine = self._config.pipelines[name].quarantine
+            self._backup, self._unpublished = with_shards(self._backup, count, quarantine)
         except StateError:
             raise
         except ValueError as error:
