@@ -10,6 +10,7 @@ from tests.incidents.test_clock import Traffic
 from tests.support.apache_kafka import ApacheKafka
 from tests.support.broker_proxy import FETCH, PRODUCE, SYNC_GROUP, BrokerProxy
 from tests.support.deployment import Deployment
+from thalweg.workers.kafka.driver.fetch_session import BY_ID
 
 
 def test_every_label_joins_after_the_broker_was_down_for_twice_the_wait(tmp_path):
@@ -64,7 +65,7 @@ def test_a_worker_outlasts_an_outage_that_begins_while_its_sequencer_starts(depl
     def stall_the_journal(request):
         if request.api == SYNC_GROUP:
             has_joined.set()
-        if has_joined.is_set() and request.api == FETCH and request.version > 11:  # not aiokafka's
+        if has_joined.is_set() and request.api == FETCH and request.version > BY_ID:  # librdkafka's
             is_over.wait(90)
         return request.data
 

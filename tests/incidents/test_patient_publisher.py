@@ -13,7 +13,7 @@ def test_records_wait_for_their_topic_and_keep_their_partition(deployment, monke
     monkeypatch.setitem(module.LOSSLESS, "topic.metadata.propagation.max.ms", 1)  # as if it were old
     topic = deployment.topic("snapshots")
     deployment.create("snapshots", 3)
-    publisher = PatientPublisher(load_config(deployment.config_file).kafka, placed=topic)
+    publisher = PatientPublisher(load_config(deployment.config_file).kafka, placed=[topic])
     publisher.send_now(topic, b"lost with the topic", b"0", partition=0)
     publisher.flush_now()
     deployment.delete("snapshots")

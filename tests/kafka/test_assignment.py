@@ -1,4 +1,5 @@
 from thalweg.workers.kafka.group.assignment import Job, Offer, assign
+from thalweg.workers.kafka.group.claims import Claim
 
 
 def jobs(name, shards=1):
@@ -40,3 +41,13 @@ def test_a_worker_gets_only_pipelines_that_it_knows():
     assigned = assign({"x": Offer(jobs("a", 3), []), "y": Offer(jobs("b"), [])}, partitions_of)
     assert [{topic[0] for topic, _ in own} for own in assigned.values()] == [{"a"}, {"b"}]
     assert sum(map(len, assigned.values())) == 7 + 6 + 7 + 2
+
+
+def test_a_sequencer_stays_beside_a_shard_that_stays_and_follows_one_that_moves():
+    everything = [job for name in "abcd" for job in jobs(name)]
+    claims = [Claim(name, f"{name}.journal", [f"{name}.features", f"{name}.labels"], {}) for name in "abcd"]
+    before = assign({"y": Offer(everything, [], claims)}, partitions_of)
+    after = assign(
+        {member: Offer(everything, before.get(member, []), claims) for member in "xy"}, partitions_of
+    )
+    assert [{topic[0] for topic, _ in after[member]} for member in "yx"] == [{"a", "b"}, {"c", "d"}]

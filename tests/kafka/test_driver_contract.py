@@ -3,21 +3,20 @@
 import ast
 import asyncio
 import inspect
-import sys
 import time
 from pathlib import Path
 
 import faust
 import pytest
 from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka.client import AIOKafkaClient
+from aiokafka.cluster import ClusterMetadata
 from aiokafka.consumer.fetcher import (
     READ_COMMITTED,
     Fetcher,
     FetchResult,
-    OffsetResetStrategy,
     PartitionRecords,
 )
-from aiokafka.errors import OffsetOutOfRangeError
 from faust.assignor import PartitionAssignor
 from faust.transport.drivers import aiokafka as stock
 
@@ -27,9 +26,9 @@ from thalweg.workers.kafka import driver
 from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.app import build_app
-from thalweg.workers.kafka.driver import prefetch, records
-from thalweg.workers.kafka.driver.consumer import _FETCH_WAIT_MS
-from thalweg.workers.kafka.driver.generation import fetch_briefly
+from thalweg.workers.kafka.driver import changelogs, records
+from thalweg.workers.kafka.driver.changelogs import fetch_briefly
+from thalweg.workers.kafka.driver.consumer import _CHANGELOG_WAIT_MS
 from thalweg.workers.kafka.group.health import Health
 
 OVERRIDES = [
@@ -43,6 +42,10 @@ OVERRIDES = [
     (PartitionRecords, "_contains_abort_marker", "_unpack_records"),
     (FetchResult, "_partition_records.next_fetch_offset", "_update_position"),
     (Fetcher, "_get_actions_per_node", "_fetch_requests_routine"),
+    (AIOKafkaClient, "force_metadata_update", "_get_conn"),
+    (AIOKafkaClient, "_get_conn_lock_value", "_get_conn_lock"),
+    (AIOKafkaClient, "_conns", "_get_conn"),
+    (ClusterMetadata, "_partitions = _new_partitions", "update_metadata"),
 ]
 
 
@@ -82,83 +85,36 @@ def test_the_consumer_that_faust_builds_is_the_adapted_one(deployment):
         consumer = app.consumer._thread._create_worker_consumer(app.transport)
         await consumer.start()
         assert consumer._fetcher._isolation_level == READ_COMMITTED
-        assert consumer._fetcher._fetch_max_wait_ms == _FETCH_WAIT_MS
-        assert isinstance(consumer._fetcher, prefetch.Fetcher)
+        assert consumer._fetcher._fetch_max_wait_ms == _CHANGELOG_WAIT_MS
+        assert isinstance(consumer._fetcher, changelogs.Fetcher)
         await consumer.stop()
 
     asyncio.run(check())
 
 
-def test_aiokafka_shows_its_progress_and_can_be_made_to_report_lost_offsets(deployment):
+def test_aiokafka_fetches_only_what_is_wanted_and_keeps_notes_on_commits(deployment):
     deployment.create("features")
     deployment.send("features", b"a", b"b")
     partition = TopicPartition(deployment.topic("features"), 0)
     records.install()
+    changelogs.install()
 
     async def check():
         settings = {"group_id": deployment.name, "auto_offset_reset": "earliest", "enable_auto_commit": False}
         async with AIOKafkaConsumer(
             partition.topic, bootstrap_servers=deployment.brokers, **settings
         ) as consumer:
-            while not (fetched := await fetch_briefly(consumer, {partition}, {})):
+            await asyncio.sleep(0.5)
+            assert not consumer._fetcher._records
+            while not (fetched := await fetch_briefly(consumer, frozenset([partition]))):
                 pass
             assert fetched[partition].values == [b"a", b"b"]
-            state = consumer._subscription.subscription.assignment.state_value(tuple(partition))
-            assert (state.position, state.lso) == (2, 2)
-            assert state.timestamp >= fetched[partition].timestamps[-1]
             await consumer.commit({partition: (1, "note")})
             coordinator = consumer._coordinator
             assert await coordinator.fetch_committed_offsets([partition]) == {partition: (1, "note")}
             assert (coordinator.generation, coordinator.check_errors()) == (1, None)
-            consumer._fetcher._default_reset_strategy = OffsetResetStrategy.NONE
-            consumer.seek(partition, 99)
-            with pytest.raises(OffsetOutOfRangeError) as raised:
-                await consumer._fetcher.fetched_records({partition}, 30)
-            assert raised.value.args[0] == {partition: 99}
 
     asyncio.run(check())
-
-
-def test_a_hold_puts_off_fetching_until_it_is_released_or_runs_out(deployment, monkeypatch):
-    deployment.create("features")
-    partition = TopicPartition(deployment.topic("features"), 0)
-    records.install()
-    prefetch.install()
-
-    async def send_and_read(consumer, value, tries):
-        deployment.send("features", value)
-        for _ in range(tries):
-            if fetched := await fetch_briefly(consumer, {partition}, {}):
-                return fetched[partition].values
-        return []
-
-    async def check():
-        settings = {"bootstrap_servers": deployment.brokers, "auto_offset_reset": "earliest"}
-        async with AIOKafkaConsumer(partition.topic, **settings) as consumer:
-            fetcher = consumer._fetcher
-            monkeypatch.setattr(prefetch, "HOLD_SECONDS", 600)
-            assert await send_and_read(consumer, b"a", 100) == [b"a"]
-            fetcher.hold()
-            assert await send_and_read(consumer, b"b", 3) == []
-            fetcher.release()
-            fetcher.hold()  # too soon to count: nothing has been asked yet
-            assert await send_and_read(consumer, b"c", 100) == [b"b", b"c"]
-            monkeypatch.setattr(prefetch, "HOLD_SECONDS", 0.5)
-            fetcher.hold()
-            assert await send_and_read(consumer, b"d", 100) == [b"d"]
-
-    asyncio.run(check())
-
-
-def test_a_worker_that_has_caught_up_does_not_wait_for_its_holds_to_run_out(deployment):
-    endless_holds = (
-        "from thalweg.cli.main import main; from thalweg.workers.kafka.driver import prefetch; "
-        "prefetch.HOLD_SECONDS = 600; main()"
-    )
-    deployment.start_worker(program=[sys.executable, "-c", endless_holds])
-    for sent in (1, 2, 3):
-        deployment.send("features", {"id": sent, "features": {"a": 1}})
-        wait_until(lambda n=sent: deployment.count("predictions") == n, "a prediction")
 
 
 def test_workers_stay_in_the_group_past_the_poll_interval_even_when_standing_by(deployment, monkeypatch):

@@ -9,7 +9,7 @@ from aiokafka.protocol import commit, fetch, metadata
 
 from tests.support.broker_proxy import FETCH, METADATA, OFFSET_FETCH, PRODUCE, SYNC_GROUP, BrokerProxy
 from thalweg.schemas.config.kafka import KafkaConfig
-from thalweg.workers.kafka.clients.publisher import Publisher
+from thalweg.workers.kafka.clients.publisher import UNORDERED, Publisher
 from thalweg.workers.kafka.clients.reading import TopicReader
 
 
@@ -66,6 +66,14 @@ def test_a_first_batch_that_is_refused_is_sent_again_before_the_second(deploymen
     send_behind_a_refused_batch(publisher.send_now, deployment, proxy)
     publisher.flush_now()
     assert [record.value() for record in deployment.records("outputs")] == [b"first", b"second"]
+
+
+@pytest.mark.long
+def test_a_first_batch_of_outputs_that_is_refused_and_overtaken_is_not_lost(deployment, proxy):
+    publisher = Publisher(KafkaConfig(brokers=proxy.address), sending=UNORDERED)
+    send_behind_a_refused_batch(publisher.send_now, deployment, proxy)
+    publisher.flush_now()
+    assert [record.value() for record in deployment.records("outputs")] == [b"second", b"first"]
 
 
 def test_idempotence_alone_loses_it_and_reports_success(deployment, proxy):
@@ -127,6 +135,8 @@ def test_a_coordinator_that_cannot_tell_the_offsets_is_asked_again(deployment, p
 
 
 def test_an_offset_that_a_deposed_leader_denies_is_fetched_again(deployment, proxy):
+    """The broker poses as one from before Kafka 3.1, so that the worker fetches by name."""
+    proxy.newest_fetch = 11
     worker, denied = deployment.start_worker(), threading.Event()
 
     def deny_once(request, body):

@@ -13,6 +13,7 @@ from thalweg.workers.kafka.admin.cluster import Cluster
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.group.stage import NOTHING_FETCHED, Fetched, Run
 from thalweg.workers.kafka.sequencer import agent as module
+from thalweg.workers.kafka.sequencer import journal_producer
 from thalweg.workers.kafka.sequencer.input_offsets import _read_note
 
 
@@ -41,7 +42,8 @@ class Running:
         cluster.prepare_pipeline(deployment.name)
         self._deployment = deployment
         self._sent = 0
-        self.sequencer = module.Sequencer(deployment.name, config, TopicWatch(config, cluster))
+        producer = journal_producer.JournalProducer(config.kafka, [deployment.topic("journal")])
+        self.sequencer = module.Sequencer(deployment.name, config, TopicWatch(config, cluster), producer)
         self.group = SlowGroup(self.journaled)
 
     async def start(self):
@@ -68,9 +70,10 @@ def delivering_only_on_flush(publisher, kafka, **options):
 
 @pytest.fixture(autouse=True)
 def commit_at_every_chance(monkeypatch):
-    monkeypatch.setattr(module, "_COMMIT_SECONDS", 0)
+    monkeypatch.setattr(module.Beat, "has_come", lambda _: True)
     monkeypatch.setattr(module, "_OVERDUE_COMMIT_SECONDS", 600)
-    monkeypatch.setattr(module, "Publisher", partial(delivering_only_on_flush, module.Publisher))
+    publisher = partial(delivering_only_on_flush, journal_producer.Publisher)
+    monkeypatch.setattr(journal_producer, "Publisher", publisher)
 
 
 def test_records_go_on_while_a_commit_waits_and_a_stop_commits_them_all(deployment):

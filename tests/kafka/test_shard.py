@@ -15,7 +15,7 @@ from thalweg.workers.engine.core.framing import Framer
 from thalweg.workers.engine.core.journal import Records, encode_frame
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.learner import snapshots
-from thalweg.workers.kafka.learner.shard import Pipeline, Shard
+from thalweg.workers.kafka.learner.shard import Outlets, Pipeline, Shard
 from thalweg.workers.monitoring.shard_metrics import ShardMetrics
 
 CONFIG = Config(pipelines={"p": PipelineConfig()})
@@ -86,9 +86,8 @@ def work(brokers, journal, first_held=0):
 
     async def run():
         brokers.queued = []
-        pipeline = Pipeline(
-            "p", CONFIG.pipelines["p"], CONFIG.topics("p"), dict(brokers.table), brokers, read_journal, "g"
-        )
+        table, outlets = dict(brokers.table), Outlets(brokers, brokers)
+        pipeline = Pipeline("p", CONFIG.pipelines["p"], CONFIG.topics("p"), table, outlets, read_journal, "g")
         shard = Shard(pipeline, 0, brokers, "journal id", range(first_held, len(journal)))
         assert shard.next_offset >= brokers.offset
         for offset in range(shard.next_offset, len(journal)):
@@ -175,3 +174,24 @@ def test_a_counter_that_prometheus_has_seen_never_goes_back_after_a_kill(journal
         brokers.lifetime = None
         work(brokers, journal)
         assert (shown == sorted(shown), shown[-1]) == (True, 200)
+
+
+def test_a_shard_resumes_only_if_loading_it_would_give_the_same(journal):
+    def resumes(shard, journal_id="journal id", first_held=0):
+        shard._pipeline.table.clear()
+        shard._pipeline.table.update(brokers.table)  # as a recovery leaves it
+        return shard.resume(brokers, journal_id, range(first_held, len(journal)))
+
+    brokers = Brokers()
+    first = work(brokers, journal[:3])
+    assert (resumes(first), resumes(first, "another id"), resumes(first, first_held=4)) == (
+        True,
+        False,
+        False,
+    )
+    second = work(brokers, journal[:4])
+    assert (resumes(first), resumes(second)) == (False, True)
+    brokers.evicted = True
+    assert not resumes(work(brokers, journal))  # It is ahead of its snapshot.
+    del brokers.table[max(second._latest.keys, key=len)]
+    assert not resumes(second)

@@ -5,10 +5,12 @@ import socketserver
 import struct
 import sys
 import threading
+import time
 from contextlib import contextmanager, suppress
+from queue import SimpleQueue
 from typing import NamedTuple
 
-PRODUCE, FETCH, METADATA, OFFSET_FETCH, SYNC_GROUP = 0, 1, 3, 9, 14
+PRODUCE, FETCH, METADATA, OFFSET_FETCH, SYNC_GROUP, API_VERSIONS = 0, 1, 3, 9, 14, 18
 
 
 class Request(NamedTuple):
@@ -22,9 +24,12 @@ class BrokerProxy(socketserver.ThreadingTCPServer):
 
     daemon_threads = True
     request_queue_size = 128
+    newest_fetch = None  # the version, to pose as an older broker to aiokafka
 
-    def __init__(self, broker_address):
+    def __init__(self, broker_address, delay=0):
+        """Every answer is `delay` seconds on its way, and holds up no other, as on a long link."""
         super().__init__(("127.0.0.1", 0), _Connection)
+        self.delay = delay
         host, port = broker_address.split(":")
         self.broker = host, int(port)
         self.address = f"{host}:{self.server_address[1]}"
@@ -61,7 +66,10 @@ class _Connection(socketserver.BaseRequestHandler):
     def handle(self):
         self._asked = {}  # by correlation id
         with socket.create_connection(self.server.broker) as broker:
-            threading.Thread(target=_relay, args=(broker, self.request, self._answer), daemon=True).start()
+            client = _LongLink(self.request, self.server.delay) if self.server.delay else self.request
+            for end in (broker, self.request):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            threading.Thread(target=_relay, args=(broker, client, self._answer), daemon=True).start()
             _relay(self.request, broker, self._ask)
 
     def _ask(self, data):
@@ -71,8 +79,36 @@ class _Connection(socketserver.BaseRequestHandler):
 
     def _answer(self, data):
         self.server.is_passable.wait()
-        body = self.server.edit_response(self._asked.pop(data[:4]), data[4:])
+        request = self._asked.pop(data[:4])
+        body = self.server.edit_response(request, data[4:])
+        if self.server.newest_fetch and request.api == API_VERSIONS and request.version < 3:
+            body = _with_newest_fetch(body, self.server.newest_fetch)
         return data[:4] + body.replace(*self.server.endpoints)
+
+
+def _with_newest_fetch(versions, newest):
+    """After the error and the count, each request has its key and its oldest and newest version."""
+    at = next(at for at in range(6, len(versions), 6) if int.from_bytes(versions[at : at + 2]) == FETCH)
+    return versions[: at + 4] + newest.to_bytes(2) + versions[at + 6 :]
+
+
+class _LongLink:
+    def __init__(self, target, delay):
+        self._target, self._delay, self._under_way = target, delay, SimpleQueue()
+        threading.Thread(target=self._deliver, daemon=True).start()
+
+    def sendall(self, data):
+        self._under_way.put((time.monotonic() + self._delay, data))
+
+    def shutdown(self, how):
+        self._under_way.put(None)
+
+    def _deliver(self):
+        with suppress(OSError):
+            for due, data in iter(self._under_way.get, None):
+                time.sleep(max(0, due - time.monotonic()))
+                self._target.sendall(data)
+            self._target.shutdown(socket.SHUT_RDWR)
 
 
 def _relay(source, target, edit):

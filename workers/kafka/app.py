@@ -11,17 +11,20 @@ from thalweg.workers.kafka.driver.app import App, PassThrough, faust_credentials
 from thalweg.workers.kafka.group.assignment import Job
 from thalweg.workers.kafka.group.claims import claim_of
 from thalweg.workers.kafka.group.health import Health
-from thalweg.workers.kafka.group.stage import Stage
 from thalweg.workers.kafka.group.stages import Stages
-from thalweg.workers.kafka.learner.agent import Learner
+from thalweg.workers.kafka.learner.agent import Learner, Shared
 from thalweg.workers.kafka.sequencer.agent import Sequencer
+from thalweg.workers.kafka.sequencer.journal_producer import JOURNALS_PER_PRODUCER, JournalProducer
 
 
 def build_app(config: Config, watch: TopicWatch, health: Health, data_dir: Path | None) -> App:
     """`config` has the pipelines of one group."""
     app = App(config.kafka.group, Stages(health, watch), **_settings(config, data_dir))
-    for name, pipeline in config.pipelines.items():
+    shared, journals = Shared(config, app), [config.topics(name).journal for name in config.pipelines]
+    for index, (name, pipeline) in enumerate(config.pipelines.items()):
         topics = config.topics(name)
+        if index % JOURNALS_PER_PRODUCER == 0:
+            producer = JournalProducer(config.kafka, journals[index : index + JOURNALS_PER_PRODUCER])
         table = app.Table(
             name,
             partitions=pipeline.shards,
@@ -31,26 +34,15 @@ def build_app(config: Config, watch: TopicWatch, health: Health, data_dir: Path 
             recovery_buffer_size=8,
         )
         # The learner goes first: it checks the stored state, and its snapshot lets the sequencer commit.
-        learner = Learner(name, config, watch, table.data, app.reread_changelog)
-        _add_agent(app, learner)
+        learner = Learner(name, config, watch, table.data, shared)
+        app.add_agent(learner)
         app.on_changelog_loss[topics.snapshots] = learner.note_changelog_loss
-        sequencer = Sequencer(name, config, watch)
-        _add_agent(app, sequencer)
+        sequencer = Sequencer(name, config, watch, producer)
+        app.add_agent(sequencer)
         app.claims.append(claim_of(config, name, sequencer.topics))
         app.jobs.append(Job(tuple(sequencer.topics), None))
         app.jobs += [Job((topics.journal, topics.snapshots), shard) for shard in range(pipeline.shards)]
     return app
-
-
-def _add_agent(app: App, stage: Stage) -> None:
-    async def agent(stream: Any) -> None:
-        async for fetch in stream:
-            await app.stages.handle(stage, fetch.term, fetch.runs)
-            fetch.handled.set_result(None)
-
-    app.stages.add(stage)
-    # Stages commit for themselves, so Faust has nothing to acknowledge.
-    app.agent(app.topic(*stage.topics, schema=PassThrough(), acks=False), name=stage.name)(agent)
 
 
 def _settings(config: Config, data_dir: Path | None) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import threading
 import time
 from collections import deque
+from collections.abc import Collection
 from typing import Any
 
 from confluent_kafka import KafkaError, Message
@@ -22,11 +23,11 @@ _MISSING = (
 class PatientPublisher(Publisher):
     """Holds the records for a missing topic until it is back. They may then be out of order.
 
-    Those of the topic `placed` keep their partition. Any other may come back with fewer partitions.
+    Those of the topics `placed` keep their partition. Any other may come back with fewer partitions.
     """
 
-    def __init__(self, kafka: KafkaConfig, placed: str) -> None:
-        super().__init__(kafka)
+    def __init__(self, kafka: KafkaConfig, placed: Collection[str] = (), **options: Any) -> None:
+        super().__init__(kafka, **options)
         self._placed = placed
         self._returned: deque[tuple[str, bytes | None, bytes | str | None, dict[str, Any]]] = deque()
         self._returns = 0
@@ -51,6 +52,9 @@ class PatientPublisher(Publisher):
     ) -> bool:
         return not self._returned and super()._queue(topic, value, key, options)
 
+    def _holds_records(self) -> bool:
+        return super()._holds_records() or bool(self._returned)
+
     def _is_passing(self, error: KafkaError) -> bool:
         return error.code() in _MISSING
 
@@ -59,6 +63,6 @@ class PatientPublisher(Publisher):
             super()._note_delivery(error, message)
             return
         topic = message.topic() or ""
-        options = {"partition": message.partition()} if topic == self._placed else {}
+        options = {"partition": message.partition()} if topic in self._placed else {}
         self._returned.append((topic, message.value(), message.key(), options))
         self._returns += 1

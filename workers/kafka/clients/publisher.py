@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -16,6 +16,11 @@ POLL_SECONDS = 0.05
 # A broker takes any sequence number from a producer that is new to it. If it refuses the first batch and
 # takes the second, librdkafka reports both as delivered. So the second must wait for the first's answer.
 LOSSLESS = {"enable.idempotence": True, "max.in.flight": 1}
+# A request carries one partition, so on a long link each then waits a round trip for all the others.
+# For a caller that has its first record for a partition confirmed before it sends the second:
+PIPELINED = {"enable.idempotence": True, "max.in.flight": 5}
+# Without sequence numbers, only a broker's answer counts as delivery. A retry may repeat or overtake.
+UNORDERED = {"enable.idempotence": False, "acks": "all", "max.in.flight": 16}
 # The guarantee does not cover a record that times out, so none may; the watchdog bounds the wait.
 _GAPLESS = {"enable.gapless.guarantee": True, "message.timeout.ms": 0}
 _EVENT_HUBS = ".servicebus."  # in the host names of Azure's service, where only some tiers take even gzip
@@ -44,13 +49,21 @@ class Publisher:
     """
 
     def __init__(
-        self, kafka: KafkaConfig, gapless: bool = False, reports_offsets: bool = False, linger_ms: int = 5
+        self,
+        kafka: KafkaConfig,
+        gapless: bool = False,
+        reports_offsets: bool = False,
+        linger_ms: float = 5,
+        sending: Mapping[str, object] = LOSSLESS,
     ) -> None:
         self.waits = 0  # how often the queue was full
+        self.sends = 0  # how many calls have queued records
+        self._confirmed_sends = 0
+        self._flushing = asyncio.Lock()
         self._failure: str | None = None
         self._producer = Producer(
             client_settings(kafka)
-            | LOSSLESS
+            | dict(sending)
             | {
                 "partitioner": "murmur2_random",
                 "compression.type": compression_of(kafka),
@@ -67,20 +80,25 @@ class Publisher:
         while not self._queue(topic, value, key, options):
             self._producer.poll(POLL_SECONDS)
             self.check()
+        self.sends += 1
 
     async def send(self, topic: str, value: bytes | None, key: bytes | str | None, **options: Any) -> None:
+        await self._let_flush_end()
         while not self._queue(topic, value, key, options):
             await asyncio.sleep(POLL_SECONDS)
             self.check()
+        self.sends += 1
 
     async def send_all(self, topic: str, records: Iterable[tuple[str | None, bytes]]) -> None:
         """Queue (key, value) pairs in order."""
+        await self._let_flush_end()
         produce = self._producer.produce
         for key, value in records:
             try:
                 produce(topic, value, key)
             except (BufferError, KafkaException):
                 await self.send(topic, value, key)
+        self.sends += 1
 
     def reporting_offset(
         self, report: Callable[[int, int], None]
@@ -106,9 +124,27 @@ class Publisher:
             self.check()
         self.check()
 
-    async def flush(self) -> None:
-        """Return once the brokers have confirmed everything queued so far."""
-        await asyncio.to_thread(self.flush_now)
+    async def flush(self, sends: int | None = None) -> None:
+        """Return once the brokers have confirmed the first `sends`, by default everything queued so far."""
+        sends = self.sends if sends is None else sends
+        if self._confirmed_sends < sends:
+            async with self._flushing:
+                if self._confirmed_sends < sends:
+                    queued = self.sends
+                    self.check()
+                    if self._holds_records():
+                        await asyncio.to_thread(self.flush_now)
+                    self._confirmed_sends = queued
+        self.check()
+
+    async def _let_flush_end(self) -> None:
+        """It ends only with an empty queue, which the others who share the producer could prevent."""
+        if self._flushing.locked():
+            async with self._flushing:
+                pass
+
+    def _holds_records(self) -> bool:
+        return len(self._producer) > 0
 
     def _queue(
         self, topic: str, value: bytes | None, key: bytes | str | None, options: dict[str, Any]

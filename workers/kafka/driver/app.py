@@ -16,9 +16,10 @@ from thalweg.workers.errors import RemediableError
 from thalweg.workers.kafka.clients.security import sasl_password, tls_context, token_source
 from thalweg.workers.kafka.driver.assignor import Assignor
 from thalweg.workers.kafka.driver.consumer import Consumer, Transport
+from thalweg.workers.kafka.driver.feeding import Fetch
 from thalweg.workers.kafka.group.assignment import Job
 from thalweg.workers.kafka.group.claims import Claim
-from thalweg.workers.kafka.group.stage import Partition
+from thalweg.workers.kafka.group.stage import Partition, Stage
 from thalweg.workers.kafka.group.stages import Stages
 
 
@@ -43,10 +44,23 @@ class App(faust.App):
     def __init__(self, group: str, stages: Stages, **settings: Any) -> None:
         super().__init__(group, PartitionAssignor=Assignor, **settings)
         self.stages = stages
+        self.inboxes: dict[Stage, asyncio.Queue[Fetch]] = {}
         self.jobs: list[Job] = []
         self.claims: list[Claim] = []
         self.on_changelog_loss: dict[str, Callable[[], None]] = {}  # by topic
+        self._own_ends: dict[Partition, int] = {}  # where changelogs end if only this worker has written
         self._needs_folder = "datadir" in settings
+
+    def add_agent(self, stage: Stage) -> None:
+        async def agent(stream: Any) -> None:
+            self.inboxes[stage] = stream.channel.queue  # Faust's way to it makes an event of every value.
+            async for fetch in stream:
+                await self.stages.handle(stage, fetch.term, fetch.runs)
+                fetch.on_handled()
+
+        self.stages.add(stage)
+        # Stages commit for themselves, so Faust has nothing to acknowledge.
+        self.agent(self.topic(*stage.topics, schema=PassThrough(), acks=False), name=stage.name)(agent)
 
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)
@@ -65,13 +79,22 @@ class App(faust.App):
         for tp in [tp for tp in offsets if tp.topic == topic]:
             offsets[tp] = None
 
+    def note_changelog_writes(self, partition: Partition, count: int) -> None:
+        """So many records are now in both the changelog and the table."""
+        read = self.tables.recovery.active_offsets.get(partition)  # type: ignore[attr-defined]
+        if read is not None:
+            self._own_ends[partition] = self._own_ends.get(partition, read + 1) + count
+
     def note_changelog_ends(self, ends: Mapping[TP, int]) -> None:
         """Faust would stop at a changelog that has become shorter, and the table would be lost too."""
         offsets = self.tables.recovery.active_offsets  # type: ignore[attr-defined]
+        own_ends, self._own_ends = self._own_ends, {}
         for tp, end in ends.items():
             if (offset := offsets.get(tp)) is not None and offset >= end:
                 self.reread_changelog(tp.topic)
                 self.on_changelog_loss[tp.topic]()
+            elif offset is not None and own_ends.get(tp) == end:
+                offsets[tp] = end - 1  # There is nothing to read that the table lacks.
 
     def forget_unowned(self, owned: set[Partition]) -> None:
         """Faust drops only the entries that it recovered itself, not those that this worker wrote."""

@@ -1,112 +1,83 @@
-"""What a worker does in the consumer's thread between two rebalances: fetch, seek and commit."""
+"""What a worker asks of its group between two rebalances. The calls run in the consumer's thread."""
 
 import asyncio
-import time
-from collections.abc import Collection, Mapping
-from contextlib import suppress
-from typing import Any
+from collections.abc import Awaitable, Callable, Collection, Coroutine, Mapping
+from typing import Any, Generic, TypeVar
 
 from aiokafka import AIOKafkaConsumer, OffsetAndMetadata, TopicPartition
-from aiokafka.consumer.fetcher import OffsetResetStrategy
 from aiokafka.errors import CommitFailedError, IllegalStateError
 
-from thalweg.workers.kafka.driver.record_batches import RecordBatch, read_batches
-from thalweg.workers.kafka.group.stage import NOTHING_FETCHED, Commit, Fetched, Partition, Run, all_caught_up
+from thalweg.workers.kafka.group.stage import Commit, Partition
 
-_TICK_MS = 200
-# A partition that has not been heard from for this long may lag without our knowing.
-_STALE_MS = 1500
+_Question = TypeVar("_Question")
+_Answer = TypeVar("_Answer")
 
-_ByTopic = Mapping[str, Collection[str]]
+
+class _Together(Generic[_Question, _Answer]):
+    """Makes one request of what the stages ask at the same moment, or while another request is under way."""
+
+    def __init__(self, ask: Callable[[list[_Question]], Awaitable[list[_Answer]]]) -> None:
+        self._ask = ask
+        self._turn = asyncio.Lock()
+        self._questions: list[_Question] = []
+
+    async def __call__(self, question: _Question) -> _Answer:
+        if not (index := len(self._questions)):
+            self._next = asyncio.create_task(self._ask_all())
+        self._questions.append(question)
+        return (await asyncio.shield(self._next))[index]
+
+    async def _ask_all(self) -> list[_Answer]:
+        async with self._turn:
+            questions, self._questions = self._questions, []
+            return await self._ask(questions)
 
 
 class Generation:
-    """The worker's membership between two rebalances. Its calls run in the consumer's thread."""
-
-    def __init__(self, thread: Any, number: int, partitions: set[Partition]) -> None:
+    def __init__(self, consumer: AIOKafkaConsumer, number: int, partitions: set[Partition]) -> None:
         self.number = number
         self.partitions = partitions
-        self._call = thread.call_thread
-        self._consumer: AIOKafkaConsumer = thread._ensure_consumer()
+        self._consumer = consumer
+        self._commits, self._lookups = _Together(self._commit_all), _Together(self._look_up_all)
 
     async def commit(self, offsets: Mapping[Partition, Commit]) -> bool:
+        return await self._commits(offsets)
+
+    async def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]:
+        return await self._lookups(partitions)
+
+    async def log_range(self, partition: Partition) -> range:
+        tp = TopicPartition(*partition)
+        start = await in_thread_of(self._consumer, self._consumer.beginning_offsets([tp]))
+        end = await in_thread_of(self._consumer, self._consumer.end_offsets([tp]))
+        return range(start[tp], end[tp])
+
+    async def _commit_all(self, asked: list[Mapping[Partition, Commit]]) -> list[bool]:
+        commits = {TopicPartition(*at): OffsetAndMetadata(*it) for own in asked for at, it in own.items()}
+        is_taken = await in_thread_of(self._consumer, self._commit(commits))
+        if is_taken or len(asked) == 1:
+            return [is_taken] * len(asked)
+        # One stage's topic may have been deleted.
+        return [(await self._commit_all([own]))[0] for own in asked]
+
+    async def _commit(self, commits: dict[TopicPartition, OffsetAndMetadata]) -> bool:
         if self._consumer._coordinator.generation != self.number:
             return False
-        commits = {
-            TopicPartition(*partition): OffsetAndMetadata(*commit) for partition, commit in offsets.items()
-        }
         try:
-            await self._call(self._consumer.commit, commits)
+            await self._consumer.commit(commits)
         except (CommitFailedError, IllegalStateError):
             return False
         return True
 
-    async def committed(self, partitions: Collection[Partition]) -> dict[Partition, Commit]:
-        wanted = [TopicPartition(*partition) for partition in partitions]
-        found = await self._call(self._consumer._coordinator.fetch_committed_offsets, wanted)
-        return {
-            tp: Commit(item.offset, item.metadata or "") for tp, item in found.items() if item.offset >= 0
-        }
-
-    async def log_range(self, partition: Partition) -> range:
-        tp = TopicPartition(*partition)
-        start = await self._call(self._consumer.beginning_offsets, [tp])
-        end = await self._call(self._consumer.end_offsets, [tp])
-        return range(start[tp], end[tp])
-
-    async def seek(self, offsets: Mapping[Partition, int]) -> None:
-        await self._call(self._seek, offsets)
-
-    async def fetch(
-        self, wanted: Collection[Partition], paused: Collection[Partition], header_names: _ByTopic
-    ) -> dict[Partition, Run]:
-        """Return a run for each wanted partition, those that are paused too."""
-        runs: dict[Partition, Run] = await self._call(self._fetch, wanted, paused, header_names)
-        return runs
-
-    def _seek(self, offsets: Mapping[Partition, int]) -> None:
-        for partition, offset in offsets.items():
-            self._consumer.seek(TopicPartition(*partition), offset)
-        # From here on a missing offset must raise, not jump in silence.
-        self._consumer._fetcher._default_reset_strategy = OffsetResetStrategy.NONE
-
-    async def _fetch(
-        self, wanted: Collection[Partition], paused: Collection[Partition], header_names: _ByTopic
-    ) -> dict[Partition, Run]:
-        consumer = self._consumer
-        active = {TopicPartition(*partition) for partition in wanted if partition not in paused}
-        idle, was_idle = consumer.assignment() - active, consumer.paused()
-        consumer.pause(*(idle - was_idle))
-        consumer.resume(*(was_idle - idle))
-        consumer._fetcher.release()
-        records = await fetch_briefly(consumer, active, header_names)
-        oldest_fresh = time.time() * 1000 - _STALE_MS
-        runs = {}
-        for partition in wanted:
-            state = consumer._subscription.subscription.assignment.state_value(partition)
-            fresh = (state.timestamp or 0) > oldest_fresh
-            caught_up_at = None
-            if fresh and state.position >= state.lso:
-                # Behind an open transaction nothing can be read now, but records of any age may follow.
-                caught_up_at = state.timestamp if state.position >= state.highwater else 0
-            end = state.highwater if fresh else None
-            fetched = records.get(partition, NOTHING_FETCHED)
-            runs[partition] = Run(fetched, state.position, caught_up_at, end, state.timestamp or 0)
-        if all_caught_up(runs):
-            consumer._fetcher.hold()
-        return runs
+    async def _look_up_all(self, asked: list[Collection[Partition]]) -> list[dict[Partition, Commit]]:
+        wanted = list({TopicPartition(*partition) for own in asked for partition in own})
+        found = await in_thread_of(
+            self._consumer, self._consumer._coordinator.fetch_committed_offsets(wanted)
+        )
+        commits = {tp: Commit(it.offset, it.metadata or "") for tp, it in found.items() if it.offset >= 0}
+        return [{at: commits[at] for at in own if at in commits} for own in asked]
 
 
-async def fetch_briefly(
-    consumer: AIOKafkaConsumer, partitions: set[Any], header_names: _ByTopic
-) -> dict[Any, Fetched]:
-    """Unlike aiokafka, read nothing for an empty set, and never outlast a rebalance."""
-    batches: dict[Any, list[RecordBatch]] = {}
-    # Outside this context aiokafka takes the worker for idle, and in time leaves the group for good.
-    with consumer._subscription.fetch_context(), suppress(TimeoutError):
-        async with asyncio.timeout(2 * _TICK_MS / 1000):
-            if partitions:
-                batches = await consumer._fetcher.fetched_records(partitions, _TICK_MS / 1000)
-            else:
-                await asyncio.sleep(_TICK_MS / 1000)
-    return {tp: read_batches(found, header_names.get(tp.topic, ())) for tp, found in batches.items()}
+async def in_thread_of(consumer: AIOKafkaConsumer, call: Coroutine[Any, Any, _Answer]) -> _Answer:
+    """Faust's own way there makes several tasks for each call, and runs only two calls at a time."""
+    return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(call, consumer._loop))

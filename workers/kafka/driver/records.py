@@ -5,6 +5,7 @@ Its own loop makes several objects for each batch, and a live producer often sen
 
 import struct
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from aiokafka import codec
 from aiokafka.consumer import fetcher
@@ -105,6 +106,16 @@ class _CommittedBatches(fetcher.PartitionRecords):  # type: ignore[misc]
             f"the batch at offset {self.next_fetch_offset} in partition {number} of {topic} is damaged"
         )
         return error
+
+
+def committed_batches(
+    partition: tuple[str, int], data: bytes, aborted: list[Any], offset: int
+) -> tuple[list[RecordBatch], int]:
+    """Return those of a broker's answer for `offset`, and the offset to ask for next."""
+    found = _CommittedBatches(
+        partition, _Batches(data), aborted, offset, None, None, True, fetcher.READ_COMMITTED
+    )
+    return list(found), found.next_fetch_offset
 
 
 def install() -> None:

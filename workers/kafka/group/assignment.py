@@ -1,5 +1,6 @@
 """Spreads a group's work over its workers, moving as little as it can."""
 
+import math
 from collections.abc import Callable, Mapping
 
 import msgspec
@@ -47,14 +48,19 @@ def assign(
             load[member] += 1
             total[member] += 1
 
+    def has_shard_fed_by(job: Job, member: str) -> bool:
+        journals = {claim.journal for claim in offers[member].claims if tuple(claim.inputs) == job.topics}
+        return any(topic in journals for topic, _ in assigned[member])
+
     for sequencing in (False, True):
         batch = [job for job in jobs if (job.partition is None) == sequencing]
         load = dict.fromkeys(offers, 0)
-        share = max(1, len(batch) // len(offers))
+        # A sequencer that moves holds up the shards that stay, so it takes more to move one.
+        share = max(1, 2 * math.ceil(len(batch) / len(offers)) if sequencing else len(batch) // len(offers))
         for job in batch:
             for member in sorted(offers):
                 keeps = job in offered[member] and not held[member].isdisjoint(partitions(job))
-                if keeps and load[member] < share and not sequencing:
+                if keeps and load[member] < share and (not sequencing or has_shard_fed_by(job, member)):
                     give(job, member, load)
         for job in batch:
             able = [member for member in sorted(offers) if job in offered[member]]

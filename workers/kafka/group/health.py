@@ -46,8 +46,8 @@ class Health:
     def note_fetch(self, runs: Mapping[Partition, Run], paused: Collection[Partition]) -> None:
         """A partition is well if it moves, has nothing more, or is held back on purpose."""
         now = time.monotonic()
-        for partition, (position, _) in self._moving.items():
-            run = runs[partition]
+        for partition, run in runs.items():
+            position, _ = self._moving[partition]
             if run.end is not None:
                 self._ends[partition] = run.end
             if run.position != position or run.position == run.end or partition in paused:

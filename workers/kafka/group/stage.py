@@ -1,8 +1,10 @@
 """What the driver and the agents expect of each other. It keeps Faust out of the agents' logic."""
 
+import asyncio
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -67,9 +69,31 @@ class Membership(Protocol):
         """Return the offsets that the brokers still hold."""
 
 
+class Beat:
+    """Comes once a second, and for all stages of a kind at once, so that their chores can share requests."""
+
+    def __init__(self, phase: float) -> None:
+        self._phase = phase
+        self._second = self._now() // 1
+
+    def has_come(self) -> bool:
+        """Whether it has, since the last call."""
+        last, self._second = self._second, self._now() // 1
+        return self._second != last
+
+    async def wait(self) -> None:
+        while not self.has_come():
+            await asyncio.sleep(1 - self._now() % 1)
+
+    def _now(self) -> float:
+        return time.monotonic() - self._phase
+
+
 class Stage(ABC):
     """The work of one agent. The driver never runs two of its coroutines at once."""
 
+    beat_phase: ClassVar[float] = 0.0  # in seconds
+    pace_seconds: ClassVar[float] = 0.0  # Once it has caught up, records gather for so long between fetches.
     name: str
     topics: list[str]
     header_names: Collection[str] = ()  # those that it wants of its records
@@ -82,7 +106,7 @@ class Stage(ABC):
 
     @abstractmethod
     async def handle(self, runs: Mapping[Partition, Run]) -> None:
-        """Process one fetch. While nothing arrives, it is still called several times a second."""
+        """Process one fetch. While nothing arrives, it is still called at each `Beat`."""
 
     @abstractmethod
     async def stop(self) -> None:
@@ -91,6 +115,14 @@ class Stage(ABC):
     @abstractmethod
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         """Return where to go on when the brokers lack `offset`, or raise a `WorkerError`."""
+
+    def let_go(self) -> None:  # noqa: B027
+        """The group has given it nothing, so it should free what it kept at its stop."""
+
+    @property
+    def is_waiting(self) -> bool:
+        """Whether it has records that only time can release, so that it should be called more often."""
+        return False
 
     def quickest_refill_ms(self, offset: int) -> float:
         """Return a time that is too short for one of its topics to be recreated and filled up to there."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NoReturn
 
@@ -26,19 +26,18 @@ class Stages:
     def __init__(self, health: Health, watch: TopicWatch) -> None:
         self.health = health
         self.term = 0  # rises at each stop
-        self.membership: Membership | None = None
-        self.partitions: list[Partition] = []
-        self.header_names: dict[str, Collection[str]] = {}  # by topic
+        self.running: dict[Stage, list[Partition]] = {}
         self._watch = watch
-        self._heard_at: dict[Partition, int] = {}
-        self._doubted: set[Partition] = set()
         self._locks: dict[Stage, asyncio.Lock] = {}
-        self._running: dict[Stage, list[Partition]] = {}
+        self._unmoved: set[Stage] = set()  # since progress was last noted
 
     def add(self, stage: Stage) -> None:
-        """Stages start and stop in the order in which they were added."""
         self._locks[stage] = asyncio.Lock()
-        self.header_names |= dict.fromkeys(stage.topics, stage.header_names)
+
+    @property
+    def kinds(self) -> list[type[Stage]]:
+        """They start and stop in the order in which they were added, and the stages of one kind together."""
+        return list(dict.fromkeys(map(type, self._locks)))
 
     @contextmanager
     def fatal_errors(self) -> Iterator[None]:
@@ -47,48 +46,43 @@ class Stages:
             yield
         except Exception as error:
             abort(error)
-        self.health.note_progress()
 
     async def start(self, assigned: set[Partition], membership: Membership) -> dict[Partition, int]:
+        owned = {stage: sorted(at for at in assigned if at[0] in stage.topics) for stage in self._locks}
+        for stage, own in owned.items():
+            if not own:
+                stage.let_go()
         offsets = {}
-        for stage in self._locks:
-            if own := sorted(partition for partition in assigned if partition[0] in stage.topics):
-                taken = await stage.start(own, membership)
+        for kind in self.kinds:
+            starting = [stage for stage, own in owned.items() if own and type(stage) is kind]
+            starts = await asyncio.gather(*(stage.start(owned[stage], membership) for stage in starting))
+            for stage, taken in zip(starting, starts, strict=True):
                 offsets.update(taken)
-                self._running[stage] = list(taken)
-        self.membership, self.partitions = membership, list(offsets)
+                self.running[stage] = list(taken)
         self.health.note_start(offsets)
-        log.info("ready: %s", ", ".join(stage.name for stage in self._running) or "standing by")
+        self.note_turn(None)
+        log.info("ready: %s", ", ".join(stage.name for stage in self.running) or "standing by")
         return offsets
 
-    def divide(self, runs: Mapping[Partition, Run]) -> list[dict[Partition, Run]]:
-        """Give each stage its partitions of one fetch together, so that it can merge them."""
-        return [{partition: runs[partition] for partition in own} for own in self._running.values() if own]
+    def note_turn(self, stage: Stage | None) -> None:
+        """The worker makes progress only while every stage does, as the others outrun one that is stuck."""
+        self._unmoved -= {stage}
+        if not self._unmoved:
+            self._unmoved = {stage for stage, own in self.running.items() if own}
+            self.health.note_progress()
 
-    def may_be_of_other_topics(self, runs: Mapping[Partition, Run]) -> bool:
-        """A fetch names a topic, but not which one of that name, and would skip the start of a new one."""
-        for stage, own in self._running.items():
-            for partition in own:
-                run = runs[partition]
-                unheard_ms = run.heard_at - self._heard_at.get(partition, 0)
-                self._heard_at[partition] = run.heard_at
-                if unheard_ms > stage.quickest_refill_ms(run.position - len(run.records.values)):
-                    self._doubted.add(partition)
-        has_doubted_records = any(runs[partition].records.values for partition in self._doubted)
-        return has_doubted_records or self._differ(self._watch.facts or {})
+    def seemingly_replaced_topics(self) -> set[str]:
+        return self._replaced(self._watch.facts or {})
 
-    async def topics_are_unchanged(self, is_wanted: Callable[[], bool]) -> bool:
-        """Ask the brokers until they answer. If the answer is no longer wanted, it is no."""
-        topics = {topic for stage in self._running for topic in stage.topic_ids}
-        while is_wanted():
-            if (facts := await self._watch.ask(topics)) is not None:
-                self._doubted.clear()
-                return not self._differ(facts)
-        return False
+    async def topics_are_unchanged(self, topics: Collection[str]) -> bool:
+        """Ask the brokers until they answer."""
+        while (facts := await self._watch.ask(topics)) is None:
+            pass
+        return not self._replaced(facts)
 
-    def _differ(self, facts: Mapping[str, TopicFacts]) -> bool:
-        ids = (item for stage in self._running for item in stage.topic_ids.items())
-        return any(topic in facts and facts[topic].id != known for topic, known in ids)
+    def _replaced(self, facts: Mapping[str, TopicFacts]) -> set[str]:
+        ids = (item for stage in self.running for item in stage.topic_ids.items())
+        return {topic for topic, known in ids if topic in facts and facts[topic].id != known}
 
     def note_verdict(self, verdict: Verdict) -> None:
         """The group's leader has compared the workers' configurations."""
@@ -102,23 +96,17 @@ class Stages:
             if term == self.term:
                 with self.fatal_errors():
                     await stage.handle(runs)
+                self.note_turn(stage)
 
     async def stop(self) -> None:
-        running, self._running = self._running, {}
-        self.membership, self.partitions = None, []
+        running, self.running, self._unmoved = self.running, {}, set()
         self.term += 1
-        self._heard_at, self._doubted = {}, set()
         self.health.note_stop()
-        for stage in running:
-            async with self._locks[stage]:
-                with self.fatal_errors():
-                    await stage.stop()
+        for kind in self.kinds:
+            await asyncio.gather(*(self._stop(stage) for stage in running if type(stage) is kind))
 
-    def full_partitions(self) -> set[Partition]:
-        return {partition for stage in self._running for partition in stage.full_partitions()}
-
-    def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
-        if held.start <= offset <= held.stop:
-            return offset  # A broker that was no longer the leader denied it.
-        stage = next(stage for stage, own in self._running.items() if partition in own)
-        return stage.offset_is_gone(partition, offset, held)
+    async def _stop(self, stage: Stage) -> None:
+        async with self._locks[stage]:
+            with self.fatal_errors():
+                await stage.stop()
+        self.health.note_progress()

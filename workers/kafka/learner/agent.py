@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from typing import Protocol
 
 from thalweg.schemas.config.pipelines import Config
 from thalweg.workers.errors import WorkerError
@@ -10,28 +11,48 @@ from thalweg.workers.kafka.admin.cluster import TopicFacts
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.output_format import output_encoders
 from thalweg.workers.kafka.clients.patient import PatientPublisher
+from thalweg.workers.kafka.clients.publisher import UNORDERED
 from thalweg.workers.kafka.clients.reading import TopicReader
-from thalweg.workers.kafka.group.stage import Commit, Membership, Partition, Run, Stage
+from thalweg.workers.kafka.group.stage import Beat, Membership, Partition, Run, Stage
 from thalweg.workers.kafka.learner.recovery import missing_frames
-from thalweg.workers.kafka.learner.shard import Pipeline, Shard
+from thalweg.workers.kafka.learner.shard import EarlySnapshots, Outlets, Pipeline, Shard
 from thalweg.workers.kafka.learner.snapshots import Table
 from thalweg.workers.monitoring.board import BOARD
 from thalweg.workers.monitoring.logs import Report, log
 
-_FLUSH_SECONDS = 0.3
-_PROGRESS_SECONDS = 1.0
+_TURN_SECONDS = 0.02
+# A record needs about so many passes of the event loop to get from a socket through an agent.
+_PASSES_FOR_OTHERS = 12
+
+
+class Changelogs(Protocol):
+    """Whoever restores the tables."""
+
+    def reread_changelog(self, topic: str) -> None:
+        """The topic's offsets no longer mean what they did."""
+
+    def note_changelog_writes(self, partition: Partition, count: int) -> None: ...
+
+
+class Shared:
+    """What the learners of one group have in common."""
+
+    def __init__(self, config: Config, changelogs: Changelogs) -> None:
+        self.changelogs = changelogs
+        self.early_snapshots = EarlySnapshots()
+        snapshots = {config.topics(name).snapshots for name in config.pipelines}
+        # A frame's outputs come in a burst, and a snapshot's records too, so lingering gains little.
+        self.outlets = Outlets(
+            PatientPublisher(config.kafka, linger_ms=0.5, sending=UNORDERED),
+            PatientPublisher(config.kafka, snapshots, linger_ms=0.5),
+        )
 
 
 class Learner(Stage):
-    """`reread_changelog` is told of a snapshots topic whose offsets no longer mean what they did."""
+    beat_phase = 0.5  # between the sequencer's frames and its next look at the learners' progress
 
     def __init__(
-        self,
-        pipeline: str,
-        config: Config,
-        watch: TopicWatch,
-        table: Table,
-        reread_changelog: Callable[[str], None],
+        self, pipeline: str, config: Config, watch: TopicWatch, table: Table, shared: Shared
     ) -> None:
         topics = config.topics(pipeline)
         self.name = f"{pipeline}.learner"
@@ -41,26 +62,28 @@ class Learner(Stage):
             with TopicReader(config.kafka) as reader:
                 yield from (message.value() for message in reader.read(topics.journal, shard, offsets))
 
-        publisher = PatientPublisher(config.kafka, placed=topics.snapshots)
         self._pipeline = Pipeline(
             pipeline,
             config.pipelines[pipeline],
             topics,
             table,
-            publisher,
+            shared.outlets,
             read_journal,
             config.kafka.group,
             output_encoders(config, pipeline),
+            lambda shard, count: shared.changelogs.note_changelog_writes((topics.snapshots, shard), count),
+            shared.early_snapshots,
+            list(config.pipelines).index(pipeline) / len(config.pipelines),
         )
         self._kafka, self._watch = config.kafka, watch
-        self._reread_changelog = reread_changelog
+        self._reread_changelog = shared.changelogs.reread_changelog
         self._state_topics = [topics.journal, topics.snapshots]
         self._snapshots_id: str | None = None  # of the topic that holds the table
         self._snapshots_start: dict[Partition, int] = {}
-        self._telling: asyncio.Task[None] | None = None
-        self._flushing: asyncio.Task[None] | None = None
-        self._told_at = 0.0
+        self._telling: asyncio.Task[bool] | None = None
+        self._beat = Beat(self.beat_phase)
         self._shards: dict[Partition, Shard] = {}
+        self._stopped: dict[Partition, Shard] = {}  # The next assignment may bring them back.
         self._report = Report()
 
     async def start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
@@ -69,26 +92,38 @@ class Learner(Stage):
         journal_id = facts[journal].id
         self.topic_ids, self._membership = {journal: journal_id}, membership
         self._snapshots_id = self._snapshots_id or facts[self._pipeline.topics.snapshots].id
-        self._shards = {}
+        self._stopped = {partition: it for partition, it in self._stopped.items() if partition in partitions}
         self._snapshots_start = await self._ask_snapshots_start(partitions) | self._snapshots_start
-        for partition in sorted(partitions):
-            held = await membership.log_range(partition)
-            shard = self._shards[partition] = Shard(
-                self._pipeline, partition[1], membership, journal_id, held
-            )
+        ranges = await asyncio.gather(*map(membership.log_range, partitions))
+        for partition, held in zip(partitions, ranges, strict=True):
+            shard = self._stopped.pop(partition, None)
+            if shard is not None and shard.resume(membership, journal_id, held):
+                log.info("%s: kept in memory, at journal offset %d", shard.name, shard.next_offset)
+            else:
+                del shard  # before its successor takes as much memory
+                shard = Shard(self._pipeline, partition[1], membership, journal_id, held)
+                log.info("%s: serving from journal offset %d of %d", shard.name, shard.next_offset, held.stop)
+            self._shards[partition] = shard
             BOARD.post((self._pipeline.name, str(partition[1])), shard.metrics.samples)
-            log.info("%s: serving from journal offset %d of %d", shard.name, shard.next_offset, held.stop)
         return {partition: shard.next_offset for partition, shard in self._shards.items()}
 
     async def handle(self, runs: Mapping[Partition, Run]) -> None:
+        if self._beat.has_come() and (self._telling is None or self._telling.done()):
+            await self._tell_progress()
         facts = self._watch.facts or {}
         can_save = not self._watch.lacks_state(self._state_topics, facts)
         if can_save:
             await self._mend_snapshots(facts, self._watch.starts)
+        turn_ends_at = time.monotonic() + _TURN_SECONDS
         for partition, shard in self._shards.items():
             for record in runs[partition].records.each():
                 await shard.apply(record)
-            self._pipeline.publisher.check()
+                if time.monotonic() > turn_ends_at:  # One pipeline's backlog must not hold up the others.
+                    for _ in range(_PASSES_FOR_OTHERS):
+                        await asyncio.sleep(0)
+                    turn_ends_at = time.monotonic() + _TURN_SECONDS
+            for publisher in self._pipeline.outlets:
+                publisher.check()
             # Someone may have deleted the frames that a recovery from the last snapshot would need.
             is_cut_off = shard.durable_offset < self._watch.starts.get(partition, 0) <= shard.next_offset
             if is_cut_off:
@@ -98,7 +133,6 @@ class Learner(Stage):
             if can_save and (is_cut_off or shard.snapshot_is_due()):
                 await self._finish_telling()
                 await shard.snapshot()
-        await self._keep_telling()
         if self._report.is_due():
             self._write_report()
 
@@ -114,7 +148,10 @@ class Learner(Stage):
                 await shard.move_to_journal(facts[journal].id)
             BOARD.withdraw((self._pipeline.name, str(number)))
         self._write_report()
-        self._shards = {}
+        self._stopped, self._shards = self._shards, {}
+
+    def let_go(self) -> None:
+        self._stopped = {}
 
     def offset_is_gone(self, partition: Partition, offset: int, held: range) -> int:
         raise missing_frames(self._shards[partition].name, offset, held)
@@ -155,20 +192,12 @@ class Learner(Stage):
         except WorkerError:
             return True  # Writing them again does no harm.
 
-    async def _keep_telling(self) -> None:
-        waited = time.monotonic() - self._told_at
-        if self._flushing is not None and waited >= _FLUSH_SECONDS:
-            await self._flushing  # It ends only with an empty queue, which further outputs could prevent.
-        if waited >= _PROGRESS_SECONDS and (not self._telling or self._telling.done()):
-            await self._finish_telling()
-            notes = {place: shard.progress(shard.durable_offset) for place, shard in self._shards.items()}
-            self._flushing = asyncio.create_task(self._pipeline.publisher.flush())
-            self._telling = asyncio.create_task(self._tell(self._flushing, notes))
-            self._told_at = time.monotonic()
-
-    async def _tell(self, flushing: asyncio.Task[None], notes: Mapping[Partition, Commit]) -> None:
-        await flushing
-        await self._membership.commit(notes)
+    async def _tell_progress(self) -> None:
+        """Only the flush holds up the frames, and not the trip to the group's coordinator."""
+        await self._finish_telling()
+        await self._pipeline.outlets.flush()
+        notes = {place: shard.progress(shard.durable_offset) for place, shard in self._shards.items()}
+        self._telling = asyncio.create_task(self._membership.commit(notes))
 
     async def _finish_telling(self) -> None:
         """A snapshot's commit must not be overtaken by an older offset."""
@@ -184,4 +213,4 @@ class Learner(Stage):
                 self._report.write(
                     shard.name, engine.scores().rates() | {"pending": engine.pending} | counters
                 )
-        self._report.write(self.name, {"producer_waits": self._pipeline.publisher.waits})
+        self._report.write(self.name, {"producer_waits": sum(it.waits for it in self._pipeline.outlets)})

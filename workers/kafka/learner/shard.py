@@ -2,9 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from operator import attrgetter
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from thalweg.models.core.state import StateError
 from thalweg.schemas.config.expert import check_expert
@@ -28,6 +28,8 @@ from thalweg.workers.monitoring.shard_metrics import ShardMetrics
 
 _SNAPSHOT_RECORDS = 1_000_000
 _IDLE_SECONDS = 2.0
+# Snapshots that are taken early, because the records have paused, would be most of a quiet worker's cost.
+_EARLY_SNAPSHOTS_AT_ONCE, _SECONDS_PER_EARLY_SNAPSHOT = 8, 2.0
 # Even idle frames must be snapshotted now and then, or retention would overtake the snapshot.
 _IDLE_INTERVALS = 5
 # A large state is saved less often, so that saving cannot crowd out the work.
@@ -39,6 +41,31 @@ _BASE_INTERVAL_MS = 24 * 3_600_000
 _ID = attrgetter("id")
 
 
+class EarlySnapshots:
+    """Rations them among all the shards of a worker."""
+
+    def __init__(self) -> None:
+        self._free_at = 0.0
+
+    def take_one(self) -> bool:
+        now = time.monotonic()
+        if self._free_at > now + (_EARLY_SNAPSHOTS_AT_ONCE - 1) * _SECONDS_PER_EARLY_SNAPSHOT:
+            return False
+        self._free_at = max(self._free_at, now) + _SECONDS_PER_EARLY_SNAPSHOT
+        return True
+
+
+class Outlets(NamedTuple):
+    """The producers that the shards of all pipelines share."""
+
+    by_id: Publisher  # for outputs that each stand alone
+    ordered: Publisher  # for the snapshots, and the drift events of a key
+
+    async def flush(self) -> None:
+        for publisher in self:
+            await publisher.flush()
+
+
 @dataclass(frozen=True)
 class Pipeline:
     """What the shards of one pipeline share."""
@@ -47,10 +74,13 @@ class Pipeline:
     config: PipelineConfig
     topics: TopicNames
     table: Table
-    publisher: Publisher
+    outlets: Outlets
     read_journal: Callable[[int, range], Iterable[bytes | None]]  # by shard and offsets
     group: str
     encoder: Callable[[str], Encoder] = as_json  # by the use of an output's topic
+    on_written: Callable[[int, int], None] = lambda shard, count: None  # to the table and its changelog
+    early_snapshots: EarlySnapshots = field(default_factory=EarlySnapshots)
+    stagger: float = 0.0  # as a share of the interval, so that pipelines do not all save at once
 
 
 class Shard:
@@ -81,7 +111,8 @@ class Shard:
         self._live_from = held.stop
         self._rival_group: str | None = None
         self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
-        self._snapshot_at = self._busy_at = time.monotonic()
+        self._busy_at = time.monotonic()
+        self._snapshot_at = self._busy_at - pipeline.stagger * self._interval
         self._snapshot_seconds = 0.0
         self._unsaved_records = 0
         self._commanded = False  # Whoever sent a command is waiting for the snapshot.
@@ -90,6 +121,15 @@ class Shard:
         self.missed_labels = MissedLabels(self.name, recovered[1].counts() if recovered else {})
         if recovered:
             self.metrics.note_snapshot(recovered[1], self._snapshots.size(recovered[0]), None)
+
+    def resume(self, membership: Membership, journal_id: str, held: range) -> bool:
+        """Go on after a rebalance, if loading the shard would give just the state that is in memory."""
+        latest = self._latest
+        if latest is None or journal_id != self._journal_id or not held.start <= latest.offset <= held.stop:
+            return False
+        self._membership = membership
+        self._snapshot_at = time.monotonic() - self._pipeline.stagger * self._interval
+        return self.next_offset == latest.offset and self._snapshots.is_newest(latest)
 
     async def apply(self, record: Record) -> None:
         """Run one journal frame through the engine, and queue its outputs."""
@@ -126,8 +166,11 @@ class Shard:
         if self._commanded or self._unsaved_records >= _SNAPSHOT_RECORDS:
             return True
         intervals = min(max(self._snapshot_seconds / _QUICK_SNAPSHOT_SECONDS, 1), _WORK_PER_SNAPSHOT)
-        due_at = min(self._snapshot_at + intervals * self._interval, self._busy_at + _IDLE_SECONDS)
-        return now >= max(due_at, self._snapshot_at + _WORK_PER_SNAPSHOT * self._snapshot_seconds)
+        if now < self._snapshot_at + _WORK_PER_SNAPSHOT * self._snapshot_seconds:
+            return False
+        if now >= self._snapshot_at + intervals * self._interval:
+            return True
+        return now >= self._busy_at + _IDLE_SECONDS and self._pipeline.early_snapshots.take_one()
 
     async def snapshot(self) -> None:
         started = time.monotonic()
@@ -141,7 +184,7 @@ class Shard:
         """The order of these steps is the guarantee: a stop after any of them loses nothing."""
         started = time.monotonic()
         # 1. Outputs first: nothing before a snapshot's offset is ever computed again.
-        await self._pipeline.publisher.flush()
+        await self._pipeline.outlets.flush()
         # 2. A worker that the group has evicted writes no snapshot. A refused commit tells.
         if not await self._commit(self.durable_offset):
             return
@@ -175,7 +218,7 @@ class Shard:
 
     async def move_to_journal(self, journal_id: str) -> None:
         """Have the state go on at the start of a new journal. The sequencer reads the rest again."""
-        await self._pipeline.publisher.flush()
+        await self._pipeline.outlets.flush()
         if self.engine is None or not await self._commit(0):
             return
         parts = cast(Mapping[str, bytes], self.engine.save(everything=True))
@@ -216,9 +259,11 @@ class Shard:
         return self.engine
 
     async def _publish(self, outputs: Outputs) -> None:
+        outlets = self._pipeline.outlets
         for use, events in outputs.by_use():
+            publisher = outlets.ordered if use == "drift" else outlets.by_id
             records = zip(kafka_keys(use, events), map(self._pipeline.encoder(use), events), strict=True)
-            await self._pipeline.publisher.send_all(getattr(self._pipeline.topics, use), records)
+            await publisher.send_all(getattr(self._pipeline.topics, use), records)
         for note in outputs.notes:
             log.info("%s: %s", self.name, note)
         for warning in outputs.warnings:
@@ -236,13 +281,14 @@ class Shard:
         """Change the table and its changelog. Faust's own producer would only log a failed send."""
         pipeline = self._pipeline
         for key, value in entries.items():
-            await pipeline.publisher.send(pipeline.topics.snapshots, value, key, partition=self._number)
-        await pipeline.publisher.flush()
+            await pipeline.outlets.ordered.send(pipeline.topics.snapshots, value, key, partition=self._number)
+        await pipeline.outlets.ordered.flush()
         for key, value in entries.items():
             if value is None:
                 del pipeline.table[key]
             else:
                 pipeline.table[key] = value
+        pipeline.on_written(self._number, len(entries))
 
 
 def kafka_keys(use: str, events: list[Any]) -> Iterable[str | None]:

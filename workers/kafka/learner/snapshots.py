@@ -83,6 +83,13 @@ class ShardSnapshots:
         snapshot = self._open(offset)
         return snapshot, _StoredParts(snapshot.index, self._join)
 
+    def is_newest(self, snapshot: Snapshot) -> bool:
+        """Whether it is whole, and no other worker has replaced or followed it."""
+        if self.offsets()[:1] == [snapshot.offset] and all(key in self._table for key in snapshot.keys):
+            with suppress(StateError):
+                return self._open(snapshot.offset) == snapshot
+        return False
+
     def size(self, snapshot: Snapshot) -> int:
         return sum(len(self._table.get(key, b"")) for key in snapshot.keys)
 

@@ -22,10 +22,10 @@ from thalweg.workers.engine.warm_start import warm_start_frames
 from thalweg.workers.errors import NoAnswerError, SetupError, WorkerError
 from thalweg.workers.kafka.admin.topics import input_roles, wait_for
 from thalweg.workers.kafka.admin.watch import TopicWatch
-from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.clients.registry import Registry, SchemaLookups, value_subject
-from thalweg.workers.kafka.group.stage import Membership, Partition, Run, Stage
+from thalweg.workers.kafka.group.stage import Beat, Membership, Partition, Run, Stage
 from thalweg.workers.kafka.sequencer.input_offsets import InputOffsets
+from thalweg.workers.kafka.sequencer.journal_producer import JournalProducer
 from thalweg.workers.kafka.sequencer.merge import Merger
 from thalweg.workers.kafka.sequencer.resuming import OwnState
 from thalweg.workers.kafka.sequencer.slack import SlackKeeper
@@ -34,8 +34,12 @@ from thalweg.workers.monitoring.board import BOARD, Sample
 from thalweg.workers.monitoring.logs import Report, log
 from thalweg.workers.own_model import expert_frames, read_own_model
 
-_IDLE_FRAME_SECONDS = 1.0
-_COMMIT_SECONDS = 1.0
+# At a beat, a shard gets a frame unless it has had one within this time.
+_IDLE_FRAME_SECONDS = 0.5
+# Within this time after its own last frame, no other group can have taken the pipeline for abandoned.
+_BRIEF_STOP_SECONDS = 2.5
+# A broker forgets a producer after a day, by default.
+_REMEMBERED_SECONDS = 30.0
 _REACH_SECONDS = 5.0
 # A worker that cannot reach the group may have lost its place, and must stall where the watchdog sees it.
 _OVERDUE_COMMIT_SECONDS = 10.0
@@ -46,7 +50,9 @@ _EVENTS = ("offsets_lost", "offsets_skipped", "inputs_recreated", "fetches_held_
 
 
 class Sequencer(Stage):
-    def __init__(self, pipeline: str, config: Config, watch: TopicWatch) -> None:
+    pace_seconds = 0.025  # A frame costs milliseconds on its way through a worker, however few its records.
+
+    def __init__(self, pipeline: str, config: Config, watch: TopicWatch, producer: JournalProducer) -> None:
         self._roles = input_roles(config, pipeline)
         self.name = f"{pipeline}.sequencer"
         self.topics = list(self._roles)
@@ -57,14 +63,14 @@ class Sequencer(Stage):
         self._group = config.kafka.group
         self._watch = watch
         self._read_state = partial(OwnState.read, config, pipeline)
-        # A frame is a batch already, so lingering for another would only delay it.
-        self._new_publisher = partial(
-            Publisher, config.kafka, gapless=True, reports_offsets=True, linger_ms=0
-        )
-        self._publisher = self._new_publisher()
+        self._producer = producer
+        self._last_frame: Frame | None = None  # of shard 0
+        self._written_at = [0.0] * self._settings.shards  # by the wall clock, which a suspension moves too
+        self._beat = Beat(self.beat_phase)
         self._writer = Writer(self._group, "")
         self._awaits_restart = False
         self._committing: asyncio.Task[bool] | None = None
+        self._commit_started_at = 0.0
         self._config = config.pipelines[pipeline]
         self._waits = {
             role: (wait[0], milliseconds(wait[1]))
@@ -93,13 +99,10 @@ class Sequencer(Stage):
                 log.warning("%s: %s; trying again", self._pipeline, error)
 
     async def _start(self, partitions: Collection[Partition], membership: Membership) -> dict[Partition, int]:
-        facts = await self._watch.wait_for([*self.topics, self._journal, self._snapshots])
-        last = await asyncio.to_thread(self._watch.cluster.check_identity, self._pipeline)
-        # Another group may have started since this worker's own start, or while it was cut off.
-        await asyncio.to_thread(self._watch.cluster.refuse_second_group, self._pipeline, last)
-        self.topic_ids = {
-            name: facts[name].id if name in facts else None for name in (*self.topics, self._journal)
-        }
+        watched = [*self.topics, *self._producer.journals]
+        facts = await self._watch.wait_for([*watched, self._snapshots])
+        last = await self._read_last_frame(facts[self._journal].id)
+        self.topic_ids = {name: facts[name].id if name in facts else None for name in watched}
         present = [(name, n) for name in self.topics if name in facts for n in range(facts[name].partitions)]
         self._partitions = [partition for partition in present if partition in partitions]
         # A broker's stale metadata can leave inputs out, and their labels must not expire meanwhile.
@@ -107,9 +110,7 @@ class Sequencer(Stage):
         if self._partitions != present:
             log.warning("%s: some input partitions are not assigned; waiting for a rebalance", self._pipeline)
         journal_id = facts[self._journal].id
-        if self._writer.journal_id not in ("", journal_id):
-            self._counts["producer_waits"] += self._publisher.waits
-            self._publisher = self._new_publisher()  # The old one may have failed with its topic.
+        self._publisher, self._sends = self._producer.publisher(facts), 0
         self._writer, self._awaits_restart = Writer(self._group, journal_id), False
         self._sources = sources = [
             Source(self._roles[topic], topic, facts[topic].id, number, journal_id)
@@ -128,8 +129,6 @@ class Sequencer(Stage):
         self._reach_told_at = 0.0
         self._framer = Framer(self._settings, sources)
         self._on_delivery = self._publisher.reporting_offset(self._offsets.note_frame)
-        self._last_frame_at = [0.0] * self._settings.shards
-        self._last_commit_at = time.monotonic()
         if self._expert_problem and self._offsets.is_new:
             raise SetupError(self._expert_problem)
         if self._expert_problem:
@@ -138,13 +137,19 @@ class Sequencer(Stage):
         BOARD.post((self._pipeline,), self._samples)
         return dict(zip(self._partitions, positions, strict=True))
 
+    async def _read_last_frame(self, journal_id: str) -> Frame | None:
+        is_own = self._last_frame is not None and journal_id == self._writer.journal_id
+        if is_own and time.time() < self._written_at[0] + _BRIEF_STOP_SECONDS:
+            return self._last_frame
+        last = await asyncio.to_thread(self._watch.cluster.check_identity, self._pipeline)
+        # Another group may have started since this worker's own start, or while it was cut off.
+        await asyncio.to_thread(self._watch.cluster.refuse_second_group, self._pipeline, last)
+        return last
+
     async def _begin(self) -> None:
         settings = self._framer.settings_frame(self._lookups is None, self._config.expert is None)
         settings.continues = not self._offsets.is_new
-        for shard in range(self._settings.shards):
-            await self._append(shard, settings)
-        # Only once a partition has a frame of this producer does the broker refuse a gap before the next.
-        await self._publisher.flush()
+        await self._open_journal(settings)
         for shard, frame in product(range(self._settings.shards), self._expert):
             await self._append(shard, frame)
         if self._offsets.is_new:
@@ -152,10 +157,18 @@ class Sequencer(Stage):
                 await self._append(shard, frame)
             await self._publisher.flush()  # Whatever follows shows that the start is whole.
 
+    async def _open_journal(self, frame: Frame) -> None:
+        """Only once a partition has a frame of this producer does the broker refuse a gap before the next."""
+        for shard in range(self._settings.shards):
+            await self._append(shard, frame)
+        await self._publisher.flush()
+
     async def handle(self, runs: Mapping[Partition, Run]) -> None:
         await self._with_journal(partial(self._sequence, runs))
 
     async def _sequence(self, runs: Mapping[Partition, Run]) -> None:
+        if abs(time.time() - self._written_at[0]) > _REMEMBERED_SECONDS:
+            await self._open_journal(self._framer.idle_frame(0))
         wall, fetched = _wall(), [runs[partition] for partition in self._partitions]
         if self._has_all_inputs:
             self._slack.note_fetch(fetched, self._paused, self._offsets.published_up_to, wall)
@@ -166,11 +179,12 @@ class Sequencer(Stage):
             self._sequenced += len(records)
             for shard, frame in self._framer.frames(records, self._merger.now, wall):
                 await self._append(shard, frame)
-        for shard, last_frame_at in enumerate(self._last_frame_at):
-            if time.monotonic() >= last_frame_at + _IDLE_FRAME_SECONDS:
-                await self._append(shard, self._framer.idle_frame(self._merger.now, wall))
+        if self._beat.has_come():
+            await self._keep_committing()  # first, so that its flush need not wait for the idle frames
+            for shard, written_at in enumerate(self._written_at):
+                if abs(time.time() - written_at) >= _IDLE_FRAME_SECONDS:
+                    await self._append(shard, self._framer.idle_frame(self._merger.now, wall))
         self._publisher.check()
-        await self._keep_committing()
         if self._report.is_due():
             self._write_report()
 
@@ -199,6 +213,10 @@ class Sequencer(Stage):
         )
         return held.start
 
+    @property
+    def is_waiting(self) -> bool:
+        return self._merger.holds_records
+
     def quickest_refill_ms(self, offset: int) -> float:
         return min(_RECREATION_MS + offset / _RECORDS_PER_MS, super().quickest_refill_ms(offset))
 
@@ -214,8 +232,8 @@ class Sequencer(Stage):
         try:
             await step()
         except (WorkerError, KafkaException):
-            facts = await self._watch.wait_for([self._journal])
-            if facts[self._journal].id == self._writer.journal_id:
+            facts = await self._watch.wait_for(self._producer.journals)
+            if all(found.id == self.topic_ids[journal] for journal, found in facts.items()):
                 raise
             self._awaits_restart = True
 
@@ -250,22 +268,23 @@ class Sequencer(Stage):
         # No commit waits for an idle frame, since the learner takes no snapshot for one.
         options = {} if frame.is_idle else {"on_delivery": self._on_delivery}
         await self._publisher.send(self._journal, encode_frame(frame), None, partition=shard, **options)
-        self._last_frame_at[shard] = time.monotonic()
+        self._written_at[shard], self._sends = time.time(), self._publisher.sends
+        if shard == 0:
+            self._last_frame = frame
 
     async def _keep_committing(self) -> None:
-        waited = time.monotonic() - self._last_commit_at
-        if self._committing is None:
-            if waited >= _COMMIT_SECONDS:
-                await self._start_commit()
-        elif self._committing.done() or waited >= _OVERDUE_COMMIT_SECONDS:
+        is_overdue = time.monotonic() >= self._commit_started_at + _OVERDUE_COMMIT_SECONDS
+        if self._committing is None or self._committing.done() or is_overdue:
             await self._finish_commit()
+            await self._start_commit()
 
     async def _start_commit(self) -> None:
         """Only the flush holds up the records, and not the trips to the group's coordinator."""
         released = self._merger.released_up_to()
         if time.monotonic() >= self._reach_told_at + _REACH_SECONDS:
             await self._tell_reach(released)
-        await self._publisher.flush()
+        await self._publisher.flush(self._sends)
+        self._commit_started_at = time.monotonic()
         self._committing = asyncio.create_task(self._offsets.commit(released))
 
     async def _tell_reach(self, released: list[int]) -> None:
@@ -280,7 +299,6 @@ class Sequencer(Stage):
         committing, self._committing = self._committing, None
         if committing is not None:
             await committing
-        self._last_commit_at = time.monotonic()
 
     def _write_report(self) -> None:
         self._report.write(self.name, self._events())
@@ -296,7 +314,7 @@ class Sequencer(Stage):
     def _events(self) -> dict[str, int]:
         return dict(self._counts) | {
             "gaps_skipped": self._counts["gaps_skipped"] + self._merger.gaps_skipped,
-            "producer_waits": self._counts["producer_waits"] + self._publisher.waits,
+            "producer_waits": self._publisher.waits,
             "registry_failures": 0 if self._lookups is None else self._lookups.failures,
         }
 

@@ -80,9 +80,9 @@ class InputBuffer:
 
     @property
     def is_full(self) -> bool:
-        return not self.is_awaited and (
-            len(self.values) >= _FULL_RECORDS or self.table[SIZE].sum() >= _FULL_BYTES
-        )
+        if self.is_awaited or not self.values:
+            return False
+        return len(self.values) >= _FULL_RECORDS or bool(self.table[SIZE].sum() >= _FULL_BYTES)
 
     @property
     def oldest_unread_time(self) -> int:

@@ -54,6 +54,10 @@ class Merger:
         """Return, for each source, how many of its timestamps were not believed."""
         return [buffer.doubted for buffer in self._buffers]
 
+    @property
+    def holds_records(self) -> bool:
+        return any(buffer.values for buffer in self._buffers)
+
     def full_sources(self) -> list[int]:
         return [source for source, buffer in enumerate(self._buffers) if buffer.is_full]
 
@@ -61,7 +65,7 @@ class Merger:
         """Take out the records whose place is settled, and move `now` to the time after them."""
         records = Records()
         held_up = any(buffer.is_awaited for buffer in self._buffers)
-        if not held_up and any(buffer.values for buffer in self._buffers):
+        if not held_up and self.holds_records:
             records = self._take(wall)
         self.now = max(self.now, min(wall, *(buffer.oldest_unread_time for buffer in self._buffers)))
         return records
@@ -77,7 +81,9 @@ class Merger:
             start + buffer.checked - 1 for start, buffer in zip(starts, buffers, strict=True) if buffer.lags
         ]
         settled = int(np.argmax(np.isin(order, last_checked))) + 1 if last_checked else len(order)
-        order = order[: self._count_before_gap(table[:, order], settled, wall)]
+        if table[RUN].any():
+            settled = self._count_before_gap(table[:, order], settled, wall)
+        order = order[:settled]
         if not len(order):
             return Records()
         clocks = np.maximum.accumulate(np.maximum(np.minimum(table[TIME, order], wall), self.now))
