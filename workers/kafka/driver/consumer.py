@@ -134,8 +134,10 @@ class Consumer(stock.Consumer):
         return {tp: found.each() for tp, found in fetched.items() if found.values}
 
     def _to_message(self, tp: TP, record: Any) -> ConsumerMessage:
-        fields = record.offset, 0.0, 0, None, record.key, record.value, None
-        return ConsumerMessage(*tp, *fields, tp=tp, generation_id=self.app.consumer_generation_id)
+        offset, generation = record.offset, self.app.consumer_generation_id
+        return ConsumerMessage(
+            *tp, offset, 0.0, 0, None, record.key, record.value, None, tp=tp, generation_id=generation
+        )
 
     async def check_group(self) -> None:
         """Raise what aiokafka would keep to itself, leaving the worker alive and idle."""
