@@ -3,6 +3,7 @@
 import struct
 import sys
 import threading
+import time
 
 from tests.incidents.scenes import (
     QUICK,
@@ -31,6 +32,21 @@ async def stuck(self, record):
     await (asyncio.Event().wait() if "-other" in self.name else apply(self, record))
 
 Shard.apply = stuck
+main()
+"""
+_SLOW_LEARNER = """
+import asyncio
+from thalweg.cli.main import main
+from thalweg.workers.kafka.driver import fetch_session
+from thalweg.workers.kafka.learner.shard import Shard
+
+apply, fetch_session.MAX_MESSAGE_BYTES = Shard.apply, 1
+
+async def slow(self, record):
+    await asyncio.sleep(0.1)
+    await apply(self, record)
+
+Shard.apply = slow
 main()
 """
 
@@ -70,6 +86,17 @@ def test_a_stuck_learner_holds_up_no_other_pipeline_and_is_noticed(deployment, t
         send_rows(deployment, start, start + 10)
         wait_for_ids(deployment, range(start + 10))
     assert "no progress" in last_words(worker, 1)
+
+
+def test_a_learner_that_is_slower_than_its_fetches_works_off_a_backlog(deployment):
+    """Each fetch brings one frame, and leaves the learner behind."""
+    deployment.configure(**QUICK)
+    deployment.start_worker(program=[sys.executable, "-c", _SLOW_LEARNER])
+    producer = deployment.producer()
+    for start in range(40):
+        send_rows(deployment, start, start + 1, producer=producer)
+        time.sleep(0.03)
+    wait_for_ids(deployment, range(40))
 
 
 def test_a_fetch_by_name_does_not_skip_the_start_of_a_recreated_input(deployment):

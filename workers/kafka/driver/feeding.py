@@ -70,7 +70,9 @@ class Feeder:
         return {partition for own in self._held_back.values() for partition in own}
 
     async def take(self, moved: Collection[Partition]) -> None:
-        self._due |= dict.fromkeys([*map(self._owners.__getitem__, moved), *self._unsettled])
+        # A stage that is at work gets no empty fetches, which would keep its partitions held back.
+        waiting = (stage for stage in self._unsettled if not self._unhandled[stage])
+        self._due |= dict.fromkeys([*map(self._owners.__getitem__, moved), *waiting])
         for stage in list(self._due):
             own, places = self._partitions[stage], self._reader.places
             while doubted := [at for at in own if places[at].is_doubted and places[at].batches]:
@@ -115,7 +117,8 @@ class Feeder:
         self._unhandled[stage] -= 1
         if stage.is_waiting or not was_caught_up:
             self._unsettled.add(stage)
-        if self._held_back.pop(stage, None):
-            self._reader.resume()
+        before = self._held_back.pop(stage, ())
         if full := stage.full_partitions():
             self._held_back[stage] = full
+        if set(before).difference(full):
+            self._reader.resume()
