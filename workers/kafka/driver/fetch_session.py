@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from io import BytesIO
 from typing import Any, NamedTuple
 
+from aiokafka import errors
 from aiokafka.consumer.fetcher import READ_COMMITTED
 from aiokafka.protocol.api import RequestHeader_v2, ResponseHeader_v1
 from aiokafka.protocol.fetch import FetchRequest
@@ -80,6 +81,8 @@ class FetchSession:
         if not self.is_by_id:
             return list(_answers_by_name(response)), False
         throttling, error, self._id = _RESPONSE.unpack(response.read(_RESPONSE.size))
+        if error and not self._asked_epoch:
+            raise errors.for_code(error)()
         if error:  # The broker has dropped the session.
             return [], False
         if self._id:
