@@ -96,6 +96,7 @@ class Stage(ABC):
     pace_seconds: ClassVar[float] = 0.0  # Once it has caught up, records gather for so long between fetches.
     name: str
     topics: list[str]
+    is_due_to_stop = False  # It may then leave the rest of a fetch, which will be fetched again.
     header_names: Collection[str] = ()  # those that it wants of its records
     # By name, the ids of the topics that it reads, as they were at its start. None for one that was missing.
     topic_ids: Mapping[str, str | None]

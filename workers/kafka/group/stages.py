@@ -102,6 +102,8 @@ class Stages:
         running, self.running, self._unmoved = self.running, {}, set()
         self.term += 1
         self.health.note_stop()
+        for stage in running:
+            stage.is_due_to_stop = True
         for kind in self.kinds:
             await asyncio.gather(*(self._stop(stage) for stage in running if type(stage) is kind))
 
@@ -109,4 +111,5 @@ class Stages:
         async with self._locks[stage]:
             with self.fatal_errors():
                 await stage.stop()
+        stage.is_due_to_stop = False
         self.health.note_progress()

@@ -117,6 +117,8 @@ class Learner(Stage):
         turn_ends_at = time.monotonic() + _TURN_SECONDS
         for partition, shard in self._shards.items():
             for record in runs[partition].records.each():
+                if self.is_due_to_stop:
+                    return
                 await shard.apply(record)
                 if time.monotonic() > turn_ends_at:  # One pipeline's backlog must not hold up the others.
                     for _ in range(_PASSES_FOR_OTHERS):
