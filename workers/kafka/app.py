@@ -1,5 +1,7 @@
 """Builds the Faust app: for each pipeline a snapshot table, a learner agent and a sequencer agent."""
 
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +39,7 @@ def build_app(config: Config, watch: TopicWatch, health: Health, data_dir: Path 
         learner = Learner(name, config, watch, table.data, shared)
         app.add_agent(learner)
         app.on_changelog_loss[topics.snapshots] = learner.note_changelog_loss
-        sequencer = Sequencer(name, config, watch, producer)
+        sequencer = Sequencer(name, config, watch, producer, partial(attrgetter("is_behind"), learner))
         app.add_agent(sequencer)
         app.claims.append(claim_of(config, name, sequencer.topics))
         app.jobs.append(Job(tuple(sequencer.topics), None))

@@ -57,6 +57,7 @@ class Learner(Stage):
         topics = config.topics(pipeline)
         self.name = f"{pipeline}.learner"
         self.topics = [topics.journal]
+        self.is_behind = False  # in the middle of a fetch that takes it more than one turn
 
         def read_journal(shard: int, offsets: range) -> Iterator[bytes | None]:
             with TopicReader(config.kafka) as reader:
@@ -121,6 +122,7 @@ class Learner(Stage):
                     return
                 await shard.apply(record)
                 if time.monotonic() > turn_ends_at:  # One pipeline's backlog must not hold up the others.
+                    self.is_behind = True
                     for _ in range(_PASSES_FOR_OTHERS):
                         await asyncio.sleep(0)
                     turn_ends_at = time.monotonic() + _TURN_SECONDS
@@ -135,10 +137,12 @@ class Learner(Stage):
             if can_save and (is_cut_off or shard.snapshot_is_due()):
                 await self._finish_telling()
                 await shard.snapshot()
+        self.is_behind = False
         if self._report.is_due():
             self._write_report()
 
     async def stop(self) -> None:
+        self.is_behind = False
         await self._finish_telling()
         facts = await self._watch.wait_for(self._state_topics)
         # The watch may be a second behind, and this is the last chance.

@@ -23,7 +23,7 @@ from thalweg.workers.errors import NoAnswerError, SetupError, WorkerError
 from thalweg.workers.kafka.admin.topics import input_roles, wait_for
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.registry import Registry, SchemaLookups, value_subject
-from thalweg.workers.kafka.group.stage import Beat, Membership, Partition, Run, Stage
+from thalweg.workers.kafka.group.stage import Beat, Membership, Partition, Run, Stage, all_caught_up
 from thalweg.workers.kafka.sequencer.input_offsets import InputOffsets
 from thalweg.workers.kafka.sequencer.journal_producer import JournalProducer
 from thalweg.workers.kafka.sequencer.merge import Merger
@@ -52,7 +52,14 @@ _EVENTS = ("offsets_lost", "offsets_skipped", "inputs_recreated", "fetches_held_
 class Sequencer(Stage):
     pace_seconds = 0.025  # A frame costs milliseconds on its way through a worker, however few its records.
 
-    def __init__(self, pipeline: str, config: Config, watch: TopicWatch, producer: JournalProducer) -> None:
+    def __init__(
+        self,
+        pipeline: str,
+        config: Config,
+        watch: TopicWatch,
+        producer: JournalProducer,
+        learner_is_behind: Callable[[], bool] = lambda: False,
+    ) -> None:
         self._roles = input_roles(config, pipeline)
         self.name = f"{pipeline}.sequencer"
         self.topics = list(self._roles)
@@ -64,6 +71,7 @@ class Sequencer(Stage):
         self._watch = watch
         self._read_state = partial(OwnState.read, config, pipeline)
         self._producer = producer
+        self._learner_is_behind = learner_is_behind
         self._last_frame: Frame | None = None  # of shard 0
         self._written_at = [0.0] * self._settings.shards  # by the wall clock, which a suspension moves too
         self._beat = Beat(self.beat_phase)
@@ -174,12 +182,15 @@ class Sequencer(Stage):
             self._slack.note_fetch(fetched, self._paused, self._offsets.published_up_to, wall)
         for source, run in enumerate(fetched):
             self._merger.add(source, run, wall)
-        may_release = await self._journal_schemas(runs) and self._has_all_inputs
+        is_beat = self._beat.has_come()
+        # Larger frames cost less for each record, which lets the learner catch up.
+        gathers = self._learner_is_behind() and all_caught_up(runs) and not is_beat
+        may_release = await self._journal_schemas(runs) and self._has_all_inputs and not gathers
         if may_release and (records := self._merger.release(wall)):
             self._sequenced += len(records)
             for shard, frame in self._framer.frames(records, self._merger.now, wall):
                 await self._append(shard, frame)
-        if self._beat.has_come():
+        if is_beat:
             await self._keep_committing()  # first, so that its flush need not wait for the idle frames
             for shard, written_at in enumerate(self._written_at):
                 if abs(time.time() - written_at) >= _IDLE_FRAME_SECONDS:
