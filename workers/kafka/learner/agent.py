@@ -20,7 +20,7 @@ from thalweg.workers.kafka.learner.snapshots import Table
 from thalweg.workers.monitoring.board import BOARD
 from thalweg.workers.monitoring.logs import Report, log
 
-_TURN_SECONDS = 0.02
+_TURN_SECONDS = 0.02  # of CPU time
 # A record needs about so many passes of the event loop to get from a socket through an agent.
 _PASSES_FOR_OTHERS = 12
 
@@ -115,17 +115,17 @@ class Learner(Stage):
         can_save = not self._watch.lacks_state(self._state_topics, facts)
         if can_save:
             await self._mend_snapshots(facts, self._watch.starts)
-        turn_ends_at = time.monotonic() + _TURN_SECONDS
+        turn_ends_at = time.thread_time() + _TURN_SECONDS
         for partition, shard in self._shards.items():
             for record in runs[partition].records.each():
                 if self.is_due_to_stop:
                     return
                 await shard.apply(record)
-                if time.monotonic() > turn_ends_at:  # One pipeline's backlog must not hold up the others.
+                if time.thread_time() > turn_ends_at:  # One pipeline's backlog must not hold up the others.
                     self.is_behind = True
                     for _ in range(_PASSES_FOR_OTHERS):
                         await asyncio.sleep(0)
-                    turn_ends_at = time.monotonic() + _TURN_SECONDS
+                    turn_ends_at = time.thread_time() + _TURN_SECONDS
             for publisher in self._pipeline.outlets:
                 publisher.check()
             # Someone may have deleted the frames that a recovery from the last snapshot would need.
