@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.feed import CONTROL, FEATURES, LABELS, Feed
 from thalweg.models import StateError
+from thalweg.schemas.config.settings import ChallengerConfig
 from thalweg.workers.engine.core.parts import pack_parts, unpack_parts
 from thalweg.workers.engine.engine import Engine
 from thalweg.workers.engine.programs.predict import model
@@ -104,6 +105,7 @@ def test_batching_changes_nothing(records, whole, largest):
 
 def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypatch):
     settings = {"explain": False, "params": {"max_bytes": 10_000}, "segments": ["c", "d", "site"]}
+    settings["challengers"] = {"other": ChallengerConfig(model="hoeffding", publish=True)}
     generator = random.Random(3)
 
     def restart_now_and_then(feed):
@@ -113,6 +115,8 @@ def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypat
     def state(feed):
         return (
             outcome(feed),
+            feed.challenger_predictions,
+            feed.engine.program.shared.slots,
             feed.engine.scorecard().summary(),
             [it.learned() for it in feed.engine.models.values()],
         )

@@ -49,7 +49,8 @@ class PredictModel(KeyModel):
     _shared: PredictShared
     by_slot: dict[int, SlotLearner]  # by the slots' numbers
     _expert: Expert | None = None
-    _lone_tree: SlotLearner | None  # if that is all there is to run
+    # If rows can be run at once, every slot's tree. A challenger's comes with its name.
+    _trees: tuple[tuple[str | None, SlotLearner, Tree], ...]
 
     def __init__(self, key: str | None, shared: PredictShared, saved: SavedModel | None) -> None:
         super().__init__(key, shared, saved)
@@ -90,10 +91,13 @@ class PredictModel(KeyModel):
                 self._shared.scoreboard.place(label)  # now, since the order of flushes varies
             if not (settings.decision and settings.decision.flag_rate):
                 mine.flagging = None
-        is_plain = len(slots) == 1 and not (settings.decision or settings.explain)
-        self._lone_tree = (
-            self.by_slot[slots[0].number] if is_plain and isinstance(self.serving, Tree) else None
+        self._trees = tuple(
+            (None if slot is slots[0] else slot.name, mine, mine.learner)
+            for slot, mine in zip(slots, self.by_slot.values(), strict=True)
+            if isinstance(mine.learner, Tree)
         )
+        if len(self._trees) < len(slots) or settings.decision or settings.explain:
+            self._trees = ()
 
     def learned(self) -> Learned:
         saved = {number: mine.save(self.key) for number, mine in self.by_slot.items()}
@@ -188,35 +192,27 @@ class PredictModel(KeyModel):
             decided, own = self._answer(shared.slots.serving, batch, lesson, publishes=True, found=found)
             self.task.note(batch.observed, decided, own, self.serving)
             for slot in shared.slots.challengers:
-                configured = shared.context.settings.challengers.get(slot.name)
-                decided, _ = self._answer(slot, batch, lesson, configured is not None and configured.publish)
+                decided, _ = self._answer(slot, batch, lesson, self._publishes(slot.name))
                 self._compare(batch, slot, decided)
 
     def _run_at_once(self, row: Row, target: Any) -> bool:
         """What a batch does, without arrays. Where keys take turns, each has a row or two in a frame."""
-        shared, mine = self._shared, self._lone_tree
-        if mine is None or self._is_crowded or (context := shared.context).wants_labels:
+        shared = self._shared
+        if not self._trees or self._is_crowded or shared.context.wants_labels:
             return False
         shared.turns[self] = turns = shared.turns.get(self, 0) + 1
         if turns > _FEW_OPERATIONS:
             return False
+        self.changed = True
+        if target is ANSWER:
+            self._answer_at_once(row, next(shared.steps))
+        else:
+            self._learn_at_once(row, target, next(shared.steps))
+        return True
+
+    def _answer_at_once(self, row: Row, step: int) -> None:
+        shared, context, values, origin = self._shared, self._shared.context, row.values, row.origin
         task: Classification = self.task  # type: ignore[assignment]
-        tree: Tree = mine.learner  # type: ignore[assignment]
-        values, origin, step, self.changed = row.values, row.origin, next(shared.steps), True
-        if target is not ANSWER:
-            if shared.frozen:
-                context.counters.labels_while_frozen += 1
-            else:
-                tree.learn_one(values, target)
-                mine.labels += 1
-                context.counters.labels_learned += 1
-            for feature in shared.scoreboard.segment_features:
-                cells = stack_rows([values], self.row_bytes // 8)
-                shared.scoreboard.queue.segments[feature] += self.values_of(feature, cells)
-            is_wrong = task.score_one(row, target, step)
-            for sighting in self.watch.see_error(is_wrong, origin) if row.is_typical else ():
-                shared.drifts.append((step, sighting.event))
-            return True
         if len(values) < self.row_bytes:
             values = self.features.widen(values)[: self.row_bytes]
         context.counters.rows += 1
@@ -224,24 +220,56 @@ class PredictModel(KeyModel):
         for sighting in self.watch.see_row(values, origin):
             self._weigh(sighting)
             shared.drifts.append((step, sighting.event))
-        answer, probabilities = tree.answer_one(values)
-        task.note_one(row, answer, probabilities)
-        if context.wants_predictions:
+        for challenger, mine, tree in self._trees:
+            answer, probabilities = tree.answer_one(values)
+            label = None if answer == NO_ANSWER else task.labels[answer]
+            if challenger is None:
+                task.note_one(row, answer, probabilities)
+            else:
+                trial = shared.slots.trials[mine.number]
+                row.rivals = (*(row.rivals or ()), trial.number, label, task.pack_one(probabilities))
+            if not context.wants_predictions or (challenger and not self._publishes(challenger)):
+                continue
+            series = "prediction" if challenger is None else f"challenger.{challenger}"
             prediction = Prediction(
-                f"prediction-{context.partitions.tags[origin.source]}-{origin.offset}",
+                f"{series}-{context.partitions.tags[origin.source]}-{origin.offset}",
                 origin.id,
                 self.key,
-                None if answer == NO_ANSWER else task.labels[answer],
-                {} if answer == NO_ANSWER else dict(zip(task.labels, probabilities)),  # noqa: B905
+                label,
+                {} if label is None else dict(zip(task.labels, probabilities)),  # noqa: B905
                 shared.version,
                 mine.labels,
                 mine.labels < self.labels_to_warm_up,
             )
-            if self.key is None:
+            if challenger is not None:
+                prediction.challenger = challenger
+                shared.challenger_predictions.append((step, prediction))
+            elif self.key is None:
                 context.outputs.predictions.append(prediction)
             else:
                 shared.predictions.append((step, prediction))
-        return True
+
+    def _learn_at_once(self, row: Row, target: int, step: int) -> None:
+        shared, context, queue = self._shared, self._shared.context, self._shared.scoreboard.queue
+        task: Classification = self.task  # type: ignore[assignment]
+        if shared.frozen:
+            context.counters.labels_while_frozen += 1
+        else:
+            context.counters.labels_learned += 1
+            for _, mine, tree in self._trees:
+                tree.learn_one(row.values, target)
+                mine.labels += 1
+        is_wrong = task.score_one(row, target, step)
+        for trial in shared.slots.trials.values():
+            trial.add(task.compare([row], [target], queue.constant[-1:], trial.number, context.settings))
+        for feature in shared.scoreboard.segment_features:
+            queue.segments[feature] += self.values_of(feature, stack_rows([row.values], self.row_bytes // 8))
+        for sighting in self.watch.see_error(is_wrong, row.origin) if row.is_typical else ():
+            shared.drifts.append((step, sighting.event))
+
+    def _publishes(self, challenger: str) -> bool:
+        configured = self._shared.context.settings.challengers.get(challenger)
+        return configured is not None and configured.publish
 
     def _weigh(self, sighting: Sighting) -> None:
         mine = self.by_slot[self._shared.slots.serving.number]
