@@ -61,6 +61,9 @@ class Fittable(Cloneable):
 
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Go on learning. `classes` is not needed, since a class may appear at any time."""
+        labels = as_vector(y, "y")
+        if isinstance(self, FittableClassifier) and labels.dtype.kind == "f" and (labels % 1 > 0).any():
+            raise InputError("wrong_type", "y has fractions, which are no classes: try BlendRegressor")
         if sample_weight is None:
             self.learn_many(X, y)
         else:

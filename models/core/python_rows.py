@@ -3,6 +3,7 @@
 A table gives the same columns and codes as its rows would, one at a time.
 """
 
+import warnings
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
@@ -64,6 +65,10 @@ def require_known_column(space: FeatureSpace, table: Any) -> None:
             "unknown_features",
             f"this model knows none of these columns: it has {space.names[0]!r}, not {names[0]!r}",
         )
+    lacking = {name.strip().casefold(): name for name in set(space.names).difference(names)}
+    for name in names if lacking else ():
+        if known := lacking.get(name.strip().casefold()):
+            warnings.warn(f"the table lacks {known!r}, and has the unknown {name!r}", stacklevel=2)
 
 
 def has_categories(column: Any) -> bool:

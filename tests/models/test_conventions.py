@@ -198,3 +198,10 @@ def test_features_that_cannot_be_matched_are_refused(kind):
             call(X.rename(columns=str.upper))
     with pytest.raises(InputError, match="collect it first"):
         by_name.predict(pl.DataFrame({"a": [1.0]}).lazy())
+
+
+def test_a_renamed_column_and_a_quantity_as_classes_are_told():
+    with pytest.warns(UserWarning, match="lacks 'a', and has the unknown 'A'"):
+        Blend().fit(X, Y).predict(X.rename(columns={"a": "A"}))
+    with pytest.raises(InputError, match="try BlendRegressor"):
+        Blend().fit(X, X["a"])

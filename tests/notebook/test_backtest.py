@@ -66,7 +66,7 @@ def test_predictions_line_up_with_the_table_and_keep_the_type_of_its_labels():
 @pytest.mark.parametrize("kind", [pa.Table, pl.DataFrame])
 def test_other_libraries_get_their_own_tables_back(kind):
     table = payments(400).astype({"shop": str}).reset_index(drop=True)
-    given = pa.table(table) if kind is pa.Table else pl.from_pandas(table)
+    given = pa.table(table) if kind is pa.Table else pl.from_pandas(table).cast({"shop": pl.Categorical})
     found, expected = (backtest(each, time="at", categorical="shop", explain=True) for each in (given, table))
     assert isinstance(found.predictions, kind)
     assert np.array_equal(

@@ -77,7 +77,7 @@ def backtest(
     Raises:
         ValueError: If the table or the options cannot be used.
     """
-    known = [*_READING, *_READING_LISTS, *sorted(_SETTINGS)]
+    known = ["label_delay", "config", "pipeline", *_READING, *_READING_LISTS, *sorted(_SETTINGS)]
     if unknown := [name for name in options if name not in known]:
         raise TypeError(f"backtest has no option {unknown[0]!r}: {suggest(unknown[0], known)}")
     given = {name: value for name, value in options.items() if value is not None}
@@ -152,11 +152,19 @@ def _as_arrow(data: Any) -> Any:
     elif not hasattr(data, "__arrow_c_stream__") and not isinstance(data, dict):
         raise TypeError(f"data must be a pandas, Polars or Arrow table, not a {type(data).__name__}")
     try:
-        return pa.table(data)
+        table = pa.table(data)
     except pa.ArrowException as error:
         raise ValueError(
             f"each column must hold values of one type: {'; '.join(map(str, error.args))}"
         ) from None
+    return pa.table(list(map(_without_views, table.columns)), table.column_names)
+
+
+def _without_views(column: Any) -> Any:
+    """Polars gives its categories in a form that Parquet's writer lacks."""
+    if not (pa.types.is_dictionary(column.type) and pa.types.is_string_view(column.type.value_type)):
+        return column
+    return pa.array(column.to_pylist(), pa.string()).dictionary_encode()
 
 
 def _reading(frame: Any, delay: int | str | timedelta, given: dict[str, Any]) -> tuple[int, TableOptions]:
