@@ -53,7 +53,12 @@ class TopicReader(AbstractContextManager["TopicReader"]):
         return max(0, self._commit_of(topic, partition).offset)
 
     def committed_note(self, topic: str, partition: int) -> str:
-        return self._commit_of(topic, partition).metadata or ""
+        """confluent-kafka 2.16 reads past a note's end, so this one is cut after its JSON object."""
+        try:
+            text = self._commit_of(topic, partition).metadata or ""
+        except UnicodeDecodeError as error:
+            text = error.object.decode(errors="replace")
+        return text[: text.find("}") + 1]
 
     def _commit_of(self, topic: str, partition: int) -> TopicPartition:
         place, task = TopicPartition(topic, partition), f"read topic {topic}"
