@@ -88,7 +88,12 @@ def _feature_types(table: Table) -> dict[str, FeatureType]:
     for column in table.roles.features:
         if column.numeric or column.declared_categorical or not column.as_event:
             continue
-        if (look := look_of(set(column.cells))) in ("numbers", "dates"):
+        look = look_of(set(column.cells))
+        unread = [cell for cell in column.present if look and _read(column, cell, numeric=True) is None]
+        if look in ("numbers", "dates") and len(unread) > len(column.present) / 10:
+            del types[column.name]
+            verdict = f"but a worker cannot read {quote(unread[0])}: send plain ones, or ignore the field"
+        elif look in ("numbers", "dates"):
             types[column.name] = "numeric"
             verdict = "so it is declared numeric. If they are categories, change that"
         elif look is not None:

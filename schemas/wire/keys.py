@@ -4,6 +4,8 @@ import re
 from contextlib import suppress
 from typing import Any
 
+import msgspec
+
 from thalweg.schemas.wire import connect
 from thalweg.schemas.wire.codec import EventDecoder, EventError
 
@@ -20,11 +22,13 @@ def key_text(kafka_key: bytes) -> str:
 
 
 def key_as_id(kafka_key: bytes) -> Any:
-    """JSON's quotes and Connect's envelope around a single value are no part of the id."""
-    if kafka_key.startswith((b'"', b'{"schema"')):
+    """JSON's quotes and Connect's envelope are no part of the id. Several fields make compact JSON."""
+    if kafka_key.startswith((b'"', b"{")):
         with suppress(EventError):
             if type(found := _json_in(kafka_key)) in (str, int, float):
                 return found
+            if isinstance(found, dict):
+                return msgspec.json.encode(found, order="sorted").decode()
     return key_text(kafka_key)
 
 

@@ -10,14 +10,17 @@ from confluent_kafka.serialization import MessageField, SerializationContext
 
 from tests.support.forked import Command
 from tests.support.registry import ACCOUNT, StandInRegistry
-from tests.values.test_changes import AFTER, change, record_type, row
+from tests.values.test_changes import AFTER, change, enveloped, record_type, row
 from tests.values.test_text import amounts
 from thalweg.schemas import Definition, FieldPaths
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.registered import SchemaBook
 from thalweg.workers.engine.core.journal import Records
+from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.remote.input_check import InputCheck
 from thalweg.workers.kafka.remote.sampling import Sample
+from thalweg.workers.tables import Table, TableOptions
+from thalweg.workers.tables.terms import EventShape
 
 ROWS = [{"id": f"r{n}", "features": {"amount": amount}} for n, amount in enumerate(amounts(20))]
 
@@ -160,3 +163,57 @@ def test_an_avro_key_joins_an_id_in_a_header_once_the_warning_is_followed(deploy
         deployment.start_worker()
         deployment.wait_until_done()
     assert deployment.run("model", "show")["labels_learned"] == 50
+
+
+@pytest.mark.parametrize(
+    ("settings", "events", "words"),
+    [
+        ({}, [ROWS[n % 5] for n in range(20)], "15 repeat an id"),
+        ({}, [ROWS[0] | {"label": "N/A"}], "'N/A' counts as a class"),
+        ({"fields": AFTER}, [change("c", row(1, False)), change("u", row(1, True))], "set label_settle"),
+        ({"feature_types": {"Amount": "numeric"}}, ROWS, "Did you mean 'amount'"),
+        ({"fields": FieldPaths(features=".", label="Risk")}, [{"id": 1, "risk": 1}], "label names 'Risk'"),
+        (
+            {"fields": FieldPaths(features=".", ignore=["zipp", "a"])},
+            [{"id": 1, "zip": 1, "a": 1, "A": 1}],
+            "'zipp'",
+        ),
+    ],
+)
+def test_a_configuration_that_would_lose_rows_or_labels_is_a_warning(settings, events, words):
+    (found,) = findings(settings, features=events)
+    assert words in found
+
+
+def sampled(tmp_path, records, **options):
+    lines = ({"partition": 0, "offset": 0, "topic": "rows"} | record for record in records)
+    (file := tmp_path / "sample").write_text("\n".join(map(json.dumps, lines)))
+    shape = EventShape(labels_topic="labels", is_topic=True)
+    with Table(file, TableOptions(shape=shape, **options)) as table:
+        return table.paths, list(table)
+
+
+def test_the_labels_of_a_full_sample_are_found(tmp_path):
+    rows = [{"payload": {"click_id": n, "member": n % 2 > 0}} for n in range(1000)]
+    labels = [{"topic": "labels", "payload": {"click_id": n, "bought": n % 3 > 0}} for n in range(1000)]
+    paths, found = sampled(tmp_path, rows + labels)
+    assert (paths.label, found[-1].label) == ("bought", "false")
+
+
+def test_a_composite_primary_key_is_the_id_as_a_whole(tmp_path):
+    keys = [{"shop_id": n % 3, "order_no": n // 3} for n in range(30)]
+    records = [
+        {"key": json.dumps(enveloped(key)), "payload": change("c", key | {"fraud": True})} for key in keys
+    ]
+    paths, found = sampled(tmp_path, records, target="fraud")
+    assert (paths.id, paths.decode_key, len(found)) == ("@key", True, 30)
+    assert found[1].id == '{"order_no":0,"shop_id":1}'
+
+
+@pytest.mark.parametrize("garbage", [b"1783}", b"\x90\xff"])
+def test_a_note_on_an_offset_is_cut_where_the_client_reads_on(garbage, monkeypatch):
+    class Commit:
+        metadata = property(lambda _: (b'{"format":1}' + garbage).decode())
+
+    monkeypatch.setattr(TopicReader, "_commit_of", lambda *_: Commit())
+    assert TopicReader.__new__(TopicReader).committed_note("rows", 0) == '{"format":1}'

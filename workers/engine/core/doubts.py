@@ -81,6 +81,12 @@ def doubt_labels(labels: Collection[str], settings: EngineSettings) -> Doubts:
             f"the labels {pair[0]!r} and {pair[1]!r} count as different classes. If they are one, send one "
             "spelling, and remove the other with `thalweg model forget --label`",
         )
+    if marker := next(filter(says_no_type, labels), None):
+        doubts[f"marker {marker}"] = (
+            1,
+            f"the label {marker!r} counts as a class. If it means that there is no label, send null or "
+            "nothing, and remove it with `thalweg model forget --label`",
+        )
     are_numbers = len(labels) > FEW_VALUES and nearly_all(map(is_number, labels))
     is_class = (_CLASS_NUMBER if len(labels) > _MANY_CLASSES else _WHOLE_NUMBER).fullmatch
     if are_numbers and not nearly_all(map(is_class, labels)):

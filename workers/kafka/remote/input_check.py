@@ -1,9 +1,12 @@
 """Reads each input's latest records as a worker would, and says what would be refused or would not join."""
 
+import difflib
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
+
+from msgspec.structs import replace
 
 from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, InputError
 from thalweg.schemas.config.derived_rules import entity_fields
@@ -11,6 +14,7 @@ from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import label_number
 from thalweg.schemas.times import read_time
 from thalweg.schemas.wire.codec import PASSED_OVER, EventError
+from thalweg.schemas.wire.fields import WHOLE_EVENT, steps_of
 from thalweg.schemas.wire.registered import SchemaBook
 from thalweg.workers.engine.core import doubts
 from thalweg.workers.engine.core.inputs import Input, InputReader, Refusal, id_text, label_text
@@ -30,7 +34,7 @@ class InputCheck:
     """It goes by the samples alone, and not by the types that a running model has settled."""
 
     def __init__(self, settings: EngineSettings, schemas: SchemaBook) -> None:
-        self._settings = settings
+        self._settings, self._schemas = settings, schemas
         self._reader = InputReader(settings, schemas)
         entities: dict[str, FeatureType] = dict.fromkeys(entity_fields(settings), "categorical")
         self._features = FeatureSpace(entities | settings.feature_types, settings.max_features)
@@ -56,6 +60,9 @@ class InputCheck:
             yield Finding("warning", "records", topic, text, _WOULD_RUN)
         if not (rows := read.get(first)):
             return
+        if first == "features":
+            yield from self._repeats(topic, rows)
+            yield from self._misspellings(topic, rows, samples[first][1].records)
         for role in feedback:
             if read.get(role):
                 yield from self._join(samples[role][0], read[role], rows, samples[first][1].is_whole)
@@ -63,6 +70,37 @@ class InputCheck:
         if "labels" in feedback and updates >= _ENOUGH_RECORDS and not self._labels:
             problem = f"none of the {updates:,} latest updates in topic {topic} has a label"
             yield Finding("warning", "records", topic, problem, "If they should, correct fields.label")
+
+    def _repeats(self, topic: str, rows: list[Input]) -> Iterator[Finding]:
+        new = [row.name for row in rows if not getattr(row.event, "is_update", False)]
+        if (repeats := len(new) - len(set(new))) >= max(_ENOUGH_RECORDS, len(new) / 10):
+            problem = f"of the latest {len(new):,} rows in topic {topic}, {repeats:,} repeat an id"
+            remedy = 'They get no prediction. For a composite key, set fields.id = "@key" and decode_key'
+            yield Finding("warning", "records", topic, problem, remedy)
+        labels = {(row.name, str(row.event.label)) for row in rows if row.event.label is not None}
+        changed = len(labels) - len({name for name, _ in labels})
+        if changed and self._settings.label_settle is None and len(new) < len(rows):
+            problem = f"in topic {topic}, {changed:,} updates change a label, but only the first counts"
+            yield Finding("warning", "records", topic, problem, "To learn the later one, set label_settle")
+
+    def _misspellings(self, topic: str, rows: list[Input], records: Records) -> Iterator[Finding]:
+        """A name that no record has may be yet to come, so this tells only of one that resembles another."""
+        settings, present = self._settings, set(self._features.names)
+        named = {name: f"feature_types.{name}" for name in settings.feature_types}
+        if paths := settings.fields:
+            unfiltered = InputCheck(replace(settings, fields=replace(paths, ignore=[])), self._schemas)
+            read = unfiltered._read("features", records)
+            present = {name for row in read if isinstance(row, Input) for name in row.event.features}
+            depth = 0 if paths.features == WHOLE_EVENT else len(steps_of(paths.features))
+            unfound = [it for it in ("label", "time") if all(getattr(row.event, it) is None for row in rows)]
+            places = [*((it, getattr(paths, it)) for it in unfound), *(("ignore", it) for it in paths.ignore)]
+            named |= {".".join(steps_of(path)[depth:]): f"fields.{setting}" for setting, path in places}
+        by_fold = {name.casefold(): name for name in present - named.keys()}
+        for name, setting in named.items():
+            is_there = any(f"{it}.".startswith(f"{name}.") for it in present)
+            for near in () if is_there else difflib.get_close_matches(name.casefold(), by_fold, 1, 0.85):
+                problem = f"{setting} names {name!r}, which none of the latest records in topic {topic} has"
+                yield Finding("warning", "records", topic, problem, f"Did you mean {by_fold[near]!r}?")
 
     def _read(self, role: str, records: Records) -> list[Input | Refusal]:
         places, numbers = list(range(len(records))), list(range(max(records.sources, default=0) + 1))

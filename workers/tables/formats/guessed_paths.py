@@ -55,9 +55,12 @@ class _Sample:
         _collect(row, (), self.values, is_new)
         if key := entry.key_bytes:
             try:
-                _collect(key_fields(key), (KAFKA_KEY,), self.in_keys, is_new)
+                fields = key_fields(key)
             except EventError:
+                fields = {}
+            if len(fields) != 1:
                 _collect({KAFKA_KEY: key_as_id(key)}, (), self.in_keys, is_new)
+            _collect(fields, (KAFKA_KEY,), self.in_keys, is_new)
 
 
 def guess_paths(entries: list[JsonLine], options: TableOptions, warnings: list[str]) -> FieldPaths:
@@ -110,6 +113,8 @@ def _collect(nested: dict[str, Any], place: Steps, values: dict[Steps, list[Any]
 def _guess_id(rows: _Sample) -> Steps:
     """A table's primary key, a field that is named as ids are, or else the Kafka key."""
     primary = [(*rows.root, *steps[1:]) for steps in rows.in_keys if len(rows.in_keys) == 1]
+    if rows.root and (KAFKA_KEY,) in rows.in_keys and len(rows.in_keys) > 1:
+        return (KAFKA_KEY,)  # No part of a composite one will do, however distinct it is in the sample.
     named = [steps for name, steps in rows.names.items() if _ID_NAME.search(name)]
     candidates = [steps for steps in (*primary, (*rows.root, "id"), *named) if steps in rows.values]
     # A producer may repeat a few, and updates that are not marked as such repeat many.

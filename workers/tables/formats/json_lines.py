@@ -29,7 +29,8 @@ _LATE_FIELDS_SHOWN = 5
 
 def read_json_lines(source: Source, lines: Lines, options: TableOptions, warnings: list[str]) -> Grid:
     entries = json_objects(lines)
-    head = _take_head(entries)
+    # The sample of a topic is bounded, and has its labels after its rows.
+    head = list(entries) if options.shape.is_topic else _take_head(entries)
     objects = [entry.fields for entry in head if entry.fields]
     if not objects:
         problem = head[0].problem or "the object is empty"
