@@ -56,7 +56,8 @@ def replay(journal):
 
 def main(folder):
     folder.mkdir()
-    for records, fields in (plain, None), (changes, FieldPaths(id="@key", features="after", label="after.y")):
+    paths = FieldPaths(id="@key", features="after", label="after.y", decode_key=True)
+    for records, fields in (plain, None), (changes, paths):
         feed = Feed(fields=fields, **SETTINGS)
         framer, columns = (
             Framer(feed.engine.settings, SOURCES),

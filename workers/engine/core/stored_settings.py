@@ -67,8 +67,6 @@ def store_settings(settings: EngineSettings) -> StoredSettings:
 def load_settings(stored: StoredSettings) -> EngineSettings:
     fields = {name: value for name, value in stored.items() if name != "format"}
     try:
-        if stored.get("format") == 5 and fields.get("fields"):  # Its first records decoded every key.
-            fields["fields"] = {"decode_key": True} | fields["fields"]
         fields = migrate(fields, "record of settings", stored.get("format", 1), _FORMAT, _MIGRATIONS)
         return msgspec.convert(fields, EngineSettings)
     except (msgspec.ValidationError, TypeError) as error:
