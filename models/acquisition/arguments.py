@@ -1,6 +1,7 @@
-"""Reads the costs, thresholds and priors that a Python caller gives."""
+"""Reads the costs, thresholds and priors that a Python caller gives, and writes them back."""
 
 from collections.abc import Iterable, Mapping
+from copy import deepcopy
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any
@@ -71,6 +72,29 @@ def read_terms(
         class_shares=None if class_shares is None else _by_text(class_shares),
         formulas=_formulas(derived, prices or {}),
     )
+
+
+def write_terms(terms: Terms, labels: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments that give these terms. `labels` has the classes of the priors, by their text."""
+    priors = {name: {labels[it]: row[it] for it in row} for name, row in terms.priors.items()}
+    derived = {
+        name: {"ratio" if it.divides else "difference": [it.left, it.right]}
+        for name, it in terms.formulas.items()
+    }
+    arguments = {
+        "costs": terms.prices and {name: _written(price) for name, price in terms.prices.items()},
+        "error_costs": terms.error_costs,
+        "derived": derived or None,
+        "thresholds": {name: list(cuts) for name, cuts in terms.thresholds.items()} or None,
+        "priors": priors or None,
+        "feature_types": terms.feature_types or None,
+    }
+    return deepcopy(arguments | ({"class_prior": terms.class_shares} if terms.class_shares else {}))
+
+
+def _written(price: Price) -> Decimal | dict[str, Any]:
+    cost, later = as_decimal(price.cost), as_decimal(price.cost_if_group_paid)
+    return cost if price.group is None else dict(zip(_PRICE_KEYS, (cost, price.group, later), strict=True))
 
 
 def _formulas(derived: Mapping[Any, Mapping[str, Any]], prices: Mapping[str, Price]) -> dict[str, Formula]:

@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.acquisition.arguments import Amount, as_decimal, millionths, read_terms
+from thalweg.models.acquisition.arguments import Amount, as_decimal, millionths, read_terms, write_terms
 from thalweg.models.acquisition.catalogue import Catalogue, SavedCatalogue, stream_of
 from thalweg.models.acquisition.kernels.layout import NONE, UNAVAILABLE
 from thalweg.models.acquisition.learner import Played, Step
@@ -30,6 +30,7 @@ from thalweg.models.acquisition.settings import (
     tuned_setting,
 )
 from thalweg.models.acquisition.tables import Table
+from thalweg.models.core.conventions import Cloneable
 from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
 from thalweg.models.core.python_rows import as_vector, name_of
 from thalweg.models.core.state import StateError, pack_state, unpack_state
@@ -63,6 +64,7 @@ class UfodtCase:
         self.label: Label | None = None
         self.probabilities: dict[Label, float] = {}
         self._model, self._block, self._spent, self._cap = model, block, 0, cap
+        self._catalogue = model._catalogue
         self._take(step)
 
     @property
@@ -74,7 +76,9 @@ class UfodtCase:
         with self._model._lock:
             if self.query is None:
                 raise InputError("unasked_answer", "this case is decided, and asks for nothing more")
-            catalogue = self._model._catalogue
+            catalogue = self._catalogue
+            if catalogue is not self._model._catalogue:
+                raise InputError("unasked_answer", "set_params has ended this case: start it again")
             code = catalogue.encode_answer(self._column, value)
             self.values[self.query] = value
             if math.isnan(code):
@@ -93,7 +97,7 @@ class UfodtCase:
             self.label, self.probabilities = self._model._decision(self._decision)
         else:
             self._column, price = orders[0]
-            self.query = self._model._catalogue.names[self._column]
+            self.query = self._catalogue.names[self._column]
             self.read.append(self.query)
             self._spent += price
 
@@ -123,7 +127,7 @@ class _Saved(msgspec.Struct):
     n_started: int
 
 
-class Ufodt:
+class Ufodt(Cloneable):
     """Classifies cases whose features cost money, and learns online which ones are worth their price.
 
     It buys while the expected saving in errors passes the price, decides by least expected cost, and learns
@@ -134,7 +138,7 @@ class Ufodt:
         costs: What is for sale: by feature, an amount, or a mapping with "cost", "group" and
             "cost_if_group_paid" for features that share a procedure. Without it, every feature costs 1.
         error_costs: {true class: {decision: cost}}, for every wrong decision. A decision may be "refer".
-            Without it, an error costs 100 times the dearest feature.
+            Without it, an error costs 200 times the dearest feature.
         derived: Features that are free once others are known: {name: {"ratio" or "difference": [a, b]}}.
         policy: "plan" weighs errors against prices. Of the paper's, "ec2" cuts edges between hypotheses that
             disagree, "ig" is information gain, "us" is uncertainty sampling, and "random" ignores value and
@@ -251,9 +255,10 @@ class Ufodt:
             n_classes = len(self._labels.objects)
             number = self._labels.number(y)
             try:
-                row = self._catalogue.encode(_named(x), null=UNAVAILABLE)
                 if number == n_classes:
                     self._check_class(y)
+                row = self._catalogue.encode(_named(x), null=UNAVAILABLE)
+                if number == n_classes:
                     self._catalogue.add_class(str(as_text(y)))
             except InputError:
                 self._labels.truncate(n_classes)
@@ -297,6 +302,18 @@ class Ufodt:
     @property
     def classes(self) -> list[Label]:
         return list(self._labels.objects)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments. Amounts come back as `Decimal`, and the usual policy as None."""
+        settings = self._catalogue.learner.settings
+        parameters = msgspec.structs.asdict(settings) | {
+            "policy": None if settings.policy == "plan" else settings.policy,
+            "confidence": None if settings.confidence == CONFIDENCE else settings.confidence,
+            "max_cost": None if settings.max_cost == MAX_COST else as_decimal(settings.max_cost),
+        }
+        del parameters["ask_together"]
+        labels = dict(zip(self._labels.numbers, self._labels.objects, strict=True))
+        return parameters | write_terms(self._catalogue.terms, labels)
 
     def to_bytes(self) -> bytes:
         """The whole model, without its open cases: one loaded from it continues exactly as this would."""

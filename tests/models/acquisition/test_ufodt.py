@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import base
 
 from tests.models.acquisition.streams import heart_costs, shuffled, table
 from thalweg.models import InputError
@@ -229,3 +230,45 @@ def test_a_feature_without_a_price_is_an_error():
 def test_bad_arguments_are_refused_by_name(options, message):
     with pytest.raises(ValueError, match=message):
         Ufodt(**options)
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        {},
+        {"policy": "ig", "confidence": 0.8, "n_thresholds": 4, "class_prior": "uniform", "seed": 3},
+        {"thresholds": {"a": [0.5]}, "priors": {"a": {0: [9, 1], 1: [1, 9]}}, "max_cost": Decimal("2.5")},
+        {
+            "costs": {"a": {"cost": 3, "group": "blood", "cost_if_group_paid": 1}, "b": Decimal("0.1")},
+            "error_costs": {"0": {"1": 5}, "1": {"0": 50}},
+            "class_prior": {"0": 0.9, "1": 0.1},
+            "derived": {"c": {"ratio": ["a", "b"]}, "d": {"difference": ["c", "a"]}},
+            "feature_types": {"b": "numeric"},
+        },
+    ],
+)
+def test_a_clone_has_the_parameters_and_none_of_the_learning(parameters):
+    model = Ufodt(**parameters)
+    for label in (0, 1, 1):
+        model.learn_one({"a": label, "b": 2}, label)
+    model = Ufodt.from_bytes(model.to_bytes())
+    assert model.get_params().items() >= parameters.items()
+    assert model.clone().to_bytes() == base.clone(model).to_bytes() == Ufodt(**parameters).to_bytes()
+    assert model.clone(include_attributes=True).to_bytes() == model.to_bytes()
+    assert model.set_params(**Ufodt().get_params()).to_bytes() == Ufodt().to_bytes()
+
+
+def test_new_parameters_may_choose_the_policy_and_end_the_open_cases():
+    model = Ufodt({"a": 1, "b": 1})
+    case = model.start()
+    assert model.set_params(confidence=0.8, costs={"c": 1}).get_params()["policy"] == "ec2"
+    with pytest.raises(InputError, match="set_params has ended this case"):
+        case.answer(1)
+
+
+def test_a_label_that_the_error_costs_lack_changes_nothing():
+    model = Ufodt(error_costs={"ill": {"well": 9}, "well": {"ill": 1}})
+    before = model.to_bytes()
+    with pytest.raises(InputError, match="lacks the class 'il'"):
+        model.learn_one({"colour": "red"}, "il")
+    assert model.to_bytes() == before
