@@ -62,6 +62,11 @@ def policy_for(named: Policy | None, needs_plan: str | None, tuned: str | None, 
     return named or ("plan" if needs_plan else "ec2" if tuned and otherwise == "plan" else otherwise)
 
 
+def usual_policy(exploration: float) -> Policy:
+    """Without exploration "plan" never comes to know a feature, whereas the paper's policies draw to learn."""
+    return "plan" if exploration else "ec2"
+
+
 def tuned_setting(confidence: float | None, n_hypotheses: int, threshold_search: str) -> str | None:
     given = {"confidence": confidence is not None, "n_hypotheses": n_hypotheses != 50}
     given["threshold_search"] = threshold_search != "exhaustive"

@@ -28,6 +28,7 @@ from thalweg.models.acquisition.settings import (
     ThresholdSearch,
     policy_for,
     tuned_setting,
+    usual_policy,
 )
 from thalweg.models.acquisition.tables import Table
 from thalweg.models.core.conventions import Cloneable
@@ -142,7 +143,8 @@ class Ufodt(Cloneable):
         derived: Features that are free once others are known: {name: {"ratio" or "difference": [a, b]}}.
         policy: "plan" weighs errors against prices. Of the paper's, "ec2" cuts edges between hypotheses that
             disagree, "ig" is information gain, "us" is uncertainty sampling, and "random" ignores value and
-            price. The default is "plan", or "ec2" with `confidence`, `n_hypotheses` or `threshold_search`.
+            price. The default is "plan", or "ec2" with `confidence`, `n_hypotheses`, `threshold_search` or
+            an `exploration` of 0.
         confidence: For the paper's policies: keep buying until one class is this likely, by default 0.95.
             0 is the published method, and 1 buys everything.
         max_cost: The most that one case may spend, unless it has a limit of its own.
@@ -199,7 +201,7 @@ class Ufodt(Cloneable):
         )
         tuned = tuned_setting(confidence, n_hypotheses, threshold_search)
         settings = AcquisitionSettings(
-            policy=policy_for(policy, terms.needs_plan, tuned, "plan"),
+            policy=policy_for(policy, terms.needs_plan, tuned, usual_policy(exploration)),
             confidence=CONFIDENCE if confidence is None else confidence,
             max_cost=MAX_COST if max_cost is None else millionths(max_cost, "max_cost"),
             class_prior="learned" if isinstance(class_prior, Mapping) else class_prior,
@@ -306,8 +308,9 @@ class Ufodt(Cloneable):
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The constructor's arguments. Amounts come back as `Decimal`, and the usual policy as None."""
         settings = self._catalogue.learner.settings
+        is_usual = settings.policy == "plan" == usual_policy(settings.exploration)
         parameters = msgspec.structs.asdict(settings) | {
-            "policy": None if settings.policy == "plan" else settings.policy,
+            "policy": None if is_usual else settings.policy,
             "confidence": None if settings.confidence == CONFIDENCE else settings.confidence,
             "max_cost": None if settings.max_cost == MAX_COST else as_decimal(settings.max_cost),
         }

@@ -30,9 +30,9 @@ def terms_of(settings: EngineSettings) -> "Terms":
 
 def policy_of(settings: EngineSettings, otherwise: Policy | None = None) -> Policy:
     """`otherwise` serves if no setting names a policy or calls for one."""
-    from thalweg.models.acquisition.settings import policy_for, tuned_setting
+    from thalweg.models.acquisition.settings import policy_for, tuned_setting, usual_policy
 
     given = settings.acquisition
     needs_plan = terms_of(settings).needs_plan or ("ask_together" if given.ask_together else None)
     tuned = tuned_setting(given.confidence, given.n_hypotheses, given.threshold_search)
-    return policy_for(settings.policy, needs_plan, tuned, otherwise or "plan")
+    return policy_for(settings.policy, needs_plan, tuned, otherwise or usual_policy(given.exploration))

@@ -121,6 +121,12 @@ def test_a_pipeline_keeps_its_policy_until_a_setting_calls_for_another():
     assert (feed.predictions[-1].id, feed.predictions[-1].label) == ("planned", "true")
 
 
+def test_no_exploration_chooses_the_policy_only_for_a_new_pipeline():
+    new, old = AcquisitionFeed(acquisition={"exploration": 0}), AcquisitionFeed()
+    old.configure(acquisition={"exploration": 0})
+    assert (new.engine.settings.policy, old.engine.settings.policy) == ("ec2", "plan")
+
+
 @pytest.mark.parametrize(
     ("settings", "message"),
     [

@@ -73,7 +73,7 @@ def test_money_is_exact():
 
 
 def test_free_values_that_settle_a_case_leave_nothing_to_buy():
-    model = Ufodt({"test": 5}, exploration=0)
+    model = Ufodt({"test": 5}, policy="plan", exploration=0)
     for label, result in [(0, 0), (0, 0), (0, 1), (1, 1), (1, 1), (1, 0)] * 50:
         model.learn_one({"test": result, "free": f"sign {label}"}, label)
     settled = [model.start({"free": "sign 1"}) for _ in range(50)]
@@ -128,13 +128,20 @@ def test_a_case_draws_by_its_id_and_the_seed():
 
 def test_expert_priors_decide_before_any_label_and_yield_to_the_data():
     priors = {"fever": {"ill": [1, 99], "well": [99, 1]}, "rash": {"ill": {True: 5}, "well": {False: 5}}}
-    model = Ufodt({"fever": 1, "rash": 1}, priors=priors, thresholds={"fever": [38]}, exploration=0)
+    model = Ufodt(
+        {"fever": 1, "rash": 1}, policy="plan", priors=priors, thresholds={"fever": [38]}, exploration=0
+    )
     case = model.decide({"fever": 39.5, "rash": False})
     assert (case.read[0], case.label, model.classes) == ("fever", "ill", ["ill", "well"])
     for _ in range(300):
         model.learn_one({"fever": 39.5}, "well")
         model.learn_one({"fever": 36.5}, "ill")
     assert model.predict_one({"fever": 39.5}) == "well"
+
+
+def test_a_model_without_exploration_still_learns():
+    X, y = noisy_copies(600, {"weak": 0.4, "strong": 0.02})
+    assert (Ufodt(exploration=0).decide_then_learn(X, y).labels == y)[300:].mean() > 0.9
 
 
 def test_a_uniform_prior_ignores_how_common_a_class_is():
@@ -148,7 +155,7 @@ def test_a_uniform_prior_ignores_how_common_a_class_is():
 def test_exploration_finds_a_dear_feature_that_the_cap_would_hide():
     X, y = noisy_copies(6000, {"cheap": 0.4, "dear": 0.0})
     counts = [
-        Ufodt({"cheap": 0.001, "dear": 10}, max_cost=10, exploration=share)
+        Ufodt({"cheap": 0.001, "dear": 10}, policy="plan", max_cost=10, exploration=share)
         .decide_then_learn(X, y)
         .read[1000:, 1]
         .sum()
@@ -236,6 +243,7 @@ def test_bad_arguments_are_refused_by_name(options, message):
     "parameters",
     [
         {},
+        {"policy": "plan", "exploration": 0},
         {"policy": "ig", "confidence": 0.8, "n_thresholds": 4, "class_prior": "uniform", "seed": 3},
         {"thresholds": {"a": [0.5]}, "priors": {"a": {0: [9, 1], 1: [1, 9]}}, "max_cost": Decimal("2.5")},
         {
