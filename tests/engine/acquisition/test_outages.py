@@ -115,6 +115,18 @@ def test_a_provider_that_gives_only_nulls_is_paused_too():
     assert "only nulls" in feed.warnings[-1]
 
 
+@pytest.mark.parametrize("first_value", [10, 55])
+def test_a_feature_that_seldom_has_a_value_is_not_taken_for_an_outage(first_value):
+    feed = AcquisitionFeed(costs={"a": 1}, acquisition={"confidence": 1}, drift="off")
+    for number in range(600):
+        has_value = len(feed.queries) >= first_value and (len(feed.queries) - first_value) % 70 == 0
+        feed.decide(number, {"a": 1.0 if has_value else None})
+        if number % 200 == 0:
+            restart(feed)
+    assert all(event.read == ["a"] for event in feed.predictions[-200:])
+    assert len(feed.warnings) == (first_value > 50)
+
+
 def test_lost_queries_among_answered_ones_pause_nothing():
     feed = AcquisitionFeed(costs={"a": 1})
     for number in range(30):

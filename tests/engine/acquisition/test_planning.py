@@ -85,6 +85,7 @@ def test_a_case_carries_its_own_cap():
     row = {"a": 0.9, "b": 0.9, "c": "x"}
     reads = ["a" in feed.decide(f"x{cap}", row, max_cost=cap).read for cap in (None, "1.5", 1.49, "much")]
     assert reads == [False, True, False, False]
+    assert feed.decide("overdrawn", row, max_cost=-0.01).read == []
     assert "max_cost that is no amount" in feed.warnings[-1]
 
 

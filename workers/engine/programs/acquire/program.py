@@ -220,6 +220,8 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         try:
             return read_money(given)
         except MoneyError:
+            if str(given).startswith("-"):  # Such as what is left of an allowance that has been passed.
+                return 0
             self.shared.warn_once("some cases have a max_cost that is no amount, and get the pipeline's")
             return None
 
