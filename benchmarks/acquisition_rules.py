@@ -7,6 +7,7 @@ what it buys, and its bill on the scored rows includes what it explores.
 import numpy as np
 import pandas as pd
 from lightgbm import LGBMClassifier
+from sklearn.model_selection import StratifiedKFold
 
 from tests.models.acquisition import streams
 from tests.models.acquisition.streams import THYROID_ERRORS
@@ -16,21 +17,20 @@ RUNS = 10
 _THYROID_TRAINING = 3772
 _SURE = 0.99
 _HEART_CAP, _HEART_REFIT = 35, 20
+# These beat LightGBM's defaults on heart and on TSH alone. In the rule of two steps its defaults win.
+_SMALL_TREES = {"num_leaves": 6, "learning_rate": 0.05, "min_child_samples": 10}
 _LOSSES = np.array([[THYROID_ERRORS[true].get(decided, 0) for decided in (1, 2, 3)] for true in (1, 2, 3)])
 
 
 def lightgbm(X: pd.DataFrame, y: np.ndarray, **options) -> LGBMClassifier:
-    """Small trees and a slow rate, which beat its defaults on both tables."""
-    return LGBMClassifier(
-        num_leaves=6, learning_rate=0.05, min_child_samples=10, n_jobs=1, verbose=-1, **options
-    ).fit(X, y)
+    return LGBMClassifier(n_jobs=1, verbose=-1, **options).fit(X, y)
 
 
 def thyroid_rules(X: pd.DataFrame, y: np.ndarray, test: pd.DataFrame) -> dict[str, tuple[np.ndarray, float]]:
     """Each rule's decisions and mean price. FTI is free once TT4 and T4U are bought."""
     costs = {name: float(cost) for name, cost in streams.thyroid_costs().items() if name != "FTI"}
     first, rest = costs["TSH"], sum(costs.values()) - costs["TSH"]
-    alone = lightgbm(X[["TSH"]], y, class_weight="balanced").predict(test[["TSH"]])
+    alone = lightgbm(X[["TSH"]], y, class_weight="balanced", **_SMALL_TREES).predict(test[["TSH"]])
     chances = lightgbm(X[["TSH"]], y).predict_proba(test[["TSH"]])
     unsure = chances.max(axis=1) < _SURE
     decided = np.where(unsure, lightgbm(X, y, class_weight="balanced").predict(test), chances.argmax(1) + 1)
@@ -83,7 +83,16 @@ def heart_rule(X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
     decided = np.zeros(len(y), bool)
     for start in range(_HEART_REFIT, len(y), _HEART_REFIT):
         part = slice(start, start + _HEART_REFIT)
-        decided[part] = lightgbm(X[:start], y[:start], n_estimators=60).predict(X[part])
+        decided[part] = lightgbm(X[:start], y[:start], n_estimators=60, **_SMALL_TREES).predict(X[part])
+    return decided
+
+
+def cross_validated_heart_rule(X: pd.DataFrame, y: np.ndarray) -> np.ndarray:
+    """Unlike the others it has no cold start: each fifth is decided by a model of the remaining rows."""
+    decided = np.zeros(len(y), bool)
+    for known, held in StratifiedKFold().split(X, y):
+        model = lightgbm(X.iloc[known], y[known], n_estimators=60, **_SMALL_TREES)
+        decided[held] = model.predict(X.iloc[held])
     return decided
 
 
@@ -103,6 +112,7 @@ def show_heart() -> None:
             run = Ufodt(costs, seed=seed, **options).decide_then_learn(rows, truth)
             results[title] = run.labels, float(run.cost) / len(truth)
         results["LightGBM on the four cheapest"] = heart_rule(rows[cheapest], truth), 4.0
+        results["The same, cross-validated"] = cross_validated_heart_rule(rows[cheapest], truth), 4.0
         for title, (decided, price) in results.items():
             right = decided == truth
             figures.setdefault(title, []).append((price, right.mean(), right[len(right) // 2 :].mean()))
