@@ -63,7 +63,7 @@ def policy_for(named: Policy | None, needs_plan: str | None, tuned: str | None, 
 
 
 def usual_policy(exploration: float) -> Policy:
-    """Without exploration "plan" never comes to know a feature, whereas the paper's policies draw to learn."""
+    """Without exploration "plan" never comes to know a feature, but the paper's policies do."""
     return "plan" if exploration else "ec2"
 
 
