@@ -113,7 +113,7 @@ class Shard:
         self._interval = milliseconds(pipeline.config.snapshot_interval) / 1000
         self._busy_at = time.monotonic()
         self._snapshot_at = self._busy_at - pipeline.stagger * self._interval
-        self._snapshot_seconds = 0.0
+        self._snapshot_seconds = self._drafting_seconds = 0.0
         self._unsaved_records = 0
         self._commanded = False  # Whoever sent a command is waiting for the snapshot.
         self._bases = self._snapshots.bases()[-2:]
@@ -178,7 +178,8 @@ class Shard:
         if self.engine is not None and self.next_offset > self.durable_offset:
             await self._take_snapshot(self.engine)
         self._snapshot_at = time.monotonic()
-        self._snapshot_seconds = min(self._snapshot_at - started, self._interval)
+        # A wait for the brokers says little of the next snapshot, but the time to save the state does.
+        self._snapshot_seconds = min(self._snapshot_at - started, self._interval + self._drafting_seconds)
 
     async def _take_snapshot(self, engine: Engine) -> None:
         """The order of these steps is the guarantee: a stop after any of them loses nothing."""
@@ -190,9 +191,11 @@ class Shard:
             return
         # 3. Chunks, and only then the manifest that makes them a snapshot.
         base_at = engine.now if self._base_is_due(engine.now) else None
+        drafting_from = time.monotonic()
         draft = self._snapshots.draft(
             self.next_offset, self._journal_id, base_at, lambda parts: engine.save(parts=parts), self._latest
         )
+        self._drafting_seconds = time.monotonic() - drafting_from
         await self._write(draft.chunks)
         await self._write(draft.manifest)
         older, self._latest = self._latest, draft.snapshot
