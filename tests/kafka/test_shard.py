@@ -9,6 +9,7 @@ import pytest
 
 from tests.support.feed import FEATURES, SOURCES, Feed, threshold_rows
 from thalweg.models.trees.learner import TreeLearner
+from thalweg.models.trees.learners import Tree
 from thalweg.schemas import Config, PipelineConfig
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
@@ -145,7 +146,13 @@ def test_a_crash_in_a_kernel_is_traced_to_its_record(journal, monkeypatch):
         assert poison not in rows
         return run(self, rows, *arguments, **options)
 
+    def faulty_one(self, row):
+        assert poison not in memoryview(row).cast("d").tolist()
+        return answer_one(self, row)
+
+    answer_one = Tree.answer_one
     monkeypatch.setattr(TreeLearner, "run", faulty)
+    monkeypatch.setattr(Tree, "answer_one", faulty_one)
     with pytest.raises(WorkerError, match=r"failed on record p\.features:0:123\b.* quarantine"):
         work(Brokers(), journal)
 
