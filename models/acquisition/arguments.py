@@ -81,8 +81,8 @@ def write_terms(terms: Terms, labels: Mapping[str, Any]) -> dict[str, Any]:
         name: {"ratio" if it.divides else "difference": [it.left, it.right]}
         for name, it in terms.formulas.items()
     }
-    arguments = {
-        "costs": terms.prices and {name: _written(price) for name, price in terms.prices.items()},
+    arguments: dict[str, Any] = {
+        "costs": None if terms.prices is None else {name: _written(it) for name, it in terms.prices.items()},
         "error_costs": terms.error_costs,
         "derived": derived or None,
         "thresholds": {name: list(cuts) for name, cuts in terms.thresholds.items()} or None,
