@@ -20,7 +20,7 @@ from thalweg.models.acquisition.kernels.layout import (
     view_model,
 )
 from thalweg.models.acquisition.kernels.questions import exploring_share
-from thalweg.models.acquisition.planning.belief import absorb, clear, decide, derive
+from thalweg.models.acquisition.planning.belief import RIVALS, absorb, clear, decide, derive
 from thalweg.models.acquisition.planning.layout import Plan, view_plan
 from thalweg.models.acquisition.planning.valuing import (
     Stakes,
@@ -38,6 +38,9 @@ from thalweg.models.core.compiled import Floats, Records, inlined, inner
 GO_ON, STRAIGHT_ON, DECIDE = (cast(int, np.int64(mode)) for mode in (-1, -2, -3))
 # A feature's trial ends at this many values of each class, or else at this many in all.
 _TRIAL_VALUES, _LONGEST_TRIAL = 12, 150
+# With error costs it goes on until it has this many of each class whose own risk passes the price. However
+# rare the class, each of those values then costs less than one of its errors.
+_RARE_VALUES = 3
 # When labels are late, only about this many of the cases that await theirs take part in trials.
 _TRIALS_IN_FLIGHT = 100
 # A price below this share of the risk is paid in any case: the value may surprise, and it teaches.
@@ -186,6 +189,7 @@ def _try_untried(model: Model, plan: Plan, case: Case, offers: Records, stakes: 
     for offer in offers:
         column = offer["column"]
         terms, total, is_short = model.columns[column], 0.0, False
+        is_blind = False
         if offer["price"] < stakes.risk and terms["availability"] > 0.5:
             for label in range(len(model.belief)):
                 seen = 0.0
@@ -193,9 +197,12 @@ def _try_untried(model: Model, plan: Plan, case: Case, offers: Records, stakes: 
                     seen += model.counts[cell, label] - model.priors[cell, label]
                 labels = model.counts[LABELS, label] - model.priors[LABELS, label]
                 total, is_short = total + seen, is_short or seen < min(_TRIAL_VALUES, labels * 0.75)
-                if total >= _LONGEST_TRIAL:
+                if plan.head["has_costs"]:
+                    could_pay = offer["price"] < plan.by_class[RIVALS, label] * stakes.staying
+                    is_blind = is_blind or (could_pay and seen < min(_RARE_VALUES - 0.5, labels * 0.75))
+                elif total >= _LONGEST_TRIAL:
                     break
-            if is_short and total < _LONGEST_TRIAL:
+            if is_blind or (is_short and total < _LONGEST_TRIAL):
                 if plan.head["together"]:
                     _order(model, plan, case, column, cap)
                 elif total - offer["price"] / stakes.risk < fewest:  # The dearer first, while the cap allows.

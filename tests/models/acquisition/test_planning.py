@@ -38,6 +38,14 @@ def test_a_feature_is_bought_if_it_saves_more_than_its_price(price, share):
     assert run.read.mean() == pytest.approx(share, abs=0.05)
 
 
+def test_a_trial_lasts_until_it_has_met_a_rare_and_costly_class():
+    y = (np.arange(12_000) % 400 == 0).astype(int)
+    X = np.random.default_rng(0).normal(y[:, None] * np.array([0, 0, 5]))
+    run, truth = later(Ufodt({0: 0.2, 1: 2, 2: 2}, error_costs=errors(2400, 20)), X, y)
+    assert np.mean(run.labels[truth == 1] == 1) >= 0.9
+    assert run.read[:, 1].mean() < 0.1
+
+
 def test_it_decides_by_least_expected_cost_and_refers_the_doubtful():
     model = Ufodt(error_costs=errors(900, 100, refer=40))
     later(model, *two_classes(2))
