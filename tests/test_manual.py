@@ -1,4 +1,4 @@
-"""The commands and code of the README and the tutorial run as they stand, and every link leads somewhere."""
+"""The commands of the README, the tutorial and the guides run as they stand, and no link is broken."""
 
 import os
 import re
@@ -13,7 +13,16 @@ import pytest
 from tests.support.data import ROOT
 from tests.support.processes import environment
 
-PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").rglob("*.md"))]
+
+# For each guide: what its commands print without a broker, and what only its part on Kafka prints.
+GUIDES = {
+    "risk": (["origin_label_rate_3h", '"reasons"'], "labels_learned 19,758"),
+    "number": (["performance drift at row 3,", '"upper"'], "labels_learned 6,000"),
+    "drift": (["distance rose", '"summary"'], "From Kafka: distance"),
+    "budget": (["Regret: mean"], "Budget 150"),
+    "buying": (["Buying all 7"], "labels_learned"),
+}
 
 
 def follow(page, folder, **variables):
@@ -25,6 +34,7 @@ def follow(page, folder, **variables):
         script += (
             re.sub(r"(?m)^make .*", "", block) if language == "sh" else f"python - <<'END'\n{block}END\n"
         )
+    (folder / "examples").symlink_to(ROOT / "examples")
     (folder / "cli").mkdir()
     (folder / "cli" / "data").symlink_to(ROOT / "cli" / "data")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
@@ -54,11 +64,29 @@ def test_the_page_on_python(tmp_path):
 
 def test_the_tutorial(brokers, tmp_path):
     printed = follow(ROOT / "docs" / "tutorial.md", tmp_path, THALWEG_BROKERS=brokers)
-    for expected in ("{'", "In shadow: ", "on 20,000 labels", "Verification passed", "origin_label_rate_"):
+    for expected in ("{'", "In shadow: ", "on 20,000 labels", "Verification passed"):
         assert expected in printed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("name", ["number", "budget"])
+def test_a_guide_as_far_as_kafka(name, tmp_path):
+    text = (ROOT / "docs" / "guides" / f"{name}.md").read_text()
+    (tmp_path / "page.md").write_text(text[: text.index("## Run it on Kafka")])
+    printed = follow(tmp_path / "page.md", tmp_path)
+    for expected in GUIDES[name][0]:
+        assert expected in printed
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("page", sorted((ROOT / "docs" / "guides").glob("*.md")), ids=lambda page: page.stem)
+def test_a_whole_guide(page, brokers, tmp_path):
+    printed = follow(page, tmp_path, THALWEG_BROKERS=brokers)
+    offline, on_kafka = GUIDES[page.stem]
+    for expected in (*offline, on_kafka):
+        assert expected in printed
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links(page):
     def anchors(target):
         headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
