@@ -182,6 +182,17 @@ def test_a_renewed_budget_lasts_its_period():
     assert money(feed)["ever"] == len(asked(feed)) * 2_000_000
 
 
+def test_a_nightly_batch_gets_its_budget_from_the_second_night():
+    feed = Feed(labelling=LabellingConfig(budget=100, cost=1, renew_interval="1d"), drift="off")
+    for night in range(3):
+        feed.now = (24 * night + 2) * HOUR
+        review(feed, rows(1000, night), first=1000 * night, step=250, gap=30)
+        feed.restore()
+    by_half = Counter(number // 500 for number in asked(feed))
+    assert all(85 <= by_half[half] + by_half[half + 1] <= 100 for half in (2, 4)), by_half
+    assert all(by_half[half] >= 35 for half in range(2, 6)), by_half
+
+
 def test_labels_that_come_unasked_are_learned_but_not_scored():
     feed = Feed(labelling=TENTH)
     _, truth = review(feed, rows(500))

@@ -16,6 +16,9 @@ _SHARE_SAVED, _MOST_SAVED = 0.1, 100  # for a drift, in labels
 _LEAST_CUSHION, _CUSHION, _CUSHION_GROWTH = 2, 8, 0.05
 _SHARE_TO_DOUBLE = 0.05  # Lagging by so much of a period's budget doubles the pace.
 _PACE_ROWS = 5000
+# A plan by the clock cannot follow one short batch a period. If less than this share of the budget fell due
+# between a period's first and last row, the next one also goes by the count of rows.
+_SPAN_OF_A_BATCH = 0.6
 _ROUNDING = 1e-9
 
 
@@ -27,6 +30,9 @@ class SavedAllowance(msgspec.Struct):
     planned: float | None = None  # the labels of this period that were due at the latest row
     pace: float = 0.0  # by how much that has lately grown with each row
     pace_rows: int = 0
+    rows: int = 0  # of this period
+    span: tuple[float, float] = (0.0, 1.0)  # the shares due by the clock at the first and the latest of them
+    batch_rows: float = 0.0  # those of the period before, if they came as a batch
     # These three are filled only for saving. Sums are text, as in a campaign's account.
     spent: str = "0"
     spent_earlier: str = "0"
@@ -63,7 +69,9 @@ class Allowance:
             # A new interval may move the period's start, and must bring no second budget for the same time.
             if start >= state.period_start + self._period and state.planned is not None:
                 self.ledger.close_period()
-                state.planned = None
+                is_batch = state.span[1] - state.span[0] < _SPAN_OF_A_BATCH
+                state.batch_rows = float(state.rows * is_batch)
+                state.planned, state.rows = None, 0
             state.period_start = max(start, state.period_start)
 
     def earn(self, now: int) -> None:
@@ -107,6 +115,7 @@ class Allowance:
         ledger.spent, ledger.spent_earlier = share.part_of(ledger.spent), share.part_of(ledger.spent_earlier)
         state.credit, state.savings = part * state.credit, part * state.savings
         state.planned = state.planned and part * state.planned
+        state.rows, state.batch_rows = share.part_of(state.rows), part * state.batch_rows
         if ledger.pacer is not None:
             ledger.pacer.spent_before = share.part_of(ledger.pacer.spent_before)
 
@@ -122,8 +131,12 @@ class Allowance:
         ledger.pacer = ledger.pacer or Pacer(now)
         period = Period(period_start(now, length, self._config.renew_from), length)
         share, _ = ledger.pacer.plan(now, period, ledger.budget, ledger.spent)
+        state.rows, state.span = state.rows + 1, (state.span[0] if state.rows else share, share)
         labels = ledger.budget // self.cost
         planned = share * labels
+        if state.batch_rows > labels:  # A few stray rows are no guide.
+            planned = max(planned, min(state.rows / state.batch_rows, 1) * labels)
+            state.pace = labels / state.batch_rows if state.rows == 1 else state.pace
         # Once all is due, the last labels go at the pace so far.
         if state.planned is not None and planned < labels:
             state.pace_rows = min(state.pace_rows + 1, _PACE_ROWS)
