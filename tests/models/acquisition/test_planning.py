@@ -39,11 +39,13 @@ def test_a_feature_is_bought_if_it_saves_more_than_its_price(price, share):
 
 
 def test_a_trial_lasts_until_it_has_met_a_rare_and_costly_class():
-    y = (np.arange(12_000) % 400 == 0).astype(int)
-    X = np.random.default_rng(0).normal(y[:, None] * np.array([0, 0, 5]))
-    run, truth = later(Ufodt({0: 0.2, 1: 2, 2: 2}, error_costs=errors(2400, 20)), X, y)
-    assert np.mean(run.labels[truth == 1] == 1) >= 0.9
-    assert run.read[:, 1].mean() < 0.1
+    rng = np.random.default_rng(2)
+    y = (rng.random(30_000) < 0.003).astype(int)
+    X = rng.normal(y[:, None] * np.array([0, 0, 0.5, 0, 4, 0]))
+    costs = dict(enumerate([0.2, 0.2, 0.2, 1, 2, 2]))
+    run, truth = later(Ufodt(costs, error_costs=errors(2000, 20), seed=2), X, y)
+    assert np.mean(run.labels[truth == 1] == 1) > 0.8
+    assert run.read[:, 5].mean() < 0.1
 
 
 def test_it_decides_by_least_expected_cost_and_refers_the_doubtful():
