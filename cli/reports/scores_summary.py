@@ -96,7 +96,9 @@ def _print_accuracy(found: Figures) -> None:
     say(f"Accuracy {percent(found['accuracy'])} (balanced {balanced}, kappa {decimal(kappa)})")
     say(describe_baselines(found["majority_accuracy"], found["no_change_accuracy"]))
     if found["unanswered"] > found["labelled"] / 100:
-        say(f"These count as wrong the {found['unanswered']:,} rows that came before the model had a label")
+        refers = found.get("referred") or found.get("counters", {}).get("cases_referred")
+        cause = "were referred" if refers else "came before the model had a label"
+        say(f"These count as wrong the {found['unanswered']:,} rows that {cause}")
 
 
 def _print_positive(found: Figures) -> None:

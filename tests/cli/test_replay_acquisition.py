@@ -181,6 +181,7 @@ def test_error_costs_give_the_mean_cost_of_the_decisions(tmp_path, table, refers
     assert result["mean_error_cost"] == pytest.approx(sum(costs.get(pair, 0) for pair in pairs) / len(pairs))
     assert result.get("referred", 0) == sum(decided == "refer" for _, decided in pairs) / len(pairs)
     assert (result["mean_error_cost"] > 0, result.get("referred", 0) > 0) == (True, refers)
+    assert ("rows that were referred" in run(table, "--model", "ufodt", "--error-costs", file)) == refers
 
 
 @pytest.mark.parametrize(
