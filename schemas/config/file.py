@@ -93,6 +93,8 @@ def _convert(value: Any, expected: inspect.Type, place: str) -> Any:
     """Build sections from the inside out, so that every error can name its own."""
     if isinstance(expected, inspect.UnionType):
         first = expected.types[0]  # of a section or a choice that may be left out
+        if isinstance(value, dict) and any(isinstance(it, inspect.DictType) for it in expected.types[1:]):
+            return value
         expected = first if isinstance(first, inspect.StructType | inspect.LiteralType) else expected
     if isinstance(expected, inspect.LiteralType) and value not in expected.values:
         choices = map(str, expected.values)
