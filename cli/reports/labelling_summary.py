@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from thalweg.cli.terminal import percent, quantity, say
+from thalweg.cli.reports.scores_summary import has_rare_class, total_cost
+from thalweg.cli.terminal import decimal, percent, quantity, say
 
 
 def print_requests(found: Mapping[str, Any]) -> None:
@@ -27,6 +28,11 @@ def print_labels_bought(result: Mapping[str, Any]) -> None:
         say(f"  From those alone, weighted, a worker would show {live}")
     if (rival := about.get("with_random_labels")) and (headline := _headline(rival)):
         say(f"  With {rival['labels_bought']:,} random labels, the model has {headline}")
+        if has_rare_class(rival):
+            say(f"  With those, its average precision is {decimal(rival['average_precision'])}")
+        if rival.get("mean_error_cost") is not None:
+            say(f"  With those, a row costs {total_cost(rival):,.6g}")
+        say("  Luck can turn one run's verdict, so compare the two under several values of --seed")
 
 
 def _headline(scores: Mapping[str, Any]) -> str | None:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from thalweg.cli.reports.labelling_summary import print_labels_bought
-from thalweg.cli.reports.scores_summary import has_rare_class, print_scores, value_figures
+from thalweg.cli.reports.scores_summary import has_rare_class, print_scores, total_cost, value_figures
 from thalweg.cli.reports.slots_summary import print_slots
 from thalweg.cli.terminal import decimal, describe_drift, percent, say, say_some, tabulate
 from thalweg.workers.replay.endings import spell_ends
@@ -75,9 +75,14 @@ def _print_error_cost(result: dict[str, Any]) -> None:
     line = f"Errors cost {result['mean_error_cost']:,.6g} a row"
     if "referred" in result:
         line += f", counting the {percent(result['referred'])} that were referred"
+    elif result["unanswered"] > result["labelled"] / 100:
+        line += f", leaving out the {result['unanswered']:,} rows that had no decision"
     if "cost" in result:
-        line += f"; with the prices that makes {result['mean_cost'] + result['mean_error_cost']:,.6g}"
+        line += f"; with the prices that makes {total_cost(result):,.6g}"
     say(line)
+    constant = result["constant_error_cost"]
+    verdict = ", so it is better" if constant < total_cost(result) else ""
+    say(f"  The best constant decision costs {constant:,.6g}{verdict}")
 
 
 def _print_verdict(verdict: dict[str, Any]) -> None:
@@ -134,7 +139,13 @@ def _print_comparison(results: list[dict[str, Any]]) -> None:
         if any("labels_bought" in other for other in results):
             row["labels bought"] = f"{result.get('labels_bought', result['labelled']):,}"
         row["drifts"] = f"{len(result['drifts']):,}"
-        rows.append(row | ({"mean cost": f"{result['mean_cost']:,.6g}"} if buys else {}))
+        row |= {"mean cost": f"{result['mean_cost']:,.6g}"} if buys else {}
+        if any(other.get("mean_error_cost") is not None for other in results):
+            has_cost = result.get("mean_error_cost") is not None
+            row["with errors" if buys else "error cost"] = f"{total_cost(result):,.6g}" if has_cost else ""
+        if any("referred" in other for other in results):
+            row["referred"] = percent(result.get("referred", 0))
+        rows.append(row)
     for line in tabulate(rows):
         say(line)
 

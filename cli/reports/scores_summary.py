@@ -8,6 +8,7 @@ from thalweg.cli.terminal import decimal, describe_baselines, percent, quantity,
 Figures = Mapping[str, Any]
 
 _RARE = 0.2
+_REFERRED = "were referred; recall, shares of classes and scores of probabilities leave them out"
 _LOSS_OF_NO_CHANCE = 36
 _ROWS_SHOWN = 12
 
@@ -20,6 +21,11 @@ def has_rare_class(found: Figures) -> bool:
 def is_worse_than_mean(found: Figures) -> bool:
     """A mean gives up some MAE for its RMSE, and a median the reverse. So both must be worse."""
     return found["mae"] is not None and all(found[x] > found[f"constant_{x}"] for x in ("mae", "rmse"))
+
+
+def total_cost(found: Figures) -> float:
+    """Of a row's errors, and of the features that it bought."""
+    return float(found["mean_error_cost"] + (found["mean_cost"] if "cost" in found else 0))
 
 
 def print_scores(found: Figures) -> None:
@@ -97,7 +103,7 @@ def _print_accuracy(found: Figures) -> None:
     say(describe_baselines(found["majority_accuracy"], found["no_change_accuracy"]))
     if found["unanswered"] > found["labelled"] / 100:
         refers = found.get("referred") or found.get("counters", {}).get("cases_referred")
-        cause = "were referred" if refers else "came before the model had a label"
+        cause = _REFERRED if refers else "came before the model had a label"
         say(f"These count as wrong the {found['unanswered']:,} rows that {cause}")
 
 

@@ -22,6 +22,10 @@ MAX_COST = 10**18
 LABELS_KEPT_AFTER_DRIFT = 20
 CONFIDENCE = 0.95
 REFER = "refer"  # the decision that leaves a case to someone else
+WEIGHED_TWICE = (
+    "a uniform class_prior counts a rare class as common, and error_costs then weigh it again, which raises "
+    "the real cost: leave out class_prior"
+)
 _LEAST_PRIOR, _MOST_PRIOR = 0.001, 1e12
 _MOST_ERROR_COST = 1e15
 
@@ -83,7 +87,8 @@ def check_error_costs(costs: Mapping[str, Mapping[str, float]]) -> None:
             cost = costs.get(true, {}).get(decision, 0 if decision == true else None)
             pair = f"the truth {true!r} with the decision {decision!r}"
             if cost is None:
-                raise ValueError(f"the error costs lack {pair}: add it, or correct a misspelt class")
+                hint = "" if true in costs else f'; a referral is written "{REFER}"'
+                raise ValueError(f"the error costs lack {pair}: add it, or correct a misspelt class{hint}")
             if not 0 <= cost <= _MOST_ERROR_COST:
                 raise ValueError(f"the cost of {pair} must be from 0 to {_MOST_ERROR_COST:g}, not {cost:g}")
 

@@ -21,6 +21,7 @@ from thalweg.models.acquisition.settings import (
     LABELS_KEPT_AFTER_DRIFT,
     MAX_COST,
     REFER,
+    WEIGHED_TWICE,
     AcquisitionSettings,
     ClassPrior,
     Policy,
@@ -212,6 +213,8 @@ class Ufodt(Cloneable):
             threshold_search=threshold_search,
             seed=seed,
         )
+        if error_costs and class_prior == "uniform":
+            warnings.warn(WEIGHED_TWICE, stacklevel=2)
         self._labels = LabelSpace()
         for by_class in (priors or {}).values():
             self._labels.number_all(list(by_class))
@@ -284,6 +287,7 @@ class Ufodt(Cloneable):
             classes = scratch.number_all(labels).astype(np.int64)
             for label in scratch.objects[len(self._labels.objects) :]:
                 self._check_class(label)
+            self._check_operands(table.names)
             self._offer(table.names)
             played = self._play(table, classes, scratch)
             columns = [self._catalogue.columns[name] for name in table.names]
@@ -360,6 +364,12 @@ class Ufodt(Cloneable):
                 "unpriced_feature", f"feature {unpriced[0]!r} is not in costs: price it, or pass it as known"
             )
         self._catalogue.offer(names)
+
+    def _check_operands(self, names: list[str]) -> None:
+        terms = self._catalogue.terms
+        for name in terms.in_formulas:
+            if name not in (*names, *terms.formulas, *(terms.prices or ())):
+                raise InputError("wrong_shape", f"derived reads {name!r}, which is no column of X")
 
     def _check_class(self, label: Label) -> None:
         terms = self._catalogue.terms

@@ -13,6 +13,7 @@ from thalweg.cli.commands.replay import replay
 from thalweg.schemas.acquisition import read_price
 from thalweg.workers.errors import UsageError
 from thalweg.workers.lists.costs import read_costs
+from thalweg.workers.lists.error_costs import read_error_costs
 from thalweg.workers.tables import TableError
 
 
@@ -181,6 +182,8 @@ def test_error_costs_give_the_mean_cost_of_the_decisions(tmp_path, table, refers
     assert result["mean_error_cost"] == pytest.approx(sum(costs.get(pair, 0) for pair in pairs) / len(pairs))
     assert result.get("referred", 0) == sum(decided == "refer" for _, decided in pairs) / len(pairs)
     assert (result["mean_error_cost"] > 0, result.get("referred", 0) > 0) == (True, refers)
+    constants = [sum(costs.get((true, it), 0) for true, _ in pairs) for it in {it for _, it in costs}]
+    assert result["constant_error_cost"] == pytest.approx(min(constants) / len(pairs))
     assert ("rows that were referred" in run(table, "--model", "ufodt", "--error-costs", file)) == refers
 
 
@@ -192,6 +195,7 @@ def test_error_costs_give_the_mean_cost_of_the_decisions(tmp_path, table, refers
         ("ture,false,9\nfalse,ture,1", "lack the class 'true', though they have 'ture'"),
         ("true,false,9\nfalse,true,1\nx,true,1\nx,false,1\ntrue,x,1\nfalse,x,1", "unknown class 'x'"),
         ("true,false,9\ntrue,false,8", "line 3, the truth 'true' with the decision 'false' is repeated"),
+        ("true,false,9\nfalse,true,1\ntrue,referral,1\nfalse,referral,1", 'a referral is written "refer"'),
         ("true,false,dear", "line 2, the cost 'dear' is not an amount"),
     ],
 )
@@ -199,3 +203,30 @@ def test_bad_error_costs_are_refused_by_name(tmp_path, table, lines, message):
     file = write(tmp_path / "errors.csv", f"truth,decision,cost\n{lines}\n")
     with pytest.raises((UsageError, TableError), match=message):
         run_json(table, "--error-costs", file)
+
+
+def test_a_point_that_may_mark_thousands_is_not_guessed_at_in_error_costs(tmp_path):
+    file, warnings = write(tmp_path / "errors.csv", "truth;decision;cost\nill;well;1.000\nwell;ill;50\n"), []
+    with pytest.raises(TableError, match=r"'1.000' on line 2 may mark decimals or thousands"):
+        read_error_costs(file, None, warnings.append)
+    assert (read_error_costs(file, ",", warnings.append)["ill"], warnings) == ({"well": 1000}, [])
+
+
+def test_a_group_that_is_spelled_two_ways_is_pointed_out(tmp_path):
+    text, warnings = "feature,cost,group,cost_if_group_paid\na,9,Lipid,1\nb,9,lipid,1\n", []
+    read_costs(write(tmp_path / "costs.csv", text), None, warnings.append)
+    assert ["count as two groups" in warning for warning in warnings] == [True]
+
+
+def test_configurations_are_compared_by_prices_and_errors_together(tmp_path, table):
+    usual = '[pipelines.p]\nmodel = "ufodt"\ncosts = { a = 1, b = 1 }\n'
+    usual += "decision.error_costs = { true = { false = 40 }, false = { true = 10 } }\n"
+    first = write(tmp_path / "learned.toml", usual)
+    second = write(tmp_path / "given.toml", usual + "acquisition.class_prior = { true = 0.9, false = 0.1 }\n")
+    shown = run(table, "-c", first, "-c", second)
+    totals = [
+        it["mean_cost"] + it["mean_error_cost"]
+        for it in (run_json(table, "-c", first), run_json(table, "-c", second))
+    ]
+    assert totals[0] != totals[1]
+    assert all(f"{total:.6g}" in shown for total in totals)

@@ -29,6 +29,10 @@ def read_costs(path: Path, decimal: str | None, warn: Callable[[str], None]) -> 
                 _add_cost(costs, cells, notation)
             except ValueError as error:
                 raise TableError(f"on line {line}, {error}.") from None
+    spellings: dict[str, str] = {}
+    for group in dict.fromkeys(it.group for it in costs.values() if isinstance(it, SharedCost)):
+        if (other := spellings.setdefault(group.casefold(), group)) != group:
+            warn(f"{path}: {quote(other)} and {quote(group)} count as two groups: spell them alike")
     return costs
 
 
@@ -41,6 +45,7 @@ def priced_rows(
     what: str,
     decimal: str | None,
     warn: Callable[[str], None],
+    refuses_doubt: bool = False,
 ) -> Iterator[tuple[list[NamedRow], Notation]]:
     """Any unusable row is an error. `decimal` serves if the file does not show its own decimal mark."""
     warnings: list[str] = []
@@ -49,11 +54,20 @@ def priced_rows(
         if not 0 < len(lines) <= limit:
             raise TableError(f"it must price 1 to {limit:,} {what}, one a row.")
         amounts = [(cells.get(name, ""), line) for line, cells in lines for name in ("cost", _SHARED[1])]
+        doubts: list[str] = []
         try:
-            decimal = detect_decimal(amounts, grid.separator, warnings) or decimal
+            decimal = detect_decimal(amounts, grid.separator, doubts) or decimal
         except TableError:
             if decimal is None:
                 raise
+        if doubts and decimal is None:
+            if refuses_doubt:
+                text, line = next(it for it in amounts if "." in it[0])
+                raise TableError(
+                    f"the '.' in {text!r} on line {line} may mark decimals or thousands. "
+                    "Write thousands without a mark, and decimals with a comma."
+                )
+            warnings += doubts
         yield lines, Notation(decimal, ())
     for warning in warnings:
         warn(f"{path}: {warning}")
@@ -66,7 +80,8 @@ def costs_for(features: Collection[str], listed: Costs, warn: Callable[[str], No
         hint = f" For {unpriced[0]!r}, {suggest(unpriced[0], unused)}" if 0 < len(unused) <= 20 else ""
         raise UsageError(
             f"--costs leaves out {_some(unpriced)}: add a row for each feature, with a cost of 0 if it is "
-            f"free, or drop its column with --ignore.{hint}"
+            f"free, or drop its column with --ignore. One that follows from priced features is not free: "
+            f"drop it, and define it under `derived`.{hint}"
         )
     if unused:
         warn(f"--costs lists {_some(unused)}, which the table does not have as a feature")

@@ -1,6 +1,7 @@
 """Reads what each wrong decision costs: a true class, a decision and its cost in each row."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
 
@@ -23,7 +24,10 @@ _MAX_ROWS = 10 * MAX_CLASSES
 def read_error_costs(path: Path, decimal: str | None, warn: Callable[[str], None]) -> ErrorCosts:
     """The classes are as the file spells them."""
     costs: ErrorCosts = {}
-    with priced_rows(path, _COLUMNS, (), _MAX_ROWS, "pairs", decimal, warn) as (lines, notation):
+    with priced_rows(path, _COLUMNS, (), _MAX_ROWS, "pairs", decimal, warn, refuses_doubt=True) as (
+        lines,
+        notation,
+    ):
         for line, cells in lines:
             true, decision = notation.verbatim(cells["truth"]), notation.verbatim(cells["decision"])
             try:
@@ -70,7 +74,7 @@ def require_known(costs: Mapping[str, object], labels: Collection[str], is_compl
 
 
 def error_bill(scores: Scores, settings: EngineSettings) -> dict[str, float | None]:
-    """The mean cost of the decisions that were made, and the share of referrals, if errors have costs."""
+    """The mean cost of the decisions that were made, that of the best constant, and the share referred."""
     costs = settings.decision.error_costs if settings.decision else None
     if costs is None:
         return {}
@@ -85,4 +89,12 @@ def error_bill(scores: Scores, settings: EngineSettings) -> dict[str, float | No
     )
     count = sum(decided.values())
     bill = {"mean_error_cost": total / count if count else None}
+    sizes = Counter[str]()
+    for (true, _), n in decided.items():
+        sizes[true] += n
+    constants = [
+        math.fsum(n * costs.get(true, {}).get(it, unlisted * (true != it)) for true, n in sizes.items())
+        for it in {*sizes, *costs, *([REFER] if refers else [])}
+    ]
+    bill["constant_error_cost"] = min(constants) / count if count else None
     return bill | ({"referred": scores.unanswered / count if count else None} if refers else {})

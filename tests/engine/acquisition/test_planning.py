@@ -78,6 +78,12 @@ def test_a_doubtful_case_is_referred():
     assert "error_costs lack the class 'maybe'" in feed.warnings[-1]
 
 
+def test_a_uniform_prior_with_error_costs_is_warned_of():
+    feed = AcquisitionFeed(decision=REFERRING, acquisition={"class_prior": "uniform"})
+    feed.teach(10)
+    assert ["weigh it again" in warning for warning in feed.warnings] == [True]
+
+
 def test_a_case_carries_its_own_cap():
     feed = AcquisitionFeed(acquisition={"max_cost": 1})
     for number, (row, label) in enumerate(telling_rows(100)):

@@ -168,3 +168,13 @@ def test_terms_that_make_no_sense_are_refused(options, message):
 def test_a_class_without_error_costs_is_refused():
     with pytest.raises(InputError, match="error_costs lacks the class 2"):
         Ufodt(error_costs=errors(5, 1)).learn_one({0: 1.0}, 2)
+
+
+def test_a_uniform_prior_with_error_costs_is_warned_of():
+    with pytest.warns(UserWarning, match="weigh it again"):
+        Ufodt(error_costs=errors(900, 10), class_prior="uniform")
+
+
+def test_a_derived_feature_that_reads_no_column_is_refused():
+    with pytest.raises(InputError, match="derived reads 'typo'"):
+        Ufodt(derived={"r": {"ratio": [0, "typo"]}}).decide_then_learn(*two_classes(1, 1))

@@ -13,6 +13,7 @@ from thalweg.models.acquisition.settings import (
     CONFIDENCE,
     LABELS_KEPT_AFTER_DRIFT,
     MAX_COST,
+    WEIGHED_TWICE,
     AcquisitionSettings,
     Terms,
 )
@@ -189,6 +190,8 @@ class AcquisitionModel(KeyModel):
             self._shared.warn_once(
                 f"error_costs lack the class {label!r}, so its errors count as the dearest"
             )
+        if terms.error_costs is not None and self._shared.settings.class_prior == "uniform":
+            self._shared.warn_once(WEIGHED_TWICE)
         if terms.class_shares is not None and label not in terms.class_shares:
             self._shared.warn_once(f"class_prior lacks the class {label!r}, so it counts as the rarest")
         return super()._admit(label)
