@@ -33,7 +33,7 @@ def accuracies(page: str) -> list[dict[str, dict[str, float]]]:
 
 
 def main() -> None:
-    tables = accuracies((DOCS / "benchmarks.md").read_text())
+    tables = accuracies((DOCS / "benchmarks" / "learning.md").read_text())
     figure = Figure(figsize=(8, 5), layout="constrained")
     panels = figure.subplots(2, sharex=True, height_ratios=[len(table) for table in tables])
     for panel, title, table in zip(panels, GROUPS, tables, strict=True):
