@@ -199,7 +199,9 @@ def ufodt(pipeline):
         pipeline.send("answers", [{"id": n, "feature": f, "value": ROWS[int(n)][0][f]} for n, f in asked])
         answered += len(asked)
 
-    pipeline.start(model="ufodt", costs={"x": 1, "y": 2}, acquisition={"answer_wait": "1h"})
+    # The upgraded pipeline names no policy, and must keep the release's.
+    named = {"policy": "ec2"} if type(pipeline) is Unbroken else {}
+    pipeline.start(model="ufodt", costs={"x": 1, "y": 2}, acquisition={"answer_wait": "1h"}, **named)
     open_cases(300)
     answer_queries()
     pipeline.send("labels", labels(0, 250))
@@ -258,7 +260,9 @@ def budget(pipeline):
 def comparable(value):
     """Events, or what `show` says, without the fields that differ between any two runs."""
     if isinstance(value, dict):
-        return {name: comparable(item) for name, item in value.items() if name not in INCIDENTAL}
+        gained = ("incomplete", [])  # The release's predictions lack this field.
+        kept = (item for item in value.items() if item[0] not in INCIDENTAL and item != gained)
+        return {name: comparable(item) for name, item in kept}
     return list(map(comparable, value)) if isinstance(value, list) else value
 
 

@@ -168,6 +168,9 @@ class Engine:
         settings = inheriting_model(given, old)
         # These settings change no model, and an upgrade brings them: so model_version stays.
         upgraded = {name: getattr(settings, name) for name in _BROUGHT_BY_UPGRADES}
+        if old.strict_values and old.acquisition.pause_after is None:
+            pause_after = settings.acquisition.pause_after
+            upgraded["acquisition"] = msgspec.structs.replace(old.acquisition, pause_after=pause_after)
         unchanged = msgspec.structs.replace(old, **upgraded)
         if settings == unchanged and _labels_of(settings) == _labels_of(old):
             self.context.settings = unchanged

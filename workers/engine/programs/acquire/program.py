@@ -102,6 +102,10 @@ class AcquisitionProgram(LabelledProgram[AcquisitionModel]):
         self._read_settings()
         self.advance(self.now)  # The wait may have become shorter.
 
+    def follow_upgrade(self) -> None:
+        super().follow_upgrade()
+        self._read_settings()
+
     def obey(self, event: ControlEvent) -> str | None:
         warning = super().obey(event)
         for model in self.models.values():
