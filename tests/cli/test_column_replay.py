@@ -109,7 +109,14 @@ def test_a_label_can_pass_max_record_bytes(replay, tmp_path):
 
 
 @pytest.mark.parametrize("delay", [0, 7])
-@pytest.mark.parametrize("name", ["electricity.csv.gz", "wisdm_windows.csv.gz", "as_saved/labor.arff"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param("electricity.csv.gz", marks=pytest.mark.long),
+        "wisdm_windows.csv.gz",
+        "as_saved/labor.arff",
+    ],
+)
 def test_results_are_equal_on_public_streams(replay, data, name, delay):
     assert_same(replay(data / name, {}, delay, True)[0], replay(data / name, {}, delay, False)[0])
 

@@ -107,6 +107,7 @@ def test_a_worker_without_such_a_model_loads_neither_runtime():
     assert {"onnx", "onnxruntime"}.isdisjoint(loaded.split())
 
 
+@pytest.mark.long
 def test_on_kafka_the_file_outlasts_a_kill_and_its_loss_and_gives_way_to_a_shadow(deployment, tmp_path):
     def produce(part):
         X = write_table(tmp_path / "rows.csv", seed=part)

@@ -90,6 +90,7 @@ def test_a_pipeline_that_moves_to_an_empty_cluster_predicts_as_one_that_stays(de
     assert went["1199"]["labels_learned"] == 275
 
 
+@pytest.mark.long
 def test_copied_topics_are_refused_with_the_way_back_which_then_works(deployment, tmp_path, file):
     """Row 39. The copies of the inputs hold records from before the backup and from after it."""
     deployment.configure(**TREE)

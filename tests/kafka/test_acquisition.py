@@ -9,6 +9,8 @@ from contextlib import closing
 from decimal import Decimal
 from itertools import islice
 
+import pytest
+
 from tests.faults.acquisition_stream import AcquisitionStream
 from tests.faults.harness import Harness
 from tests.support.data import ROOT
@@ -47,6 +49,7 @@ def test_the_example_provider_answers_from_a_table(deployment, tmp_path):
     assert (refused.returncode, "as it was recorded" in refused.stderr) == (2, True)
 
 
+@pytest.mark.long
 def test_no_fault_changes_a_query_or_a_bill(kafka, tmp_path):
     with closing(Harness(kafka, tmp_path, AcquisitionStream, seed=0, rate=150, backlog_rows=0)) as harness:
         for name in ("kill before manifest", "join", "kill"):

@@ -18,7 +18,8 @@ ROWS = 1500  # of each part of the stream
 def test_kills_neither_overspend_the_budget_nor_change_a_request(deployment, tmp_path, kills):
     rows, labels = threshold_rows(ROWS * (kills + 1)), 100 * (kills + 1)
     (tmp_path / "labels.csv").write_text("class\n" + "".join(f"{label}\n" for _, label in rows))
-    labelling = {"rate": 0.1, "budget": labels * 2.5, "cost": 2.5}
+    # The rate leaves room for the shard with the fewer keys to spend its half too.
+    labelling = {"rate": 0.15, "budget": labels * 2.5, "cost": 2.5}
     deployment.configure(key_field="shop", shards=2, labelling=labelling, snapshot_interval="5m")
     flags = tmp_path / "labels.csv", "--brokers", deployment.brokers, "--pipeline", deployment.name
     worker = deployment.start_worker()

@@ -39,6 +39,7 @@ def safe_step(student, data, hints):
     return 1 / ((float(student.output.square().sum()) + hints.strength) * np.linalg.norm(data.rows, 2) ** 2)
 
 
+@pytest.mark.long
 def test_the_aligned_kernel_wins_every_column(figures):
     aligned, others = figures["aligned"], [found for name, found in figures.items() if name != "aligned"]
     assert aligned.complexity < min(other.complexity for other in others)
@@ -48,10 +49,12 @@ def test_the_aligned_kernel_wins_every_column(figures):
 
 
 @pytest.mark.parametrize("embedding", ["fourier", "nystroem", "arc-cosine", "aligned", "neural"])
+@pytest.mark.long
 def test_an_embedding_trains_faster_than_raw_input(figures, embedding):
     assert figures[embedding].training_error < figures["raw"].training_error
 
 
+@pytest.mark.long
 def test_shuffled_labels_are_far_more_complex(figures):
     assert figures["shuffled labels"].complexity > 2 * figures["raw"].complexity
 
