@@ -81,8 +81,8 @@ class Outages:
 
     def metrics(self) -> Metrics:
         for feature, record in self.records.items():
+            yield "feature_paused", (feature,), int(record.gap > 0)
             if record.timeouts or record.skipped or record.gap:
-                yield "feature_paused", (feature,), int(record.gap > 0)
                 yield "feature_misses_total", (feature, "timed_out"), record.timeouts
                 yield "feature_misses_total", (feature, "skipped"), record.skipped
 
