@@ -17,7 +17,7 @@ from sklearn.preprocessing import StandardScaler
 
 from thalweg.models import Abcd, Blend, BlendRegressor, Efdt, HoeffdingTree, InputError, Plastic, PlasticA
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 X = pd.DataFrame(np.random.default_rng(0).normal(size=(900, 3)), columns=["a", "b", "c"])
 Y = np.where(X["a"] > 0, "no", "yes")

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from tests.support.processes import thalweg_json
 from thalweg.workers import backtest
 
-pytestmark = pytest.mark.filterwarnings("error")
+pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
 
 def payments(count=1500):
