@@ -4,6 +4,7 @@ import json
 import subprocess
 import tempfile
 import time
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Command:
 
     def __init__(self, *arguments, **variables):
         self._folder = tempfile.TemporaryDirectory(prefix="thalweg-command-")
+        weakref.finalize(self, self._folder.cleanup)  # Its own would warn, in whichever test runs then.
         self._out, self._err = (Path(self._folder.name, name) for name in ("out", "err"))
         self._process = Forked(arguments, environment(**variables), self._out, self._err)
         self._started = time.monotonic()
