@@ -11,6 +11,7 @@ from thalweg.models.core.vocabulary import FeatureSpace
 from thalweg.models.core.written import is_number, says_no_type
 from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import EngineSettings
+from thalweg.workers.engine.core.inputs import split_name
 
 Doubts = dict[str, tuple[int, str]]  # by cause, its size and a warning
 
@@ -110,8 +111,8 @@ def describe_strays(count: int, label_name: str, row_name: str, settings: Engine
 def spell_name(name: str, settings: EngineSettings) -> str:
     if settings.key_field is None:
         return repr(name[:80])
-    length, _, rest = name.partition(":")
-    return f"{rest[int(length) :][:80]!r} with the key {rest[: int(length)][:40]!r}"
+    key, row_id = split_name(name)
+    return f"{row_id[:80]!r} with the key {key[:40]!r}"
 
 
 def _features(names: list[str]) -> str:

@@ -148,6 +148,12 @@ def unread_input(records: Records, place: int, numbers: list[int]) -> Input:
     return Input(records.values[place], None, "", origin)
 
 
+def split_name(name: str) -> tuple[str, str]:
+    """Return the key and the id in the name of a keyed pipeline's `Input`."""
+    length, _, rest = name.partition(":")
+    return rest[: int(length)], rest[int(length) :]
+
+
 def id_text(given: object) -> str:
     text = given if type(given) is str else as_text(given)
     if not text:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from thalweg.workers.engine.core.framing import shard_of
+from thalweg.workers.engine.core.inputs import split_name
 
 
 class Share(NamedTuple):
@@ -25,9 +26,8 @@ class Share(NamedTuple):
         return shard_of(key, self.after) == self.number
 
     def has_name(self, name: str) -> bool:
-        """A name is the key's length, a colon, the key and an id."""
-        length, _, rest = name.partition(":")
-        return self.has_key(rest[: int(length)]) if length.isdecimal() else self.has_key(None)
+        """Only a pipeline with keys can have more shards."""
+        return self.has_key(split_name(name)[0])
 
     def part_of(self, amount: int) -> int:
         """The heirs' parts add up to the amount."""
