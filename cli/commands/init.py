@@ -1,6 +1,5 @@
 """`thalweg init`: a commented configuration for a pipeline like a sample table, or for a live topic."""
 
-import json
 import re
 import shlex
 from collections.abc import Iterator
@@ -37,7 +36,6 @@ _SURELY_CLASSES = 4  # So few numbers get no hint of a regression.
 _MOST_FEATURES_LISTED = 300
 _LONGEST_NAME_LISTED = 256
 _DEFAULTS = EngineSettings()
-_toml_text = json.JSONEncoder(ensure_ascii=False).encode  # JSON and TOML quote printable text alike.
 
 
 @options.file_flags()
@@ -155,7 +153,7 @@ def _configuration(
         yield "# The standard set of each entity, with windows that suit the pace of the first rows."
         yield from (f"{_toml_key(feature)} = {_inline(item)}" for feature, item in derived.items())
     elif likely := likely_entities(table):
-        yield f"# entities = {_toml_text(likely)}".ljust(38) + "  # derive windows; --entity prints them"
+        yield f"# entities = {as_toml(likely)}".ljust(38) + "  # derive windows; --entity prints them"
     if table.paths is not None:
         yield ""
         yield from section(f"pipelines.{name}.fields", table.paths, always=("id", "features"))
@@ -270,16 +268,16 @@ def _arguments(file: Path, reading: TableOptions) -> str:
 
 
 def _setting(key: str, value: str, remark: str) -> str:
-    return f"{key} = {_toml_text(value)}".ljust(38) + f"  {_comment(remark)}"
+    return f"{key} = {as_toml(value)}".ljust(38) + f"  {_comment(remark)}"
 
 
 def _toml_key(name: str) -> str:
-    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else _toml_text(name)
+    return name if re.fullmatch(r"[A-Za-z0-9_-]+", name) else as_toml(name)
 
 
 def _inline(definition: Definition) -> str:
     given = msgspec.structs.asdict(definition).items()
-    return "{ " + ", ".join(f"{key} = {_toml_text(value)}" for key, value in given if value) + " }"
+    return "{ " + ", ".join(f"{key} = {as_toml(value)}" for key, value in given if value) + " }"
 
 
 def _comment(text: str) -> str:
