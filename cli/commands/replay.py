@@ -86,6 +86,9 @@ def replay(
     label_policy: Annotated[
         LabelPolicy | None, Option(help="Which labels it asks for. Default: uncertain.")
     ] = None,
+    shared_model: Annotated[
+        bool, Option("--shared-model", help="With keys: start each from a model that all of them share.")
+    ] = False,
     entities: options.Entities = None,
     segments: options.Segments = None,
     positive: options.Positive = None,
@@ -120,6 +123,7 @@ def replay(
         "drift_params": _read_drift_parameters(drift_params) if drift_params else None,
         "seed": seed,
         "explain": explain or None,
+        "shared_model": shared_model or None,
         "entities": entities or None,
         "segments": segments or None,
         "positive_label": positive,

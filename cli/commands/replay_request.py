@@ -30,6 +30,7 @@ _AS_RECORDED = Variant("as recorded", {})
 _FLAGS_BY_SETTING = {
     "params": "param",
     "drift_params": "drift-param",
+    "shared_model": "shared-model",
     "segments": "segment",
     "entities": "entity",
     "positive_label": "positive",

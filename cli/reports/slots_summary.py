@@ -24,6 +24,9 @@ def print_slots(found: Mapping[str, Any]) -> None:
         if item["name"] != MAIN or item["params"] or found["challengers"]:
             name = "retiring, as it has left the configuration" if item["name"] == RETIRING else item["name"]
             say(f"Serving{place(item)}: {Design(item['model'], item['params'])}, {name}")
+        if common := item.get("shared_model"):
+            weight = f"the keys' own models have a mean weight of {common['own_weight']:.0%}"
+            say(f"Shared model{place(item)}: {common['labels_learned']:,} labels; {weight}")
         if "experts" in item:
             weights = (f"{name} {weight:.2f}" for name, weight in item["experts"].items())
             say(f"Weights of the experts{place(item)}: {', '.join(weights)}")

@@ -42,7 +42,7 @@ PREDICT = PipelineKind(
         *_LEARNER_SETTINGS,
         *_LABEL_SETTINGS,
         *_STAGE_SETTINGS,
-        *("explain", "auto_promote", "training", "challengers", "segments", "decision"),
+        *("explain", "auto_promote", "training", "challengers", "segments", "decision", "shared_model"),
     ),
     parameters={"feature_types": "feature_types"},
 )

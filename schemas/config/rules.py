@@ -90,6 +90,14 @@ def _check_key(settings: EngineSettings) -> None:
         raise ValueError(f"key_field cannot be {field!r}: name a field such as 'customer'")
     if settings.fields and settings.fields.key and field is None:
         raise ValueError("fields.key says where the key is, but there is no key_field to name it")
+    if settings.shared_model and field is None:
+        raise ValueError("shared_model needs a key_field: without one, all rows share a model already")
+    flags_a_class = settings.decision is not None and settings.decision.error_costs is None
+    if settings.shared_model and flags_a_class and settings.positive_label is None:
+        raise ValueError(
+            "shared_model with this decision needs a positive_label, as a new key has no labels that tell "
+            "which class to flag"
+        )
 
 
 def _check_label(setting: str, label: object) -> None:

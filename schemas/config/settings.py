@@ -61,6 +61,7 @@ class EngineSettings(Section, frozen=True, kw_only=True):
     explain: bool = False
     seed: Annotated[int, Meta(ge=0, le=2**32 - 1)] = 0
     key_field: Annotated[str, Meta(min_length=1, max_length=256)] | None = None
+    shared_model: bool = False
     shards: Annotated[int, Meta(ge=1, le=1024)] = 1
     feature_types: dict[str, Literal["numeric", "categorical"]] = {}
     fields: FieldPaths | None = None

@@ -25,7 +25,9 @@ def warm_start_frames(state: bytes, given: EngineSettings) -> list[tuple[int, Fr
         )
     by_shard = defaultdict(list)
     for model in engine.labelled_program.starting_points(settings):
-        by_shard[shard_of(model.learned.key, settings.shards)].append(model)
+        key = model.learned.key  # Each shard starts from the model that the keys shared, which has none.
+        for shard in range(settings.shards) if key is None else [shard_of(key, settings.shards)]:
+            by_shard[shard].append(model)
     frames = []
     if settings.model != given.model:
         frames += [(shard, Framer(settings, []).settings_frame()) for shard in range(settings.shards)]

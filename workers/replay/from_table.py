@@ -168,7 +168,7 @@ def _settings(
     base, model = variant.pipeline or otherwise, variant.model(otherwise)
     if kind_of(model) is SPEND:
         raise UsageError("a bandit decides on requests, which a table does not have: try `thalweg simulate`")
-    # Keys are independent, so one shard serves for all. Row numbers never repeat, so none need be kept.
+    # One shard serves for all keys. Row numbers never repeat, so none need be kept.
     remembered = (variant.pipeline or EngineSettings()).max_remembered_ids if table.roles.id else 1
     forced: dict[str, Any] = {"shards": 1, "fields": None, "max_remembered_ids": remembered}
     forced["first_rules"] = forced["bare_alarms"] = forced["strict_values"] = False
@@ -193,6 +193,8 @@ def _settings(
         forced["costs"] = costs_for(
             features, variant.flags.get("costs") or dict.fromkeys(features, 1), reporter.warn
         )
+    if base.shards > 1 and (base.shared_model or "shared_model" in variant.flags):
+        reporter.warn(f"all keys share one model here, whereas each of the {base.shards} shards has its own.")
     if base.label_settle is not None and not table.is_timed:
         forced["label_settle"] = None
         reporter.warn(

@@ -63,7 +63,7 @@ def _matcher(names: Iterable[str | None], patterns: Sequence[str]) -> Callable[[
 
 def forget(chosen: Selection, model_set: ModelSet[Model], join: Join, shared: Shared) -> str:
     """Nothing may be queued. Return what to tell the operator."""
-    models, cuts, afresh = model_set.by_key, chosen.cuts, 0
+    models, cuts, afresh = model_set.everyone, chosen.cuts, 0
     join.drop_labels(chosen.labels)
     places = shared.scoreboard.forget(chosen.labels)
     cutters = {key: _row_cutter(cut, models[key]) for key, cut in cuts.items()}
@@ -72,6 +72,8 @@ def forget(chosen: Selection, model_set: ModelSet[Model], join: Join, shared: Sh
         for row in rows:
             if row.key in cutters:
                 cutters[row.key](row)
+            elif None in cutters:
+                row.records = None  # The shared model's are among them.
         if not places.all():
             _cut_served(rows, places)
 

@@ -118,7 +118,7 @@ class LabelledProgram(Program, Generic[Model]):
 
     def select(self, what: Forgetting | None) -> Selection:
         self.model_set.flush()
-        return select(what, self.models.values(), self._waiting_labels(), self.context.settings)
+        return select(what, self.model_set.everyone.values(), self._waiting_labels(), self.context.settings)
 
     def flush(self) -> None:
         self.context.outputs.label_delays += self.join.flush()
@@ -203,7 +203,7 @@ class LabelledProgram(Program, Generic[Model]):
 
     def starting_points(self, settings: EngineSettings) -> list[SavedModel]:
         """The models, for a new pipeline with these settings to start from."""
-        return [model.starting_point() for model in self.models.values()]
+        return [model.starting_point() for model in self.model_set.everyone.values()]
 
     def keep_only(self, share: Share) -> None:
         self.model_set.keep_only(share)

@@ -24,6 +24,7 @@ Model = TypeVar("Model", bound=KeyModel)
 MAX_CHECKPOINTS = 10
 BEFORE_PROMOTION = "before promotion"  # The space keeps this checkpoint apart from those of users.
 _FORMAT = 1
+_COMMON_PART = "models/shared"
 # Few enough that one busy key rewrites little, and enough that small models do not flood the table.
 _MODELS_PER_PART = 8
 
@@ -46,6 +47,7 @@ class ModelSet(Generic[Model]):
         self, shared: Shared, make_model: Callable[[str | None, Any, SavedModel | None], Model]
     ) -> None:
         self.by_key: dict[str | None, Model] = {}
+        self.common: Model | None = None  # the one that the keys share
         self.checkpoints: dict[str, Checkpoint] = {}
         self._shared = shared
         self._make_model = make_model
@@ -53,6 +55,10 @@ class ModelSet(Generic[Model]):
         self._unsaved_checkpoints: set[str] = set()
         self._incoming: list[bytes] = []
         self._drifts_told = 0
+
+    @property
+    def everyone(self) -> Mapping[str | None, Model]:
+        return self.by_key if self.common is None else self.by_key | {None: self.common}
 
     def new_model(self, key: str | None) -> Model:
         """The caller passes it to `add` once its first row has been accepted."""
@@ -90,7 +96,7 @@ class ModelSet(Generic[Model]):
         self.configure_models()
 
     def configure_models(self) -> None:
-        for model in self.by_key.values():
+        for model in self.everyone.values():
             model.configure()
             model.changed = True
 
@@ -115,9 +121,9 @@ class ModelSet(Generic[Model]):
             self.delete_checkpoint(event.name)
 
     def take_checkpoint(self, name: str, now: int) -> None:
-        learned = [model.learned() for model in self.by_key.values()]
+        learned = [model.learned() for model in self.everyone.values()]
         self._write_checkpoint(name, learned)
-        self.checkpoints[name] = Checkpoint(now, sum(item.labels for item in learned))
+        self.checkpoints[name] = Checkpoint(now, sum(item.labels for item in learned[: len(self.by_key)]))
 
     def delete_checkpoint(self, name: str) -> None:
         del self.checkpoints[name], self._checkpoint_data[name]
@@ -134,9 +140,9 @@ class ModelSet(Generic[Model]):
         for key in [key for key in self.by_key if not share.has_key(key)]:
             del self.by_key[key]
         for name, checkpoint in self.checkpoints.items():
-            learned = [item for item in self._read_checkpoint(name) if share.has_key(item.key)]
+            learned = [it for it in self._read_checkpoint(name) if it.key is None or share.has_key(it.key)]
             self._write_checkpoint(name, learned)
-            checkpoint.labels_learned = sum(item.labels for item in learned)
+            checkpoint.labels_learned = sum(item.labels for item in learned if item.key is not None)
 
     def receive_chunk(self, chunk: Chunk) -> bytes | None:
         """Return a warm start once it is whole. A sequencer that crashed sends it again from the start."""
@@ -157,6 +163,9 @@ class ModelSet(Generic[Model]):
         for number, group in enumerate(groups):
             changed = everything or any(model.changed for model in group)
             parts[f"models/{number}"] = pack_models([model.save() for model in group]) if changed else None
+        if (common := self.common) is not None:
+            parts[_COMMON_PART] = pack_models([common.save()]) if everything or common.changed else None
+            models.append(common)
         for name, data in self._checkpoint_data.items():
             parts[f"checkpoints/{name}"] = data if everything or name in self._unsaved_checkpoints else None
         parts.update({f"incoming/{index}": data for index, data in enumerate(self._incoming)})
@@ -172,14 +181,18 @@ class ModelSet(Generic[Model]):
         self.checkpoints = saved.checkpoints
         for number in range(saved.groups):
             self.add_saved(parts[f"models/{number}"])
-        for model in self.by_key.values():
+        if _COMMON_PART in parts:
+            self.add_saved(parts[_COMMON_PART])
+        for model in self.everyone.values():
             model.changed = False
         self._checkpoint_data = {name: parts[f"checkpoints/{name}"] for name in saved.checkpoints}
         self._incoming = [parts[f"incoming/{index}"] for index in range(saved.incoming_chunks)]
 
     def add_saved(self, data: bytes) -> None:
         for model in unpack_models(data):
-            if (key := model.learned.key) not in self.by_key:
+            if (key := model.learned.key) is None and self._shared.context.settings.key_field:
+                self.common = self.common or self._make_model(None, self._shared, model)
+            elif key not in self.by_key:
                 self.by_key[key] = self._make_model(key, self._shared, model)
 
     def _require_room(self, name: str) -> None:
@@ -199,7 +212,7 @@ class ModelSet(Generic[Model]):
 
     def _roll_back(self, name: str) -> None:
         by_key = {item.key: item for item in self._read_checkpoint(name)}
-        for key, model in self.by_key.items():
+        for key, model in self.everyone.items():
             model.roll_back(by_key.get(key))
         self._shared.version += 1
 

@@ -35,6 +35,7 @@ class Learned(msgspec.Struct):
     challengers: "dict[int | str, Learned]" = {}  # by their slots' numbers; in a warm start, by their names
     flagging: SavedFlagging | None = None
     cuts: list[Cut] = []  # of a checkpoint: what has been forgotten since, to be taken out at a rollback
+    weight: float | None = None  # beside the shared model
 
 
 class SavedModel(msgspec.Struct):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec.structs import replace
@@ -29,6 +29,9 @@ from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest,
 from thalweg.workers.engine.programs.predict.slot_learner import SlotLearner, make_learner
 from thalweg.workers.engine.programs.predict.slots import Slot, Slots
 
+if TYPE_CHECKING:
+    from thalweg.workers.engine.programs.predict.sharing.model import CommonModel
+
 # Up to this many operations of a key in a frame, a batch's own cost outweighs what it saves.
 _FEW_OPERATIONS = 40
 
@@ -40,6 +43,7 @@ class PredictShared(Shared):
     slots: Slots = field(init=False)
     artifacts: dict[str, Artifact | OwnModel] = field(default_factory=dict)
     expert: OwnModel | None = None
+    common: "CommonModel | None" = None  # with `shared_model`, from the first row on
 
     def __post_init__(self) -> None:
         self.slots = Slots.start(self.context.settings)
@@ -82,22 +86,27 @@ class PredictModel(KeyModel):
             self._watched = self.serving
         self.watch.configure(self._watched.artifact.name if self._watched else None)
         super().configure()
-        for label in self.serving.fixed_classes or ():
-            if label not in self.task.targets:
-                self._admit(label)
+        self.expect_classes(self.serving.fixed_classes or ())
         self._hand_out_expert()
         for mine in self.by_slot.values():
             for label in mine.learner.fixed_classes or ():
                 self._shared.scoreboard.place(label)  # now, since the order of flushes varies
             if not (settings.decision and settings.decision.flag_rate):
                 mine.flagging = None
+            if not settings.shared_model:
+                mine.weight = None
         self._trees = tuple(
             (None if slot is slots[0] else slot.name, mine, mine.learner)
             for slot, mine in zip(slots, self.by_slot.values(), strict=True)
             if isinstance(mine.learner, Tree)
         )
-        if len(self._trees) < len(slots) or settings.decision or settings.explain:
+        if len(self._trees) < len(slots) or settings.decision or settings.explain or settings.shared_model:
             self._trees = ()
+
+    def expect_classes(self, labels: Sequence[str]) -> None:
+        for label in labels:
+            if label not in self.task.targets:
+                self._admit(label)
 
     def learned(self) -> Learned:
         saved = {number: mine.save(self.key) for number, mine in self.by_slot.items()}
@@ -144,7 +153,9 @@ class PredictModel(KeyModel):
         trained = self._as_expert(artifact) if isinstance(artifact, OwnModel) else artifact
         learner = make_learner(slot.design, trained, self._shared.context.settings, data)
         flagging = Flagging(saved.flagging) if saved and saved.flagging else None
-        return SlotLearner(slot.number, learner, labels, flagging)
+        mine = SlotLearner(slot.number, learner, labels, flagging)
+        mine.weight = saved.weight if saved else None
+        return mine
 
     def _as_expert(self, model: OwnModel) -> Expert:
         key_field = self._shared.context.settings.key_field
@@ -154,9 +165,7 @@ class PredictModel(KeyModel):
         takers = [mine.learner for mine in self.by_slot.values() if mine.learner.takes_expert]
         model = self._shared.expert if takers else None
         self._expert = self._as_expert(model) if model else None
-        for label in model.classes if model else ():
-            if label not in self.task.targets:
-                self._admit(label)
+        self.expect_classes(model.classes if model else ())
         for learner in takers:
             learner.consult(self._expert)
         if takers:
@@ -298,12 +307,15 @@ class PredictModel(KeyModel):
         publishes, labels_before = publishes and context.wants_predictions, mine.labels
         pauses = [(sighting.place, partial(self._weigh, sighting)) for sighting in found if sighting.notice]
         own = mine.run(lesson, publishes and context.settings.explain, pauses)
+        own, warm = shared.common.correct(self, slot, lesson, own) if shared.common else (own, [])
         decided = self._decide(own, mine, batch)
         if not publishes:
             return decided, own
         # What stands before the nth answer, besides n other answers, is the labels that were learned.
         learned = labels_before + lesson.is_observed.nonzero()[0] - np.arange(len(batch.observed))
         predictions = self._predictions(slot, batch, learned.tolist(), decided)
+        for prediction in compress(predictions, warm):
+            prediction.warming_up = False
         if self.key is None and slot is shared.slots.serving:
             context.outputs.predictions += predictions  # They are in order already.
         else:

@@ -28,6 +28,7 @@ from thalweg.workers.engine.programs.predict.expert import Doubts, receive_exper
 from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
 from thalweg.workers.engine.programs.predict.rollout import Rollout
 from thalweg.workers.engine.programs.predict.row_decoder import decode_rows
+from thalweg.workers.engine.programs.predict.sharing.model import CommonModel, make_model
 from thalweg.workers.engine.programs.predict.slots import configured_designs
 from thalweg.workers.engine.programs.predict.status import describe_slots, figures_of, slot_metrics
 
@@ -40,7 +41,7 @@ class PredictProgram(LabelledProgram[PredictModel]):
     shared: PredictShared
 
     def __init__(self, context: Context) -> None:
-        super().__init__(PredictShared(context), PredictModel)
+        super().__init__(PredictShared(context), make_model)
         self.rollout = Rollout(self.shared, self.model_set)
         self._doubts = Doubts(self.shared, self.models.values())
         self._possible_repeats: set[str] = set()
@@ -160,6 +161,8 @@ class PredictProgram(LabelledProgram[PredictModel]):
             self.model_set.add(model, event.features)
         if raw is not None:
             row.values, row.entities = model.put_derived(values, self.stage.derive(raw)), raw.entities
+        if self._shares:
+            self._common().observe_for(model, row)
         model.observe(row)
         if self.stage.has_new_definitions:
             self.take_up_definitions()
@@ -167,6 +170,12 @@ class PredictProgram(LabelledProgram[PredictModel]):
             join.add_row(name, row, label)
         else:
             join.close(name, row.arrived)
+
+    def _common(self) -> CommonModel:
+        """It is made no sooner than it is needed, since a warm start may bring one."""
+        if (common := self.shared.common) is None:
+            common = self.model_set.common = CommonModel(self.shared, None)
+        return common
 
     @contextmanager
     def _logging_slots(self) -> Iterator[None]:
@@ -179,10 +188,13 @@ class PredictProgram(LabelledProgram[PredictModel]):
 
     def _choose_extras(self) -> None:
         """Most pipelines have neither a trainer nor a challenger, and are spared a call for each label."""
-        wanted = self.context.settings.training is not None or self.shared.slots.challengers
+        self._shares = self.context.settings.shared_model
+        wanted = self.context.settings.training is not None or self.shared.slots.challengers or self._shares
         self._after_learning = self._pass_on if wanted else None
 
     def _pass_on(self, row: Row, label: str) -> None:
+        if self.context.settings.shared_model and not self.shared.frozen:
+            self._common().learn_for(self.models[row.key], row, label)
         if self.context.settings.training is not None and not self.shared.frozen:
             features = self.models[row.key].features.decode(row.values)
             if len(features) <= _FEW_FEATURES or len(msgspec.json.encode(features)) <= _MAX_EXAMPLE_BYTES:

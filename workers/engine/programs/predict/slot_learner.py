@@ -27,6 +27,8 @@ _NO_RECORDS, _NO_PLACES = np.empty((0, 0)), np.empty(0, np.intp)
 
 
 class SlotLearner:
+    weight: float | None = None  # beside the shared model, once both have answered
+
     def __init__(self, number: int, learner: Learner, labels: int, flagging: Flagging | None) -> None:
         self.number = number
         self.learner = learner
@@ -51,7 +53,7 @@ class SlotLearner:
 
     def save(self, key: str | None) -> Learned:
         flagging = self.flagging.save() if self.flagging else None
-        return Learned(key, self.labels, self.learner.to_bytes(), flagging=flagging)
+        return Learned(key, self.labels, self.learner.to_bytes(), flagging=flagging, weight=self.weight)
 
     def _run(self, operations: Operations, explain: bool, pauses: Pauses) -> Answers:
         if not pauses:

@@ -73,6 +73,7 @@ def describe_slots(
             }
             entry |= {"artifact": slot.artifact, "figures": figures_of(slot, models), **comparison}
             entry |= _shares_of(slot, models)
+            entry |= shared.common.describe(slot, models) if shared.common else {}
             entry["labels_learned"] = sum(model.by_slot[slot.number].labels for model in models)
             if not is_serving:
                 entry["takes_over"] = slot.name == slots.successor
