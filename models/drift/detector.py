@@ -66,10 +66,10 @@ class InputDetector:
         return list(map(bool, self._nominal))
 
     @property
-    def first_chance(self) -> int:
-        """No alarm can come before it has seen this many rows."""
-        stride = self._monitor_type.stride
-        return stride + (self._done if self._monitor else max(self._done, self._first_training()))
+    def quiet_rows(self) -> int:
+        """So many further rows cannot raise an alarm."""
+        watched_from = self._done if self._monitor else max(self._done, self._first_training())
+        return watched_from + self._monitor_type.stride - self.rows_seen - 1
 
     def reshape(self, nominal: Sequence[bool]) -> None:
         """Say which columns there are, and which of them are nominal. Columns can only be appended."""

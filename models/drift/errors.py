@@ -83,13 +83,10 @@ class ErrorDetector:
             errors = errors[taken:]
         return alarms
 
-    def take_quietly(self, is_wrong: bool) -> bool:
-        """Take one flag, unless it could raise an alarm. Then it is left for `update`."""
-        position = self.rows_seen
-        if position % _BLOCK == _BLOCK - 1:
-            return False
-        self._rings[position % _WINDOW], self.rows_seen = is_wrong, position + 1
-        return True
+    @property
+    def quiet_rows(self) -> int:
+        """So many further flags cannot raise an alarm."""
+        return _BLOCK - 1 - self.rows_seen % _BLOCK
 
     def to_bytes(self) -> bytes:
         saved = _Saved(self.rows_seen, self._regime_start, self._rising_until)

@@ -8,27 +8,23 @@ import numpy as np
 
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Learner, Operations
-from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.trees import export
 from thalweg.models.trees.forgetting import saved_without
 from thalweg.models.trees.learner import TreeLearner, compile_kernels
-from thalweg.models.trees.one_row import STOPPED_AFTER, UNUSUAL, PackedRow
 from thalweg.models.trees.settings import Kind, TreeSettings, defaults_of
 
 
 class Tree(Learner):
     kind: ClassVar[Kind]
-    _one: PackedRow | None = None  # Whatever may give the tree other arrays must drop it.
 
     def __init__(self, **parameters: Any) -> None:
         self.inner = TreeLearner(_settings(self.kind, parameters))
 
     def reshape(self, columns: Columns, n_classes: int) -> None:
-        self._columns, self._one = columns, None
+        self._columns = columns
         self.inner.reshape(columns.nominal, n_classes)
 
     def run(self, operations: Operations, explain: bool) -> Answers:
-        self._one = None
         classes = np.fmax(operations.targets, -1).astype(np.int32)  # The tree takes -1 for NaN.
         found = self.inner.run(operations.rows, classes, explain=explain)
         paths = None
@@ -36,26 +32,9 @@ class Tree(Learner):
             paths = [[export.name_step(step, self._columns) for step in path] for path in found.paths]
         return Answers(np.where(found.classes < 0, np.nan, found.classes), found.probabilities, paths)
 
-    def answer_one(self, row: bytes) -> tuple[int, list[float]]:
-        """Return the class, which is -1 while nothing has been learned, and the probabilities."""
-        if self._one is None and not self.inner.n_classes:
-            return -1, []
-        one = self._one or self._unpack()
-        return one.run(one.address, id(row), -1), one.probabilities.tolist()[0]
-
-    def learn_one(self, row: bytes, target: int) -> None:
-        one = self._one or self._unpack()
-        if (stop := one.run(one.address, id(row), target)) < UNUSUAL:
-            rows, self._one = stack_rows([row], len(self._columns.nominal)), None
-            self.inner.finish_row(rows, np.array([target], np.int32), stop == STOPPED_AFTER)
-
-    def _unpack(self) -> PackedRow:
-        self._one = PackedRow(self.inner.model)
-        return self._one
-
     def forget(self, cut: Cut) -> bool:
         if data := saved_without(self.inner.model, self.inner.settings, cut):
-            self.inner, self._one = TreeLearner.from_bytes(data), None
+            self.inner = TreeLearner.from_bytes(data)
         return data is not None
 
     def to_bytes(self) -> bytes:
@@ -70,7 +49,6 @@ class Tree(Learner):
     @classmethod
     def compile_kernels(cls) -> None:
         compile_kernels()
-        PackedRow(TreeLearner(TreeSettings()).model)
 
     def figures(self) -> dict[str, int]:
         tree = self.inner

@@ -1,8 +1,7 @@
 """The quick way for one row through a tree. It gives what a batch of that row would."""
 
-import math
 from collections.abc import Callable
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any, NamedTuple, cast
 
 import numba
@@ -56,28 +55,8 @@ class OneRow:
         self._kept, self.run = (place, space.tables), _compiled()[0]
 
 
-class PackedRow:
-    """The same for a row that `FeatureSpace` has encoded. `run` leaves its answer in `probabilities`."""
-
-    __slots__ = ("_kept", "address", "model", "probabilities", "run")
-
-    def __init__(self, model: Model) -> None:
-        shared, probabilities = _shared_arguments(len(model.nominal)), np.zeros((1, model.counts.shape[1]))
-        place, self.address = _unpacked(shared._replace(model=model, probabilities=probabilities))
-        self.model, self.probabilities = model, probabilities
-        self._kept, self.run = (place, shared), _compiled()[0]
-
-
 _TEMPLATE = _arguments(empty_model(TreeSettings()), FeatureSpace())
-_take_back, _double_at = taking_back(numba.typeof(_TEMPLATE)), taking_back(numba.float64)
-_bytes_at = numba.types.ExternalFunction("PyBytes_AsString", numba.intp(numba.intp))
-_bytes_size = numba.types.ExternalFunction("PyBytes_Size", numba.intp(numba.intp))
-
-
-@lru_cache(maxsize=64)
-def _shared_arguments(width: int) -> _Arguments:
-    """Trees can share what is only used within a call, since the kernel holds the GIL."""
-    return _TEMPLATE._replace(reader=_TEMPLATE.reader._replace(columns=0), rows=np.zeros((1, width)))
+_take_back = taking_back(numba.typeof(_TEMPLATE))
 
 
 @cache
@@ -103,11 +82,7 @@ def _put_aside(arguments: _Arguments, place: NDArray[np.uint8]) -> tuple[int, in
 def _run_one(address: int, features: int, label: int) -> int:
     """Learn the row whose `id` is `features`, or predict it if `label` is -1."""
     it = _take_back(address)
-    if not it.reader.columns:
-        start, width = _bytes_at(features), _bytes_size(features) // 8
-        for column in range(it.rows.shape[1]):
-            it.rows[0, column] = _double_at(start + 8 * column) if column < width else math.nan
-    elif not read_dictionary(it.reader, features, it.rows[0]):
+    if not read_dictionary(it.reader, features, it.rows[0]):
         return UNUSUAL
     it.labels[0], first = label, int(np.int64(0))  # A literal would have `run_rows` compiled once more.
     done, answered, stopped = run_rows(

@@ -10,7 +10,7 @@ from thalweg.models import StateError
 from thalweg.schemas.config.settings import ChallengerConfig
 from thalweg.workers.engine.core.parts import pack_parts, unpack_parts
 from thalweg.workers.engine.engine import Engine
-from thalweg.workers.engine.programs.predict import model
+from thalweg.workers.engine.programs.predict import crowd
 from thalweg.workers.engine.waiting import aging_map, closed_ids
 
 SETTINGS = {
@@ -103,7 +103,7 @@ def test_batching_changes_nothing(records, whole, largest):
     assert outcome(run(records, random_sizes(0, largest))) == outcome(whole)
 
 
-def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypatch):
+def test_keys_that_run_together_equal_batches(records, monkeypatch):
     settings = {"explain": False, "params": {"max_bytes": 10_000}, "segments": ["c", "d", "site"]}
     settings["challengers"] = {"other": ChallengerConfig(model="hoeffding", publish=True)}
     generator = random.Random(3)
@@ -122,7 +122,7 @@ def test_rows_that_go_through_a_tree_one_by_one_equal_batches(records, monkeypat
         )
 
     mixed = run(records, random_sizes(3, 120), restart_now_and_then, **settings)
-    monkeypatch.setattr(model, "_FEW_OPERATIONS", 0)
+    monkeypatch.setattr(crowd.Crowd, "seat", lambda *_: None)
     assert {event.kind for event in mixed.drifts} == {"input", "performance"}
     assert state(mixed) == state(run(records, iter([len(records)]), **settings))
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.feed import FEATURES, SOURCES, Feed, threshold_rows
 from thalweg.models.trees.learner import TreeLearner
-from thalweg.models.trees.learners import Tree
+from thalweg.models.trees.pool import TreePool
 from thalweg.schemas import Config, PipelineConfig
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.framing import Framer
@@ -146,13 +146,13 @@ def test_a_crash_in_a_kernel_is_traced_to_its_record(journal, monkeypatch):
         assert poison not in rows
         return run(self, rows, *arguments, **options)
 
-    def faulty_one(self, row):
-        assert poison not in memoryview(row).cast("d").tolist()
-        return answer_one(self, row)
+    def faulty_pool(self, work, *span):
+        assert poison not in work.rows
+        return run_pool(self, work, *span)
 
-    answer_one = Tree.answer_one
+    run_pool = TreePool.run
     monkeypatch.setattr(TreeLearner, "run", faulty)
-    monkeypatch.setattr(Tree, "answer_one", faulty_one)
+    monkeypatch.setattr(TreePool, "run", faulty_pool)
     with pytest.raises(WorkerError, match=r"failed on record p\.features:0:123\b.* quarantine"):
         work(Brokers(), journal)
 

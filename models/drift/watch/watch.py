@@ -60,8 +60,6 @@ class InputWatch:
         self.false_alarms = false_alarms  # in a million rows
         self.recognised: list[tuple[int, int]] = []  # columns with their roles, for the caller to take
         self._started = detector.rows_seen
-        self._held = bytearray()  # rows that neither the history nor the detector has had yet
-        self._n_held = self._may_hold = 0
         self._nominal = np.array(detector.nominal, np.bool_)
         self._ignored = np.zeros(len(self._nominal), np.bool_)
         self._ignores = False
@@ -77,7 +75,7 @@ class InputWatch:
 
     @property
     def rows_seen(self) -> int:
-        return self.detector.rows_seen + self._n_held
+        return self.detector.rows_seen
 
     @property
     def _columns(self) -> Records:
@@ -94,7 +92,6 @@ class InputWatch:
         """Columns can only be appended. One that is ignored loses what was known of it."""
         if len(nominal) == len(self._nominal) and not (ignored or self._ignores):
             return
-        self.catch_up()
         self.detector.reshape(nominal)
         if len(nominal) != len(self._nominal):
             self._nominal = np.array(nominal, np.bool_)
@@ -109,32 +106,14 @@ class InputWatch:
             if self._relations is not None and stale.intersection(self._relations.chosen.tolist()):
                 self._relations = None
 
-    def take_quietly(self, row: bytes) -> bool:
-        """Hold back one row of packed doubles, unless it could cause a notice. Then it is left for `update`.
-
-        Most rows cannot, and several together cost hardly more than one.
-        """
-        if not self._n_held:
-            seen = self.detector.rows_seen
-            self._may_hold = min(self.detector.first_chance, seen - seen % BLOCK + BLOCK) - seen - 1
-        if self._n_held >= self._may_hold:
-            return False
-        self._held += row
-        self._n_held += 1
-        return True
-
-    def catch_up(self) -> None:
-        """Pass on the rows that were held back. Call it before the detector is saved or used alone."""
-        if self._n_held:
-            self.update(np.empty((0, len(self._nominal))))
+    @property
+    def quiet_rows(self) -> int:
+        """So many further rows cannot cause a notice."""
+        return min(self.detector.quiet_rows, BLOCK - 1 - self.rows_seen % BLOCK)
 
     def update(self, rows: Floats) -> list[Notice]:
         """Take a matrix of rows, and return the notices that they cause, in order."""
         notices: list[Notice] = []
-        if self._n_held:
-            shape = self._n_held + len(rows), len(self._nominal)
-            rows = np.ndarray(shape, np.float64, self._held + rows.tobytes())
-            self._held, self._n_held = bytearray(), 0
         start = 0
         while start < len(rows):
             stop = start + _RECENT - self.rows_seen % _RECENT
@@ -144,7 +123,6 @@ class InputWatch:
 
     def to_bytes(self) -> bytes:
         """The detector is not in it."""
-        self.catch_up()
         columns = _unpacked(self._records) if isinstance(self._records, bytes) else self._records
         arrays: dict[str, NDArray[Any]] = {
             "columns": columns.view(np.uint8).reshape(-1, COLUMN.itemsize),

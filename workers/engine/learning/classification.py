@@ -1,7 +1,9 @@
 """The task of telling classes apart. Its baselines answer with the commonest class, and with the latest."""
 
 import math
+import struct
 from collections import Counter
+from collections.abc import Callable
 from itertools import compress
 from operator import eq, ne
 from typing import Any
@@ -20,11 +22,17 @@ from thalweg.workers.engine.core.inputs import label_text
 from thalweg.workers.engine.core.rows import NO_ANSWER, Row
 from thalweg.workers.engine.learning.scores import FORGOTTEN, Scores, renamed
 from thalweg.workers.engine.learning.task import ANSWER, Comparison, Task
+from thalweg.workers.engine.pooled.tallies import Tally
 from thalweg.workers.engine.scoring import served
 from thalweg.workers.engine.scoring.evidence import bounded_loss
 from thalweg.workers.engine.scoring.scoreboard import Scoreboard
 
 _GONE = -2  # in the confusion matrix, any class that has been forgotten
+
+# A labelled row, as far as the scores of its key need it. A key that lends its tally has few classes.
+_SMALL_FIELDS = ("target", "answer", "majority", "previous", "likeliest", "is_typical")
+SCORED = np.dtype([*((name, "i1") for name in _SMALL_FIELDS), ("weight", "i8")])
+_read_scored = struct.Struct("=6bq").iter_unpack
 
 
 class _Tally(msgspec.Struct):
@@ -39,13 +47,14 @@ class _Tally(msgspec.Struct):
 
 class Classification(Task):
     error_detector = ErrorDetector
+    _recall: Callable[[], None] | None = None
 
     def __init__(self, saved: Any, scoreboard: Scoreboard) -> None:
         self._tally = msgspec.convert(saved or {}, _Tally)
         self.labels = self._tally.labels
         self.targets = {label: index for index, label in enumerate(self.labels)}
         self._scoreboard = scoreboard
-        self._places = list(map(scoreboard.place, self.labels))
+        self.places = list(map(scoreboard.place, self.labels))
         cells, self._tally.confusion = self._tally.confusion, []
         self._confusion = Counter({(true, answer): count for true, answer, count in cells})
 
@@ -66,7 +75,7 @@ class Classification(Task):
     def add_class(self, label: str) -> int:
         index = self.targets[label] = len(self.labels)
         self.labels.append(label)
-        self._places.append(self._scoreboard.place(label))
+        self.places.append(self._scoreboard.place(label))
         self._tally.counts.append(0)
         return index
 
@@ -93,6 +102,7 @@ class Classification(Task):
         return shares
 
     def label_counts(self) -> dict[str, int]:
+        self._bring_home()
         return dict(zip(self.labels, self._tally.counts, strict=True))
 
     def labels_of(self, targets: list[Any]) -> list[Any]:
@@ -100,37 +110,32 @@ class Classification(Task):
 
     def pack(self, answers: Answers, learner: Learner) -> list[bytes]:
         fixed = learner.fixed_classes
-        places = self._places if fixed is None else list(map(self._scoreboard.place, fixed))
+        places = self.places if fixed is None else list(map(self._scoreboard.place, fixed))
         return served.pack(answers.probabilities, places)
 
     def pack_one(self, probabilities: list[float]) -> bytes:
-        return served.pack_one(probabilities, self._places[: len(probabilities)])
+        return served.pack_one(probabilities, self.places[: len(probabilities)])
 
-    def note_one(self, row: Row, answer: int, probabilities: list[float]) -> None:
-        """What `follow` and `note` do for one row that a learner has answered."""
-        row.majority, row.previous = self._tally.majority, self._tally.previous
-        row.answer, row.served = answer, served.pack_one(probabilities, self._places)
+    def lend(self, recall: Callable[[], None]) -> Tally:
+        """Leave the counts and the scores to another, whom `recall` will make give them back."""
+        self._recall = recall
+        return Tally(self._tally.majority, self._tally.previous, self._tally.counts)
 
-    def score_one(self, row: Row, target: int, step: int) -> bool:
-        """What `follow` and `score` do for one labelled row. Return whether it was missed."""
-        tally, queue, places = self._tally, self._scoreboard.queue, self._places
-        counts, majority, weight, answer = tally.counts, tally.majority, row.weight, row.answer
-        queue.constant.append((counts[target] + 0.5) / (sum(counts) + max(len(counts), 2) / 2))
-        counts[target] += weight or 1
-        tally.previous = target
-        if majority == NO_ANSWER or counts[target] > counts[majority]:
-            tally.majority = target
-        if weight:
-            self._confusion[target, answer] += weight
-            tally.majority_hits += weight * (target == row.majority)
-            tally.no_change_hits += weight * (target == row.previous)
-        queue.steps.append(step)
-        queue.weights.append(weight)
-        queue.served.append(row.served or b"")
-        queue.true.append(places[target])
-        queue.decided.append(places[answer] if row.served and answer >= 0 else NO_ANSWER)
-        is_wrong: bool = target != (answer if row.likeliest is None else row.likeliest)
-        return is_wrong
+    def take_back(self, tally: Tally) -> None:
+        self._recall = None
+        self._tally.majority, self._tally.previous, self._tally.counts = tally
+
+    def score_held(self, records: bytes) -> NDArray[np.uint8]:
+        """Do for `SCORED` records what `score` does to this key's scores. Return the typical ones' errors."""
+        tally, confusion, errors = self._tally, self._confusion, bytearray()
+        for target, answer, majority, previous, likeliest, is_typical, weight in _read_scored(records):
+            if weight:
+                confusion[target, answer] += weight
+                tally.majority_hits += weight * (target == majority)
+                tally.no_change_hits += weight * (target == previous)
+            if is_typical:
+                errors.append(target != likeliest)
+        return np.frombuffer(errors, np.uint8)
 
     def note(self, rows: list[Row], decided: Answers, own: Answers, learner: Learner) -> None:
         classes, packed = self._classes(decided, learner), self.pack(own, learner)
@@ -173,7 +178,7 @@ class Classification(Task):
             confusion[target, row.answer] += row.weight
         self._tally.majority_hits += sum(compress(weights, map(eq, targets, [row.majority for row in rows])))
         self._tally.no_change_hits += sum(compress(weights, map(eq, targets, [row.previous for row in rows])))
-        queue, places = self._scoreboard.queue, self._places
+        queue, places = self._scoreboard.queue, self.places
         queue.weights += weights
         queue.served += [row.served or b"" for row in rows]
         queue.true += [places[target] for target in targets]
@@ -191,17 +196,18 @@ class Classification(Task):
                 continue
             errors.append((row.answer != target, rival[0] != self.labels[target], row.majority != target))
             if row.served is not None:  # A row of format 1 has kept no probabilities.
-                place = self._places[target]
+                place = self.places[target]
                 serving = share if row.answer == NO_ANSWER else served.probability_of(row.served, place)
                 challenger = share if rival[0] is None else served.probability_of(rival[1], place)
                 losses.append((bounded_loss(serving), bounded_loss(challenger), bounded_loss(share)))
         return Comparison(errors, losses)
 
     def forget(self, cut: Cut) -> None:
+        self._bring_home()
         tally, numbers = self._tally, renumbered(cut.kept_classes(len(self.labels))).tolist()
         self.labels = tally.labels = cut.of_classes(self.labels)
         self.targets = {label: index for index, label in enumerate(self.labels)}
-        self._places = list(map(self._scoreboard.place, self.labels))
+        self.places = list(map(self._scoreboard.place, self.labels))
         tally.counts = cut.of_classes(tally.counts)
         tally.majority, tally.previous = numbers[tally.majority], numbers[tally.previous]
         if tally.majority == NO_ANSWER and any(tally.counts):
@@ -210,15 +216,21 @@ class Classification(Task):
         self._confusion = renamed(self._confusion, in_scores.__getitem__, NO_ANSWER)
 
     def scores(self) -> Scores:
+        self._bring_home()
         labels: list[Any] = [*self.labels, FORGOTTEN, None]  # _GONE is -2, and NO_ANSWER is -1
         confusion = {(labels[true], labels[answer]): n for (true, answer), n in self._confusion.items()}
         return Scores(Counter(confusion), self._tally.majority_hits, self._tally.no_change_hits)
 
     def save(self, with_scores: bool) -> _Tally:
+        self._bring_home()
         if not with_scores:
             return msgspec.structs.replace(self._tally, majority_hits=0, no_change_hits=0)
         cells = [(true, answer, count) for (true, answer), count in self._confusion.items()]
         return msgspec.structs.replace(self._tally, confusion=cells)
+
+    def _bring_home(self) -> None:
+        if self._recall is not None:
+            self._recall()
 
     def _classes(self, answers: Answers, learner: Learner) -> list[int]:
         if learner.fixed_classes is None:

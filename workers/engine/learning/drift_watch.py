@@ -1,7 +1,8 @@
 """Runs one model's drift detectors, and turns their alarms into events that name rows and features."""
 
+import sys
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,7 +11,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.learner import Columns
-from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.drift.alarms import Alarm
 from thalweg.models.drift.detector import InputDetector
 from thalweg.models.drift.errors import ErrorAlarm, ErrorDetector
@@ -149,23 +149,30 @@ class DriftWatch:
             self._place("performance", self.errors, self.error_origins, origins, alarms, self._of_errors)
         )
 
-    def see_row(self, values: bytes, origin: Origin) -> Sequence[Sighting]:
-        """Like `see_rows`, for one encoded row with all its columns. There need be no detector."""
-        if self._around is not None and self._around.take_quietly(values):
-            self.input_origins.append(origin)
-            return ()
-        return () if self.inputs is None else self.see_rows(stack_rows([values], len(values) // 8), [origin])
+    @property
+    def quiet_rows(self) -> int:
+        """So many further rows can be held back, since they cannot raise an alarm."""
+        detector = self._around or self.inputs
+        return sys.maxsize if detector is None else detector.quiet_rows
 
-    def see_error(self, is_wrong: bool, origin: Origin) -> Sequence[Sighting]:
-        """Likewise for `see_errors`, in a classification."""
-        if self.errors is not None and self.errors.take_quietly(is_wrong):
-            self.error_origins.append(origin)
-            return ()
-        return () if self.errors is None else self.see_errors(np.array([is_wrong]), [origin])
+    @property
+    def quiet_errors(self) -> int:
+        return sys.maxsize if self.errors is None else self.errors.quiet_rows
+
+    def see_held_rows(self, rows: NDArray[np.float64], origins: bytes) -> list[Sighting]:
+        """Like `see_rows`, with packed origins. There need be no detector."""
+        if self.inputs is None:
+            return []
+        self.input_origins.add_packed(len(rows), origins)
+        return self.see_rows(rows, [])
+
+    def see_held_errors(self, errors: NDArray[Any], origins: bytes) -> list[Sighting]:
+        if self.errors is None:
+            return []
+        self.error_origins.add_packed(len(errors), origins)
+        return self.see_errors(errors, [])
 
     def save(self) -> SavedWatch:
-        if self._around is not None:
-            self._around.catch_up()
         inputs, errors, around = (
             it.to_bytes() if it else None for it in (self.inputs, self.errors, self._around)
         )
@@ -190,8 +197,6 @@ class DriftWatch:
     def _surround(self) -> None:
         """Only the settings say whether there is a watch, so it starts at the same row in every replay."""
         settings = self._context.settings
-        if self._around is not None:
-            self._around.catch_up()
         if self.inputs is None or settings.bare_alarms:
             self._around = None
         else:

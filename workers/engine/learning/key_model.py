@@ -42,13 +42,25 @@ class Shared:
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
     derived: list[str] = field(default_factory=list)  # the names of the derived features
     busy: dict["KeyModel", None] = field(default_factory=dict)  # the models with queued work
-    turns: dict["KeyModel", int] = field(default_factory=dict)  # what each has run at once in this frame
     novelties: int = 0  # new names of features and classes, since they were last looked over
     # Models run one after another, so their outputs carry a step number to be put back in order.
     steps: Iterator[int] = field(default_factory=count)
     predictions: list[tuple[int, Prediction]] = field(default_factory=list)
     challenger_predictions: list[tuple[int, Prediction]] = field(default_factory=list)
     drifts: list[tuple[int, DriftEvent]] = field(default_factory=list)
+
+    def flush(self) -> None:
+        busy, self.busy = self.busy, {}
+        for model in busy:
+            model.flush()
+
+    def count_work(self, rows: int, labels: int) -> None:
+        counters = self.context.counters
+        counters.rows += rows
+        if self.frozen:
+            counters.labels_while_frozen += labels
+        else:
+            counters.labels_learned += labels
 
 
 class Batch(NamedTuple):
@@ -87,7 +99,7 @@ class KeyModel(ABC):
         self.watch = DriftWatch(key, shared.context, watch, self.task.error_detector)
         self.newcomers = saved.newcomers if saved else Newcomers()
         self.has_begun = saved is not None  # Its first row may bring any number of features.
-        self._usage = saved.usage if saved else Usage()
+        self.usage = saved.usage if saved else Usage()
         self._shared = shared
         self._first_values = saved.first_values if saved else None
         self._rows_varied = saved.rows_varied if saved else False
@@ -115,7 +127,7 @@ class KeyModel(ABC):
             self.flush()
             self._reshape()
         if not self._rows:
-            if self._run_at_once(row, ANSWER):
+            if self._join_crowd(row, ANSWER):
                 return
             self._shared.busy[self] = None
         self._rows.append(row)
@@ -131,7 +143,7 @@ class KeyModel(ABC):
         if not self._rows_varied:
             self._check_variety(row)
         if not self._rows:
-            if self._run_at_once(row, target):
+            if self._join_crowd(row, target):
                 return
             self._shared.busy[self] = None
         self._rows.append(row)
@@ -139,18 +151,14 @@ class KeyModel(ABC):
         self._steps.append(next(self._shared.steps))
 
     def flush(self) -> None:
+        self.leave_crowd()
         if not self._rows:
             return
         batch = self._take_batch()
-        counters = self._shared.context.counters
-        counters.rows += len(batch.observed)
-        if self._shared.frozen:
-            counters.labels_while_frozen += len(batch.labelled)
-        else:
-            counters.labels_learned += len(batch.labelled)
+        self._shared.count_work(len(batch.observed), len(batch.labelled))
         self._run(batch)
         if batch.observed:
-            self._usage.see(batch.matrix[batch.is_observed])
+            self.usage.see(batch.matrix[batch.is_observed])
         if self._shared.context.wants_labels:
             self._tell_labels(batch)
         if batch.labelled:
@@ -163,16 +171,18 @@ class KeyModel(ABC):
     def save(self) -> SavedModel:
         saved = self.starting_point()
         saved.task, saved.watch = self.task.save(with_scores=True), self.watch.save()
-        saved.newcomers, saved.usage = self.newcomers, self._usage
+        saved.newcomers, saved.usage = self.newcomers, self.usage
         return saved
 
     def starting_point(self) -> SavedModel:
         """Like `save`, but without what belongs to this stream: its scores and its detectors."""
+        self.leave_crowd()
         task = self.task.save(with_scores=False)
         return SavedModel(self.learned(), self.features.save(), task, self._first_values, self._rows_varied)
 
     def roll_back(self, earlier: Learned | None) -> None:
         """Features and classes stay, as waiting rows use their numbers. None means before the first row."""
+        self.leave_crowd()
         self._load(earlier)
         self.changed = True
         self.configure()
@@ -184,18 +194,23 @@ class KeyModel(ABC):
 
     def unused_columns(self) -> list[int]:
         """Leave out those that would come straight back."""
+        self.leave_crowd()
         names, standing = self.column_names, self._standing_features()
-        return [column for column in self._usage.unused() if names[column] not in standing]
+        return [column for column in self.usage.unused() if names[column] not in standing]
 
     def forget(self, cut: Cut) -> bool:
         """Return whether its learners have kept all else. Call `configure` next."""
-        self._usage.forget(cut)
+        self.leave_crowd()
+        self.usage.forget(cut)
         if self._first_values is not None:
             values = np.frombuffer(self._first_values)
             self._first_values = values[cut.kept_columns(len(values))].tobytes()
         if cut.columns:
             self.watch.restart_inputs()
         return self._forget(cut)
+
+    def leave_crowd(self) -> None:  # noqa: B027
+        """Take back whatever has been lent to pooled arrays."""
 
     def tree_nodes(self) -> Sequence[Any] | None:
         """Those of the serving learner, if it has a tree."""
@@ -220,8 +235,8 @@ class KeyModel(ABC):
     def _forget(self, cut: Cut) -> bool:
         """Cut the features and the learners."""
 
-    def _run_at_once(self, row: Row, target: Any) -> bool:
-        """Nothing is queued. Do all that `flush` would for this operation, or return False to queue it."""
+    def _join_crowd(self, row: Row, target: Any) -> bool:
+        """Nothing is queued here. Have this operation run with those of other keys, or return False."""
         return False
 
     def _standing_features(self) -> Collection[str]:

@@ -70,9 +70,7 @@ class ModelSet(Generic[Model]):
         model.newcomers.announce(first_features)
 
     def flush(self) -> None:
-        busy, self._shared.busy = self._shared.busy, {}
-        for model in busy:
-            model.flush()
+        self._shared.flush()
 
     def catch_up(self) -> list[tuple[int, DriftEvent]]:
         self.flush()
@@ -89,7 +87,7 @@ class ModelSet(Generic[Model]):
         shared.context.outputs.predictions += _in_order(shared.predictions)
         shared.context.outputs.challenger_predictions += _in_order(shared.challenger_predictions)
         shared.context.outputs.drifts += _in_order(shared.drifts)
-        self._drifts_told, shared.turns = 0, {}
+        self._drifts_told = 0
 
     def reconfigure(self) -> None:
         self._shared.version += 1

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from itertools import islice, zip_longest
+from itertools import islice
 from typing import Any
 
 import msgspec
@@ -66,15 +66,6 @@ class Usage(msgspec.Struct):
         filled = np.isfinite(rows[::-1])
         earlier = self.last_filled + [0] * (rows.shape[1] - len(self.last_filled))
         self.last_filled = np.where(filled.any(axis=0), self.rows - filled.argmax(axis=0), earlier).tolist()
-
-    def see_one(self, row: bytes) -> None:
-        self.rows = number = self.rows + 1
-        values = memoryview(row).cast("d")
-        if math.isfinite(sum(values)):
-            self.last_filled = [number] * len(values)
-        else:
-            pairs = zip_longest(values, self.last_filled, fillvalue=0)
-            self.last_filled = [number if math.isfinite(value) else earlier for value, earlier in pairs]
 
     def unused(self) -> list[int]:
         return [column for column, row in enumerate(self.last_filled) if self.rows - row >= UNUSED_ROWS]

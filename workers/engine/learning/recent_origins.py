@@ -4,7 +4,7 @@ import msgspec
 
 from thalweg.workers.engine.core.rows import Origin
 
-_encode = msgspec.msgpack.Encoder().encode
+pack_origin = _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Origin]).decode
 _LONG_ARRAY = b"\xdd"  # MessagePack's mark for an array with a length of four bytes
 
@@ -22,10 +22,10 @@ class RecentOrigins(msgspec.Struct, array_like=True):
         self.items += _encode(origins)[header_size:]
         self.count += len(origins)
 
-    def append(self, origin: Origin) -> None:
-        """Only `extend` drops old ones."""
-        self.items += _encode(origin)
-        self.count += 1
+    def add_packed(self, count: int, items: bytes) -> None:
+        """Take what `pack_origin` made of so many. Only `extend` drops old ones."""
+        self.items += items
+        self.count += count
 
     def unpack(self) -> list[Origin]:
         return _decode(_LONG_ARRAY + self.count.to_bytes(4) + self.items)

@@ -16,7 +16,7 @@ from thalweg.workers.engine.scoring.curves import Floats
 Likeliest = list[tuple[float, int]]  # probabilities, each with its place
 
 _LIKELIEST = 32
-_MOST_IN_FULL = 2 * _LIKELIEST
+MOST_IN_FULL = 2 * _LIKELIEST
 
 
 def pack(probabilities: Floats, places: list[int]) -> list[bytes]:
@@ -25,7 +25,7 @@ def pack(probabilities: Floats, places: list[int]) -> list[bytes]:
     if places != list(range(len(places))):
         given, probabilities = probabilities, np.zeros((len(probabilities), max(places) + 1))
         np.add.at(probabilities.T, places, given.T)
-    if (width := probabilities.shape[1]) > _MOST_IN_FULL:
+    if (width := probabilities.shape[1]) > MOST_IN_FULL:
         likeliest = np.argsort(-probabilities, kind="stable")[:, :_LIKELIEST]
         kept = np.take_along_axis(probabilities, likeliest, axis=1)
         probabilities = np.column_stack((np.full(len(kept), width), likeliest, kept))
@@ -35,7 +35,7 @@ def pack(probabilities: Floats, places: list[int]) -> list[bytes]:
 
 
 def pack_one(probabilities: list[float], places: list[int]) -> bytes:
-    if (width := max(places) + 1 if places else 0) > _MOST_IN_FULL:
+    if (width := max(places) + 1 if places else 0) > MOST_IN_FULL:
         return pack(np.array([probabilities]), places)[0]
     row = [0.0] * width
     for at, place in enumerate(places):
@@ -45,7 +45,7 @@ def pack_one(probabilities: list[float], places: list[int]) -> bytes:
 
 def unpack(packed: Sequence[bytes], n_classes: int) -> Floats:
     """A class that a row's model did not know had no chance."""
-    rows = packed if n_classes <= _MOST_IN_FULL else list(map(_in_full, packed))
+    rows = packed if n_classes <= MOST_IN_FULL else list(map(_in_full, packed))
     probabilities: Floats = np.fmax(stack_rows(rows, n_classes), 0)
     return probabilities
 
@@ -69,7 +69,7 @@ def two_likeliest(packed: bytes) -> Likeliest:
 
 
 def _in_full(packed: bytes) -> bytes:
-    if len(packed) <= 8 * _MOST_IN_FULL:
+    if len(packed) <= 8 * MOST_IN_FULL:
         return packed
     (width,), places, kept = np.split(np.frombuffer(packed), [1, 1 + _LIKELIEST])
     row = np.full(int(width), max(1 - sum(kept.tolist()), 0) / (width - _LIKELIEST))

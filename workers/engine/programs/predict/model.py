@@ -1,9 +1,10 @@
 """The model of one key in a pipeline that predicts: a learner for each slot, run on whole batches."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import compress
+from itertools import compress, repeat
+from operator import lt
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,6 @@ from msgspec.structs import replace
 
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Learner, answer_only
-from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.embeddings.learners import Embedded
 from thalweg.models.external.learners import Expert, Uploaded
@@ -20,20 +20,18 @@ from thalweg.models.trees.learners import Tree
 from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.events import PathStep, Prediction, Reason
 from thalweg.workers.engine.core.rows import NO_ANSWER, Row
-from thalweg.workers.engine.learning.classification import Classification
 from thalweg.workers.engine.learning.drift_watch import Sighting
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.learning.task import ANSWER
+from thalweg.workers.engine.programs.predict import crowd
 from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest, flag, second_commonest
+from thalweg.workers.engine.programs.predict.predictions import make_predictions
 from thalweg.workers.engine.programs.predict.slot_learner import SlotLearner, make_learner
 from thalweg.workers.engine.programs.predict.slots import Slot, Slots
 
 if TYPE_CHECKING:
     from thalweg.workers.engine.programs.predict.sharing.model import CommonModel
-
-# Up to this many operations of a key in a frame, a batch's own cost outweighs what it saves.
-_FEW_OPERATIONS = 40
 
 
 @dataclass
@@ -47,18 +45,34 @@ class PredictShared(Shared):
 
     def __post_init__(self) -> None:
         self.slots = Slots.start(self.context.settings)
+        self.crowd = crowd.Crowd(self)
+
+    def flush(self) -> None:
+        self.crowd.flush()
+        super().flush()
+
+    def publishes(self, slot: Slot) -> bool:
+        configured = self.context.settings.challengers.get(slot.name)
+        is_wanted = slot is self.slots.serving or (configured is not None and configured.publish)
+        return is_wanted and self.context.wants_predictions
+
+    def add_predictions(self, slot: Slot, steps: Iterable[int], predictions: list[Prediction]) -> None:
+        if slot is self.slots.serving and self.context.settings.key_field is None:
+            self.context.outputs.predictions += predictions  # They are in order already.
+        else:
+            queue = self.predictions if slot is self.slots.serving else self.challenger_predictions
+            queue += zip(steps, predictions, strict=True)
 
 
 class PredictModel(KeyModel):
     _shared: PredictShared
     by_slot: dict[int, SlotLearner]  # by the slots' numbers
     _expert: Expert | None = None
-    # If rows can be run at once, every slot's tree. A challenger's comes with its name.
-    _trees: tuple[tuple[str | None, SlotLearner, Tree], ...]
+    _seat: int | None = None  # in the crowd
 
     def __init__(self, key: str | None, shared: PredictShared, saved: SavedModel | None) -> None:
         super().__init__(key, shared, saved)
-        self._is_crowded = False  # whether its latest batch was worth making
+        self.is_busy = False  # whether its latest batch was worth making
         self._load(saved.learned if saved else None)
         self.configure()
 
@@ -77,6 +91,7 @@ class PredictModel(KeyModel):
 
     def configure(self) -> None:
         """Also follow the slots: start the learners of new ones, and drop those of others."""
+        self.leave_crowd()
         slots, settings = self._shared.slots.all, self._shared.context.settings
         self.by_slot = {
             slot.number: self.by_slot.get(slot.number) or self._make(slot, None) for slot in slots
@@ -95,13 +110,10 @@ class PredictModel(KeyModel):
                 mine.flagging = None
             if not settings.shared_model:
                 mine.weight = None
-        self._trees = tuple(
-            (None if slot is slots[0] else slot.name, mine, mine.learner)
-            for slot, mine in zip(slots, self.by_slot.values(), strict=True)
-            if isinstance(mine.learner, Tree)
+        are_trees = all(isinstance(mine.learner, Tree) for mine in self.by_slot.values())
+        self._has_plain_trees = are_trees and not (
+            settings.decision or settings.explain or settings.shared_model
         )
-        if len(self._trees) < len(slots) or settings.decision or settings.explain or settings.shared_model:
-            self._trees = ()
 
     def expect_classes(self, labels: Sequence[str]) -> None:
         for label in labels:
@@ -188,7 +200,7 @@ class PredictModel(KeyModel):
 
     def _run(self, batch: Batch) -> None:
         shared, found = self._shared, []
-        self._is_crowded = len(batch.rows) > _FEW_OPERATIONS
+        self.is_busy = len(batch.rows) > crowd.FEW_OPERATIONS
         if batch.observed and self.watch.inputs is not None:
             rows = batch.matrix[batch.is_observed]
             found = self.watch.see_rows(self._watched.embed(rows) if self._watched else rows, batch.origins)
@@ -198,89 +210,33 @@ class PredictModel(KeyModel):
                 sighting.weigh(None)
         else:
             lesson = batch.without_labels() if shared.frozen else batch
-            decided, own = self._answer(shared.slots.serving, batch, lesson, publishes=True, found=found)
+            decided, own = self._answer(shared.slots.serving, batch, lesson, found)
             self.task.note(batch.observed, decided, own, self.serving)
             for slot in shared.slots.challengers:
-                decided, _ = self._answer(slot, batch, lesson, self._publishes(slot.name))
+                decided, _ = self._answer(slot, batch, lesson)
                 self._compare(batch, slot, decided)
 
-    def _run_at_once(self, row: Row, target: Any) -> bool:
-        """What a batch does, without arrays. Where keys take turns, each has a row or two in a frame."""
+    def _join_crowd(self, row: Row, target: Any) -> bool:
         shared = self._shared
-        if not self._trees or self._is_crowded or shared.context.wants_labels:
-            return False
-        shared.turns[self] = turns = shared.turns.get(self, 0) + 1
-        if turns > _FEW_OPERATIONS:
-            return False
-        self.changed = True
-        if target is ANSWER:
-            self._answer_at_once(row, next(shared.steps))
-        else:
-            self._learn_at_once(row, target, next(shared.steps))
+        if self._seat is None:
+            if not self._has_plain_trees or self.is_busy:
+                return False
+            self._seat, self.changed = shared.crowd.seat(self), True
+            if self._seat is None:
+                return False
+        shared.crowd.queue.append(
+            (self._seat, row, NO_ANSWER if target is ANSWER else target, next(shared.steps))
+        )
         return True
 
-    def _answer_at_once(self, row: Row, step: int) -> None:
-        shared, context, values, origin = self._shared, self._shared.context, row.values, row.origin
-        task: Classification = self.task  # type: ignore[assignment]
-        if len(values) < self.row_bytes:
-            values = self.features.widen(values)[: self.row_bytes]
-        context.counters.rows += 1
-        self._usage.see_one(values)
-        for sighting in self.watch.see_row(values, origin):
-            self._weigh(sighting)
-            shared.drifts.append((step, sighting.event))
-        for challenger, mine, tree in self._trees:
-            answer, probabilities = tree.answer_one(values)
-            label = None if answer == NO_ANSWER else task.labels[answer]
-            if challenger is None:
-                task.note_one(row, answer, probabilities)
-            else:
-                trial = shared.slots.trials[mine.number]
-                row.rivals = (*(row.rivals or ()), trial.number, label, task.pack_one(probabilities))
-            if not context.wants_predictions or (challenger and not self._publishes(challenger)):
-                continue
-            series = "prediction" if challenger is None else f"challenger.{challenger}"
-            prediction = Prediction(
-                f"{series}-{context.partitions.tags[origin.source]}-{origin.offset}",
-                origin.id,
-                self.key,
-                label,
-                {} if label is None else dict(zip(task.labels, probabilities)),  # noqa: B905
-                shared.version,
-                mine.labels,
-                mine.labels < self.labels_to_warm_up,
-            )
-            if challenger is not None:
-                prediction.challenger = challenger
-                shared.challenger_predictions.append((step, prediction))
-            elif self.key is None:
-                context.outputs.predictions.append(prediction)
-            else:
-                shared.predictions.append((step, prediction))
+    def leave_crowd(self) -> None:
+        if self._seat is not None:
+            self._shared.crowd.flush()
+        if (seat := self._seat) is not None:  # The flush may have sent it away.
+            self._seat = None
+            self._shared.crowd.release(seat)
 
-    def _learn_at_once(self, row: Row, target: int, step: int) -> None:
-        shared, context, queue = self._shared, self._shared.context, self._shared.scoreboard.queue
-        task: Classification = self.task  # type: ignore[assignment]
-        if shared.frozen:
-            context.counters.labels_while_frozen += 1
-        else:
-            context.counters.labels_learned += 1
-            for _, mine, tree in self._trees:
-                tree.learn_one(row.values, target)
-                mine.labels += 1
-        is_wrong = task.score_one(row, target, step)
-        for trial in shared.slots.trials.values():
-            trial.add(task.compare([row], [target], queue.constant[-1:], trial.number, context.settings))
-        for feature in shared.scoreboard.segment_features:
-            queue.segments[feature] += self.values_of(feature, stack_rows([row.values], self.row_bytes // 8))
-        for sighting in self.watch.see_error(is_wrong, row.origin) if row.is_typical else ():
-            shared.drifts.append((step, sighting.event))
-
-    def _publishes(self, challenger: str) -> bool:
-        configured = self._shared.context.settings.challengers.get(challenger)
-        return configured is not None and configured.publish
-
-    def _weigh(self, sighting: Sighting) -> None:
+    def weigh(self, sighting: Sighting) -> None:
         mine = self.by_slot[self._shared.slots.serving.number]
         sighting.weigh(
             partial(answer_only, mine.learner) if self._watched is None else self._watched.answer_embedded
@@ -300,12 +256,12 @@ class PredictModel(KeyModel):
         trial.add(task.compare(*labelled, trial.number, self._shared.context.settings))
 
     def _answer(
-        self, slot: Slot, batch: Batch, lesson: Batch, publishes: bool, found: Sequence[Sighting] = ()
+        self, slot: Slot, batch: Batch, lesson: Batch, found: Sequence[Sighting] = ()
     ) -> tuple[Answers, Answers]:
         """Return the answers as they were decided, and the learner's own."""
         shared, context, mine = self._shared, self._shared.context, self.by_slot[slot.number]
-        publishes, labels_before = publishes and context.wants_predictions, mine.labels
-        pauses = [(sighting.place, partial(self._weigh, sighting)) for sighting in found if sighting.notice]
+        publishes, labels_before = shared.publishes(slot), mine.labels
+        pauses = [(sighting.place, partial(self.weigh, sighting)) for sighting in found if sighting.notice]
         own = mine.run(lesson, publishes and context.settings.explain, pauses)
         own, warm = shared.common.correct(self, slot, lesson, own) if shared.common else (own, [])
         decided = self._decide(own, mine, batch)
@@ -316,11 +272,7 @@ class PredictModel(KeyModel):
         predictions = self._predictions(slot, batch, learned.tolist(), decided)
         for prediction in compress(predictions, warm):
             prediction.warming_up = False
-        if self.key is None and slot is shared.slots.serving:
-            context.outputs.predictions += predictions  # They are in order already.
-        else:
-            queue = shared.predictions if slot is shared.slots.serving else shared.challenger_predictions
-            queue += zip(compress(batch.steps, batch.is_observed.tolist()), predictions, strict=True)
+        shared.add_predictions(slot, compress(batch.steps, batch.is_observed.tolist()), predictions)
         return decided, own
 
     def _decide(self, answers: Answers, mine: SlotLearner, batch: Batch) -> Answers:
@@ -345,18 +297,18 @@ class PredictModel(KeyModel):
     ) -> list[Prediction]:
         shared, learner = self._shared, self.by_slot[slot.number].learner
         challenger = None if slot is shared.slots.serving else slot.name
-        series = "prediction" if challenger is None else f"challenger.{challenger}"
         is_warm = _is_trained(learner) or (learner.takes_expert and self._expert is not None)
-        tags, enough = shared.context.partitions.tags, 0 if is_warm else self.labels_to_warm_up
-        key, version = self.key, shared.version
-        predictions = [
-            Prediction(
-                f"{series}-{tags[it.source]}-{it.offset}", it.id, key, None, {}, version, n, n < enough
-            )
-            for it, n in zip(batch.origins, learned, strict=True)
-        ]
-        for prediction in predictions if slot.artifact or challenger else ():
-            prediction.artifact, prediction.challenger = slot.artifact, challenger
+        is_warming = map(lt, learned, repeat(0 if is_warm else self.labels_to_warm_up))
+        predictions = make_predictions(
+            shared,
+            challenger,
+            slot.artifact,
+            batch.observed,
+            repeat(None),
+            [{} for _ in learned],
+            learned,
+            is_warming,
+        )
         self.task.fill(predictions, answers, learner)
         for prediction, path in zip(predictions, answers.paths or (), strict=False):
             prediction.path = [

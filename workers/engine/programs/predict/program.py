@@ -24,6 +24,7 @@ from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.core.share import Share
 from thalweg.workers.engine.learning.labelled import LabelledProgram
 from thalweg.workers.engine.learning.saved_models import SAVE_IT_AGAIN, Learned, SavedModel
+from thalweg.workers.engine.programs.predict import crowd
 from thalweg.workers.engine.programs.predict.expert import Doubts, receive_expert
 from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
 from thalweg.workers.engine.programs.predict.rollout import Rollout
@@ -52,6 +53,8 @@ class PredictProgram(LabelledProgram[PredictModel]):
         """Those of every learner, since the state may hold one that the configuration no longer names."""
         for learner in LEARNERS.values() if cls._learns else ():
             learner.compile_kernels()
+        if cls._learns:
+            crowd.compile_kernels()
         watch.compile_kernels()
         artifact.compile_kernels()
 

@@ -60,13 +60,13 @@ class CommonModel(PredictModel):
             return
         batch, context, slots = self._take_batch(), self._shared.context, self._shared.slots
         if batch.observed:
-            self._usage.see(batch.matrix[batch.is_observed])
+            self.usage.see(batch.matrix[batch.is_observed])
         labels_before = (batch.is_observed.nonzero()[0] - np.arange(len(batch.observed))).tolist()
         explains = context.settings.explain and context.wants_predictions
         for slot in filter(self._learns, slots.all):
             mine = self.by_slot[slot.number]
             learned = [mine.labels + count for count in labels_before]
-            answers = mine.run(batch, explains and (slot is slots.serving or self._publishes(slot.name)))
+            answers = mine.run(batch, explains and self._shared.publishes(slot))
             found = zip(batch.observed, outputs_of(answers, self._is_value), learned, strict=True)
             for place, (row, outputs, labels) in enumerate(found):
                 is_warm = labels >= WARM_UP_LABELS and self.task.has_varied
