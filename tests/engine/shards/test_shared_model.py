@@ -53,8 +53,17 @@ def test_a_new_key_is_answered_from_its_first_row(model):
 
 
 def test_a_key_with_the_opposite_concept_outweighs_the_shared_model():
-    feed = teach(teach(Feed(**ON), "old", 2000), "odd", 60, lambda row, is_high: not is_high)
+    feed = Feed(**ON)
+    for _ in range(20):
+        teach(teach(feed, "odd", 3, lambda row, is_high: not is_high), "old", 30)
     assert [ask(feed, site).label for site in ("old", "odd", "new")] == ["true", "false", "true"]
+
+
+def test_a_shared_tree_never_splits_on_the_key():
+    feed = Feed(**ON, explain=True)
+    for site in "ababab":
+        teach(feed, site, 150, lambda row, _, label=site: label)
+    assert all(step.feature != "site" for step in ask(feed, "new").path)
 
 
 def test_a_regression_starts_from_the_shared_value_and_moves_to_its_own():

@@ -1,4 +1,4 @@
-"""The model that learns from the rows of all keys of a shard, with the key as one more feature."""
+"""The model that learns from the rows of all keys of a shard."""
 
 import math
 from collections.abc import Collection
@@ -10,6 +10,7 @@ import numpy as np
 from thalweg.models.core.learner import Answers
 from thalweg.models.core.vocabulary import InputError, stack_rows
 from thalweg.models.external.learners import ExpertAlone
+from thalweg.models.trees.learners import Tree
 from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
@@ -66,7 +67,8 @@ class CommonModel(PredictModel):
         for slot in filter(self._learns, slots.all):
             mine = self.by_slot[slot.number]
             learned = [mine.labels + count for count in labels_before]
-            answers = mine.run(batch, explains and self._shared.publishes(slot))
+            lesson = self._without_key(batch) if isinstance(mine.learner, Tree) else batch
+            answers = mine.run(lesson, explains and self._shared.publishes(slot))
             found = zip(batch.observed, outputs_of(answers, self._is_value), learned, strict=True)
             for place, (row, outputs, labels) in enumerate(found):
                 is_warm = labels >= WARM_UP_LABELS and self.task.has_varied
@@ -146,6 +148,12 @@ class CommonModel(PredictModel):
             )
         self.has_begun = True
         return encoded
+
+    def _without_key(self, batch: Batch) -> Batch:
+        """A tree would give each key a branch, and then share nothing."""
+        key_field, names = self._shared.context.settings.key_field, self.features.names
+        is_key = [name == key_field for name in names[: batch.matrix.shape[1]]]
+        return batch._replace(matrix=np.where(is_key, np.nan, batch.matrix))
 
     def _take_batch(self) -> Batch:
         rows, values, targets = map(list, zip(*self._queue, strict=True))
