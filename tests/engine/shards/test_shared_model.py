@@ -278,3 +278,19 @@ def test_neither_frames_nor_restores_change_an_output(settings, seed):
 def test_nor_do_they_with_drift_and_default_labels():
     settings = ON | {"drift": "pca", "label_wait": "20s", "default_label": "none", "max_pending": 200}
     assert assert_order_is_all(eventful_records(), settings, 0).drifts
+
+
+def test_nor_when_it_is_turned_on_and_off_among_many_keys():
+    source, records, rows = Feed(), [], threshold_rows(1200)
+    for n, (row, _) in enumerate(rows):
+        records.append(source.record(FEATURES, {"id": n, "site": n % 30, "features": row}))
+        if (due := n - 45) >= 0:
+            records.append(source.record(LABELS, {"id": due, "site": due % 30, "label": rows[due][1]}))
+    whole, cut = Feed(key_field="site"), Feed(key_field="site")
+    for turn, start in enumerate(range(0, len(records), 600)):
+        for feed in (whole, cut):
+            feed.configure(key_field="site", shared_model=turn % 2 == 1)
+        whole.apply(records[start : start + 600])
+        cut.apply_in_pieces(records[start : start + 600], random_sizes(turn, 200), restarts=True)
+    assert outcome(cut) == outcome(whole)
+    assert shown(whole)["shared_model"]["labels_learned"] == len(records[1800:]) // 2 + 1
