@@ -1,7 +1,7 @@
 PYTHON ?= python3
 PORT ?= 9092
 SEED ?= 1
-BENCH ?= end_to_end pipelines latency light_load scaling late_labels derived trees drift acquisition bandits training replay promotion
+BENCH ?= end_to_end pipelines latency light_load scaling late_labels derived keys trees drift acquisition bandits training replay promotion
 BIN := .venv/bin
 
 .NOTPARALLEL:
