@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Callable
-from dataclasses import dataclass, is_dataclass, replace
+from dataclasses import dataclass, is_dataclass
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -13,7 +13,7 @@ from typer import Argument, Option, Typer
 from thalweg.models.core.dates import DateOrder
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import Config
-from thalweg.schemas.section import milliseconds, suggest
+from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
 from thalweg.workers.tables import TableOptions
 
@@ -107,20 +107,6 @@ def _table_options(**flags: Any) -> TableOptions:
     given = {name: value for name, value in flags.items() if value is not None}
     fields: Any = {name: tuple(value) if type(value) is list else value for name, value in given.items()}
     return TableOptions(**fields)
-
-
-def read_label_delay(given: str, reading: TableOptions) -> tuple[int, TableOptions]:
-    """Return the delay in rows. One that is a duration goes into the options for reading the table."""
-    try:
-        rows = int(given) if given.strip().replace("_", "").removeprefix("+").isdecimal() else None
-        lag = milliseconds(given) if rows is None else None
-    except ValueError:
-        raise UsageError(
-            f"--label-delay is {given!r}: give a number of rows, or a duration from 1ms to 3650d, such as 7d"
-        ) from None
-    if (rows or lag) and reading.label_time is not None:
-        raise UsageError("--label-delay and --label-time both say when the labels come: give one of them")
-    return rows or 0, replace(reading, label_lag=lag)
 
 
 def subcommand(app: Typer, example: str, name: str | None = None) -> Callable[[Command], Command]:

@@ -7,6 +7,7 @@ from typer import Exit, Option
 from thalweg.cli import options
 from thalweg.cli.terminal import INTERRUPTED_STATUS, print_json, reporting, say, warn
 from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.label_delay import read_label_delay
 from thalweg.workers.tables import Table, TableOptions
 
 
@@ -38,7 +39,7 @@ def produce(
     if len(id_prefix) > 1000 or not id_prefix.isprintable():
         raise UsageError("--id-prefix must be printable text of at most 1,000 characters")
     config, name = options.load_pipeline(config_file, pipeline)
-    rows_late, reading = options.read_label_delay(label_delay, reading)
+    rows_late, reading = read_label_delay(label_delay, reading)
     if segments or positive:  # They are taken so that one list of flags serves for replay too.
         warn("a worker scores by the configuration's segments and positive_label, not by these flags")
     if set(entities or ()).difference(config.pipelines[name].entities):
@@ -46,6 +47,8 @@ def produce(
     with Table(file, reading, config.pipelines[name]) as table, reporting("Sending") as reporter:
         if config.pipelines[name].task == "regression":
             table.expect_quantities()
+        if config.pipelines[name].model == "none":
+            table.expect_no_labels()
         warn(*table.warnings)
         told = len(table.warnings)
         result = send_table(table, config, name, rows_late, rate, id_prefix, reporter, not no_labels)

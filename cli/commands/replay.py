@@ -16,6 +16,7 @@ from thalweg.schemas.config.labelling import LabelPolicy
 from thalweg.schemas.config.settings import DriftKind, LeafKind, TaskName
 from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.label_delay import read_label_delay
 from thalweg.workers.tables import TableOptions
 
 EPILOG = "Example: thalweg replay flights.csv.gz --target late --label-time landed --report flights.html"
@@ -139,7 +140,7 @@ def replay(
         None if error_costs is None else read_error_costs(error_costs, reading.decimal, warn)
     )
     given = {name: value for name, value in flags.items() if value is not None}
-    rows_late, reading = options.read_label_delay(label_delay, reading)
+    rows_late, reading = read_label_delay(label_delay, reading)
     files = (out, save_state, load_state, report)
     with announcing_compilation():
         result = Request(file, config_files or [], pipeline, given, reading, rows_late, verify, *files).run()

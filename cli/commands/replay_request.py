@@ -128,6 +128,8 @@ class Request:
                 refuse_overwriting(self.file, self.out, engine)
             if engine.settings.task == "regression":
                 table.expect_quantities()
+            if engine.settings.model == "none":
+                table.expect_no_labels()
             self._warn_once(table.warnings)
             with loading():
                 prepare_kernels(engine.settings)

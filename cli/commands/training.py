@@ -15,6 +15,7 @@ from thalweg.schemas import training
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.training import Device, Embedding, Recipe, Selection
 from thalweg.workers.errors import UsageError
+from thalweg.workers.replay.label_delay import read_label_delay
 from thalweg.workers.tables import TableOptions
 
 app = typer.Typer()
@@ -82,7 +83,7 @@ def train(
     from thalweg.workers.training.rows.sampling import read_sample
     from thalweg.workers.training.terms import TrainingError
 
-    rows_late, reading = options.read_label_delay(label_delay, reading)
+    rows_late, reading = read_label_delay(label_delay, reading)
     if rows_late > training.MAX_ROWS:
         raise UsageError(f"--label-delay is {rows_late:,} rows, and the limit is {training.MAX_ROWS:,}")
     try:

@@ -53,6 +53,13 @@ def test_it_gives_what_the_command_does_on_the_same_table(tmp_path):
     assert repr(found).startswith("<Backtest rows=1500 rejected=0 accuracy=0.")
 
 
+@pytest.mark.parametrize("delay", [10, np.int64(10), "10", " +1_0 ", "9m30s", timedelta(seconds=570)])
+def test_a_label_delay_is_spelled_as_for_the_command_or_as_a_python_value(delay):
+    found = backtest(payments(40), time="at", model="plastic", label_delay=delay)
+    is_duration = delay in ("9m30s", timedelta(seconds=570))
+    assert found.predictions["label"].isna().sum() == (10 if is_duration else 11)
+
+
 def test_predictions_line_up_with_the_table_and_keep_the_type_of_its_labels():
     table = payments()
     found = backtest(table, time="at", model="plastic", label_delay=10, positive_label=1)

@@ -20,10 +20,11 @@ from thalweg.models.core.vocabulary import as_text
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import PipelineConfig
 from thalweg.schemas.config.settings import NOT_KEYS, EngineSettings
-from thalweg.schemas.section import milliseconds, suggest
+from thalweg.schemas.section import suggest
 from thalweg.workers.engine.kinds import prepare_kernels
 from thalweg.workers.errors import UsageError
 from thalweg.workers.replay.from_table import replay_table, start_engine
+from thalweg.workers.replay.label_delay import read_label_delay
 from thalweg.workers.replay.reporter import Reporter
 from thalweg.workers.replay.variant import Variant
 from thalweg.workers.tables import Table, TableError, TableOptions
@@ -175,17 +176,10 @@ def _reading(frame: Any, delay: int | str | timedelta, given: dict[str, Any]) ->
     roles["categorical"] += tuple(
         name for name, column in zip(frame.column_names, frame.columns, strict=True) if has_categories(column)
     )
-    if delay and "label_time" in roles:
-        raise ValueError("label_delay and label_time both say when the labels come: give one of them")
-    spelled = f"{delay // timedelta(milliseconds=1)}ms" if isinstance(delay, timedelta) else str(delay)
-    if spelled.isdecimal():
-        return int(spelled), TableOptions(**roles)
     try:
-        return 0, TableOptions(**roles, label_lag=milliseconds(spelled))
-    except ValueError:
-        raise ValueError(
-            f"label_delay is {delay!r}: give a number of rows, or a duration such as '7d'"
-        ) from None
+        return read_label_delay(delay, TableOptions(**roles), ("label_delay", "label_time"))
+    except UsageError as error:
+        raise ValueError(str(error)) from None
 
 
 def _names(given: str | Iterable[object]) -> list[str]:

@@ -3,9 +3,37 @@
 import heapq
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import timedelta
 from typing import TypeVar
 
+from thalweg.schemas.section import milliseconds
+from thalweg.workers.errors import UsageError
+from thalweg.workers.tables import TableOptions
+
 Step = TypeVar("Step")
+
+
+def read_label_delay(
+    given: int | str | timedelta,
+    reading: TableOptions,
+    names: tuple[str, str] = ("--label-delay", "--label-time"),
+) -> tuple[int, TableOptions]:
+    """Return the delay in rows. One that is a duration goes into the options for reading the table.
+
+    `names` are those by which the user knows the delay and the column of the labels' times.
+    """
+    text = f"{given // timedelta(milliseconds=1)}ms" if isinstance(given, timedelta) else str(given)
+    try:
+        rows = int(text) if text.strip().replace("_", "").removeprefix("+").isdecimal() else None
+        lag = milliseconds(text) if rows is None else None
+    except ValueError:
+        raise UsageError(
+            f"{names[0]} is {given!r}: give a number of rows, or a duration from 1ms to 3650d, such as 7d"
+        ) from None
+    if (rows or lag) and reading.label_time is not None:
+        raise UsageError(f"{' and '.join(names)} both say when the labels come: give one of them")
+    return rows or 0, replace(reading, label_lag=lag)
 
 
 def delay_labels(

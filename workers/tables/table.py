@@ -76,6 +76,7 @@ class Table:
             if column.declared_categorical or not column.stated_type or self._grid.lists_categories
         ]
         self.paths = self._grid.paths
+        self.sample_size = len(self._grid.sample)  # the first rows, bad ones included, that settled the types
         self.target = None if roles.target is None else roles.target.name
         self._path, self._options = path, options
         self._reader = RowReader(self._grid, roles, self._timing)
@@ -97,6 +98,15 @@ class Table:
         self.warnings[:] = [warning for warning in self.warnings if warning not in self._advice]
         self.warnings += advise(self.roles.features, target, self._options, is_regression=True)
         self._reader = RowReader(self._grid, self.roles, self._timing, is_regression=True)
+
+    def expect_no_labels(self) -> None:
+        """For a pipeline that only watches, and would miss a column that is the label by default."""
+        target = self.roles.target
+        if target and self._options.target is None and not target.as_event:
+            self.warnings.append(
+                f"The last column, {quote(target.name)}, is taken for the labels, and is not watched. "
+                "To watch it, pass --target none."
+            )
 
     def require_times(self, purpose: str, in_order: bool = True) -> None:
         """Call it before the first row."""
