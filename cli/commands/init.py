@@ -21,7 +21,7 @@ from thalweg.schemas.config.pipelines import key_field_for
 from thalweg.schemas.config.settings import DEFAULT_TREE, EngineSettings
 from thalweg.schemas.section import LONGEST_DURATION, milliseconds, spell_duration
 from thalweg.workers.errors import UsageError
-from thalweg.workers.tables import Row, Table, TableOptions
+from thalweg.workers.tables import BadRow, Row, Table, TableOptions
 from thalweg.workers.tables.columns.advice import distinct_numbers, holds_quantities
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.names import find_column
@@ -62,8 +62,7 @@ def init(
             table.expect_quantities()
         if entities:
             table.require_times("the windows of --entity")
-        first = islice(table, _ROWS_TIMED if table.is_timed or entities else 0)
-        rows = [row for row in first if isinstance(row, Row)]
+        rows = _first_rows(table, _ROWS_TIMED if table.is_timed or entities else table.sample_size, file)
         derived = _derived(table, rows, entities, is_regression) if entities else {}
         head = (
             _head_for_topic(live, name) if file is None else _head_for_file(_arguments(file, reading), name)
@@ -78,6 +77,18 @@ def init(
         print_json(summary | {"entities": likely_entities(table), "configuration": text})
     else:
         print_utf8(text)
+
+
+def _first_rows(table: Table, count: int, file: Path | None) -> list[Row]:
+    """The usable ones. The others get a warning."""
+    first = list(islice(table, count))
+    if bad := [row for row in first if isinstance(row, BadRow)]:
+        place = quote(bad[0].text.strip()) if file is None else f"on line {bad[0].line}"
+        table.warnings.append(
+            f"Of {len(first):,} sampled rows, {len(bad):,} cannot be used. "
+            f"The first is {place}: {bad[0].problem}."
+        )
+    return [row for row in first if isinstance(row, Row)]
 
 
 def _feature_types(table: Table) -> dict[str, FeatureType]:
@@ -159,6 +170,7 @@ def _configuration(
         yield from section(f"pipelines.{name}.fields", table.paths, always=("id", "features"))
     yield ""
     yield f"[pipelines.{name}.feature_types]"
+    yield f"# The remarks describe a sample of {table.sample_size:,} rows."
     listed = [
         column
         for column in table.roles.features

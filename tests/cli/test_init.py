@@ -69,3 +69,38 @@ def test_names_and_values_stay_text(table):
 def test_the_suggested_key_can_be_switched_on(table):
     (table.parent / "keyed.toml").write_text(run("init", table).replace("# key_field", "key_field"), "utf-8")
     assert load_config("keyed.toml").pipelines["my-sales"].key_field == "shop"
+
+
+@pytest.mark.parametrize(
+    "line",
+    ['{"size": %d, "class": "a"}', '{"id": "r%d", "features": {"size": 1}}'],
+    ids=["table", "events"],
+)
+def test_a_malformed_line_is_named(line, tmp_path):
+    lines = [line % n for n in range(30)]
+    path = tmp_path / "rows.jsonl"
+    path.write_text("\n".join(lines))
+    assert "cannot be used" not in CliRunner().invoke(app, ["init", str(path)]).stderr
+
+    path.write_text("\n".join([*lines[:6], lines[6][:-5], *lines[7:], "{"]))
+    result = CliRunner().invoke(app, ["init", str(path)])
+    assert "Of 31 sampled rows, 2 cannot be used. The first is on line 7: this is not" in result.stderr
+    assert [*tomllib.loads(result.stdout)["pipelines"]["rows"]["feature_types"]] == ["size"]
+
+
+def test_a_watcher_is_told_of_the_column_that_it_misses(table):
+    (table.parent / "watch.toml").write_text(run("init", table, "--target", "none"), "utf-8")
+
+    def warnings(*flags):
+        return CliRunner().invoke(app, ["replay", str(table), "-c", "watch.toml", *flags]).stderr
+
+    assert """The last column, "it's sold", is taken for the labels, and is not watched""" in warnings()
+    assert "taken for the labels" not in warnings("--target", "none") + warnings("--target", "shop")
+
+
+@pytest.mark.parametrize(("step", "task"), [(1.5, "regression"), (100, "classification")])
+def test_label_events_can_hold_quantities(step, task, tmp_path):
+    events = [{"id": n, "features": {"size": n % 7}} for n in range(60)]
+    events += [{"id": n, "label": n * step % 300} for n in range(60)]
+    (tmp_path / "events.jsonl").write_bytes(json_lines(events))
+    assert json.loads(run("init", tmp_path / "events.jsonl", "--json"))["task"] == task

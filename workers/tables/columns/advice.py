@@ -89,7 +89,9 @@ def holds_quantities(target: Column) -> bool:
 
 def distinct_numbers(target: Column) -> set[float]:
     """There are none unless the column is one of numbers."""
-    if not target.numeric or target.calendar is not None:
+    # The labels of events are typed as categories, whatever they hold.
+    are_numbers = target.holds_numbers if target.as_event else target.numeric
+    if not are_numbers or target.declared_categorical or target.calendar is not None:
         return set()
     return {number for number in map(target.notation.parse, set(target.present)) if number is not None}
 
