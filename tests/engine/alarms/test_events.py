@@ -1,7 +1,7 @@
 """Drift events as a pipeline publishes them: their words, their impact and their settings."""
 
 import json
-from itertools import repeat
+from itertools import islice, repeat
 
 import msgspec
 import pytest
@@ -11,8 +11,10 @@ from tests.engine.test_rollout import upload
 from tests.support.acquisition_feed import AcquisitionFeed
 from tests.support.alarm_rows import events, mishaps, records
 from tests.support.artifacts import ring_artifact, ring_rows
+from tests.support.data import ROOT
 from tests.support.feed import Feed
 from thalweg.schemas.config.drift import DriftParams
+from thalweg.workers.tables import Table
 
 
 def run(sent, **settings):
@@ -56,6 +58,14 @@ def test_an_event_says_what_changed(change, kind, words):
     assert abs(event.features[0].after - event.features[0].before) > 0.03
     assert bool(event.features[0].categories) == (kind == "category")
     assert {"summary", "recurring", "impact"} <= json.loads(msgspec.json.encode(event)).keys()
+
+
+def test_a_stuck_feature_is_not_said_to_have_moved_by_nothing():
+    with Table(ROOT / "cli/data/departures.csv.gz") as table:
+        rain = [row.features["precip"] for row in islice(table, 10_000)]
+    sent = events(len(rain), lambda number, features: features.update(precip=rain[number]))
+    stuck = [it for it in inputs(run(sent, model="none")) if it.features[0].change == "stuck"]
+    assert [(it.features[0].before, it.summary) for it in stuck] == [(0, "precip is stuck at 0.")]
 
 
 def test_severity_does_not_saturate():

@@ -81,7 +81,9 @@ def _spell(change: Change, columns: Columns) -> str:
         if change.value is None:
             (share,) = _shares(change, columns)
             return f"is stuck at {_short(share.category)!r}, which had {_percent(share.before)} of the rows"
-        return f"is stuck at {change.value:.6g}, and used to move by {change.before:.3g} from row to row"
+        # A column that seldom moves can have a usual step of 0.
+        step = f", and used to move by {change.before:.3g} from row to row" if change.before else ""
+        return f"is stuck at {change.value:.6g}{step}"
     if change.kind == "range":
         what = "out of its range" if change.value is None else f"{change.value:.6g}, out of its range,"
         if change.value is not None or change.mean_before is None or change.mean_after is None:
