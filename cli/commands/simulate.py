@@ -93,7 +93,9 @@ def _print_summary(result: Mapping[str, Any]) -> None:
         f"A run earned {result['reward']:,.1f} in {result['decisions']:,.0f} decisions on average, "
         f"and spent at most {result['max_spent']:,.10g}"
     )
-    say(f"Knowing the means would have earned {result['oracle_reward']:,.1f}")
-    say(f"The best arm is {result['best_arm']}. Share of the pulls:")
+    # With segments, no one arm need be the best, nor deserve the most pulls.
+    best = f"the largest part of it from {result['best_arm']}"
+    say(f"Knowing the means would have earned {result['oracle_reward']:,.1f}, {best}")
+    say("Share of the pulls:")
     ranked = sorted(result["pulls"].items(), key=lambda item: -item[1])
     say_some([f"{pulls / (result['decisions'] or 1):8.1%}  {arm}" for arm, pulls in ranked], _ARMS_SHOWN)

@@ -61,7 +61,8 @@ def _print_drifts(drifts: list[dict[str, Any]]) -> None:
 
 
 def _print_purchases(result: dict[str, Any]) -> None:
-    say(f"On average {result['mean_features_read']:,.2f} features read, for {result['mean_cost']:,.6g}")
+    bought, cost = result["mean_features_read"], result["mean_cost"]
+    say(f"On average a case bought {bought:,.2f} features, at a cost of {cost:,.6g}")
     if everything := result.get("everything"):
         line = f"Buying all {everything['mean_features_read']:,.0f} would cost {everything['mean_cost']:,.6g}"
         if everything["accuracy"] is not None:

@@ -42,6 +42,14 @@ def test_every_policy_is_offered_and_stays_within_the_budget(arms, policy):
         assert result["max_spent"] == int(budget)
 
 
+def test_no_arm_is_called_the_best_where_that_depends_on_the_segment(tmp_path):
+    path = tmp_path / "arms.csv"
+    path.write_text("arm,reward,cost,segment\nbanner,0.1,1,\nvideo,0.01,1,\nvideo,0.9,1,tv\n")
+    printed = run(path, "--budget", 100, "--runs", 1)
+    assert "the largest part of it from video" in printed
+    assert "best" not in printed
+
+
 def test_the_seed_fixes_the_result(arms):
     first, again, other = (run(arms, "--budget", 100, "--seed", seed) for seed in (1, 1, 2))
     assert first == again != other
