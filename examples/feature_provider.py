@@ -123,6 +123,7 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stopping.set())
     provider = Provider(arguments.brokers, arguments.pipeline, laboratory)
+    print(f"Answering {arguments.pipeline}.queries from {arguments.table}", file=sys.stderr, flush=True)
     provider.serve(stopping)
     print(json.dumps({"queries": provider.answered, "bill": str(provider.bill)}))
 
