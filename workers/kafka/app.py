@@ -9,7 +9,7 @@ from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.kafka.admin.watch import TopicWatch
 from thalweg.workers.kafka.clients.publisher import MAX_MESSAGE_BYTES
-from thalweg.workers.kafka.driver.app import App, PassThrough, faust_credentials
+from thalweg.workers.kafka.driver.app import App, Keeping, faust_credentials
 from thalweg.workers.kafka.group.assignment import Job
 from thalweg.workers.kafka.group.claims import claim_of
 from thalweg.workers.kafka.group.health import Health
@@ -30,7 +30,7 @@ def build_app(config: Config, watch: TopicWatch, health: Health, data_dir: Path 
         table = app.Table(
             name,
             partitions=pipeline.shards,
-            changelog_topic=app.topic(topics.snapshots, schema=PassThrough(), acks=False),
+            changelog_topic=app.topic(topics.snapshots, schema=Keeping(shared.shelf.keep), acks=False),
             key_type=bytes,
             value_type=bytes,
             recovery_buffer_size=8,

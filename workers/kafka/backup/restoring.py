@@ -119,7 +119,9 @@ class Restoration:
             parts, clock = self._backup.shards[number].parts(), self._clocks[number]
             for entries in stored[number].snapshots.replacement(start, journal_id, clock, parts):
                 for key, value in entries.items():
-                    publisher.send_now(self._topics.snapshots, value, key, partition=number)
+                    publisher.send_now(
+                        self._topics.snapshots, None if value is None else bytes(value), key, partition=number
+                    )
                 publisher.flush_now()
         return not rewound, placer.notes
 

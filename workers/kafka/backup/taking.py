@@ -53,7 +53,7 @@ def _take_pipeline(
                 warn(f"{name} shard {number}: the journal has lost what follows the snapshot")
             table, frames = stored.snapshots.entries(), list(map(encode_frame, stored.frames_after(snapshot)))
             shard = ShardBackup(
-                number, snapshot.offset, {key: table[key] for key in snapshot.keys}, frames, {}
+                number, snapshot.offset, {key: bytes(table[key]) for key in snapshot.keys}, frames, {}
             )
             for item in reach_of(shard.parts(), shard.tail()).all:
                 is_there = (

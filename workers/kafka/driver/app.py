@@ -33,6 +33,17 @@ class PassThrough(faust.Schema[Any, Any]):
         return message.value
 
 
+class Keeping(PassThrough):
+    """For a changelog: the table gets what `keep` makes of each value."""
+
+    def __init__(self, keep: Callable[[bytes], Any]) -> None:
+        super().__init__()
+        self._keep = keep
+
+    def loads_value(self, app: Any, message: Any, **options: Any) -> Any:
+        return message.value and self._keep(message.value)
+
+
 class _WithoutProducer(BootStrategy):
     enable_kafka_producer = False
 

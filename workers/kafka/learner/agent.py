@@ -16,6 +16,7 @@ from thalweg.workers.kafka.clients.reading import TopicReader
 from thalweg.workers.kafka.group.stage import Beat, Membership, Partition, Run, Stage
 from thalweg.workers.kafka.learner.recovery import missing_frames
 from thalweg.workers.kafka.learner.shard import EarlySnapshots, Outlets, Pipeline, Shard
+from thalweg.workers.kafka.learner.shelf import Shelf
 from thalweg.workers.kafka.learner.snapshots import Table
 from thalweg.workers.monitoring.board import BOARD
 from thalweg.workers.monitoring.logs import Report, log
@@ -40,6 +41,7 @@ class Shared:
     def __init__(self, config: Config, changelogs: Changelogs) -> None:
         self.changelogs = changelogs
         self.early_snapshots = EarlySnapshots()
+        self.shelf = Shelf()
         snapshots = {config.topics(name).snapshots for name in config.pipelines}
         # A frame's outputs come in a burst, and a snapshot's records too, so lingering gains little.
         self.outlets = Outlets(
@@ -75,6 +77,7 @@ class Learner(Stage):
             lambda shard, count: shared.changelogs.note_changelog_writes((topics.snapshots, shard), count),
             shared.early_snapshots,
             list(config.pipelines).index(pipeline) / len(config.pipelines),
+            shared.shelf.keep,
         )
         self._kafka, self._watch = config.kafka, watch
         self._reread_changelog = shared.changelogs.reread_changelog

@@ -21,7 +21,7 @@ from thalweg.workers.kafka.clients.output_format import Encoder, as_json
 from thalweg.workers.kafka.clients.publisher import Publisher
 from thalweg.workers.kafka.group.stage import Commit, Membership, Record
 from thalweg.workers.kafka.learner.recovery import is_beginning, missing_beginning, recover
-from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot, Table, is_manifest
+from thalweg.workers.kafka.learner.snapshots import ShardSnapshots, Snapshot, Table, Value, is_manifest
 from thalweg.workers.monitoring.logs import log
 from thalweg.workers.monitoring.missed_labels import MissedLabels
 from thalweg.workers.monitoring.shard_metrics import ShardMetrics
@@ -81,6 +81,7 @@ class Pipeline:
     on_written: Callable[[int, int], None] = lambda shard, count: None  # to the table and its changelog
     early_snapshots: EarlySnapshots = field(default_factory=EarlySnapshots)
     stagger: float = 0.0  # as a share of the interval, so that pipelines do not all save at once
+    keep: Callable[[bytes], Value] = bytes  # what the table holds for a chunk
 
 
 class Shard:
@@ -92,7 +93,7 @@ class Shard:
         self._number = number
         self._membership = membership
         self._journal_id = journal_id
-        self._snapshots = ShardSnapshots(pipeline.table, number)
+        self._snapshots = ShardSnapshots(pipeline.table, number, pipeline.keep)
         started = time.monotonic()
         quarantine = pipeline.config.quarantine
         recovered = recover(self.name, self._snapshots, journal_id, held, quarantine, log.warning)
@@ -280,11 +281,12 @@ class Shard:
         partition = self._pipeline.topics.journal, self._number
         return await self._membership.commit({partition: self.progress(offset)})
 
-    async def _write(self, entries: Mapping[bytes, bytes | None]) -> None:
+    async def _write(self, entries: Mapping[bytes, Value | None]) -> None:
         """Change the table and its changelog. Faust's own producer would only log a failed send."""
         pipeline = self._pipeline
         for key, value in entries.items():
-            await pipeline.outlets.ordered.send(pipeline.topics.snapshots, value, key, partition=self._number)
+            data = None if value is None else bytes(value)
+            await pipeline.outlets.ordered.send(pipeline.topics.snapshots, data, key, partition=self._number)
         await pipeline.outlets.ordered.flush()
         for key, value in entries.items():
             if value is None:

@@ -17,11 +17,13 @@ from cramjam import zstd
 
 from thalweg.models.core.state import StateError, pack_state, unpack_state
 from thalweg.workers.engine.core.parts import Parts
+from thalweg.workers.kafka.learner.shelf import Shelved
 
 CHUNK_BYTES = 512_000
 _FORMAT = 1
 
-Table = MutableMapping[bytes, bytes]
+Value = bytes | Shelved
+Table = MutableMapping[bytes, Value]
 Index = dict[str, list[bytes]]
 
 
@@ -46,15 +48,19 @@ class Draft:
     """What must be written, chunks first, for `snapshot` to exist."""
 
     snapshot: Snapshot
-    chunks: dict[bytes, bytes]
+    chunks: dict[bytes, Value]
     manifest: dict[bytes, bytes]
 
 
 class _CompressedParts(UserDict[str, Any]):
-    """Compresses each part as it comes, so that a large state is never in memory twice."""
+    """Makes chunks of each part as it comes, so that a large state is never in memory twice."""
+
+    def __init__(self, add: Callable[[bytes, Sequence[bytes]], list[bytes]], earlier: Index) -> None:
+        super().__init__()
+        self._add, self._earlier = add, earlier
 
     def __setitem__(self, name: str, part: bytes | None) -> None:
-        self.data[name] = None if part is None else _cut(part)
+        self.data[name] = None if part is None else self._add(part, self._earlier.get(name, ()))
 
 
 class _StoredParts(UserDict[str, Any]):
@@ -69,8 +75,11 @@ class _StoredParts(UserDict[str, Any]):
 
 
 class ShardSnapshots:
-    def __init__(self, table: Table, shard: int) -> None:
+    def __init__(
+        self, table: Mapping[bytes, Value], shard: int, keep: Callable[[bytes], Value] = bytes
+    ) -> None:
         self._table = table
+        self._keep = keep
         self._prefix = b"%d/" % shard
 
     def offsets(self) -> list[int]:
@@ -110,25 +119,22 @@ class ShardSnapshots:
         previous: Snapshot | None,
     ) -> Draft:
         """`save` fills in the parts. Those that have not changed keep their chunks in `previous`."""
-        chunks: dict[bytes, bytes] = {}
+        chunks: dict[bytes, Value] = {}
 
-        def add(pieces: list[bytes], earlier: Sequence[bytes] = ()) -> list[bytes]:
+        def add(part: bytes, earlier: Sequence[bytes] = ()) -> list[bytes]:
             keys, by_digest = [], {key.rpartition(b"/")[2]: key for key in earlier}
-            for piece in pieces:
+            for piece in _cut(part):
                 digest = _digest(piece)
                 keys.append(by_digest.get(digest) or b"%schunk/%d/%s" % (self._prefix, offset, digest))
                 if digest not in by_digest:
-                    chunks[keys[-1]] = piece
+                    chunks[keys[-1]] = self._keep(piece)
             return keys
 
-        parts = _CompressedParts()
+        unchanged = {} if previous is None else previous.index
+        parts = _CompressedParts(add, unchanged)
         save(parts)
-        unchanged: Mapping[str, list[bytes]] = {} if previous is None else previous.index
-        index = {
-            name: unchanged[name] if data is None else add(data, unchanged.get(name, ()))
-            for name, data in parts.items()
-        }
-        index_chunks = add(_cut(pack_state("snapshot index", _FORMAT, index)))
+        index = {name: unchanged[name] if keys is None else keys for name, keys in parts.items()}
+        index_chunks = add(pack_state("snapshot index", _FORMAT, index))
         manifest = _Manifest(offset, journal_id, index_chunks, base_at)
         key = self._manifest_key(offset)
         return Draft(
@@ -137,14 +143,14 @@ class ShardSnapshots:
 
     def replacement(
         self, offset: int, journal_id: str, now: int, parts: Mapping[str, bytes]
-    ) -> list[dict[bytes, bytes | None]]:
+    ) -> list[dict[bytes, Value | None]]:
         """Make these parts the only snapshot, as a journal with another history needs. Write in order."""
         draft = self.draft(offset, journal_id, now, lambda fresh: fresh.update(parts), None)
         old = [key for key in self.entries() if key not in draft.snapshot.keys]
         switch = {**draft.manifest, **dict.fromkeys(key for key in old if is_manifest(key))}
         return [{**draft.chunks}, switch, {key: None for key in old if not is_manifest(key)}]
 
-    def entries(self) -> dict[bytes, bytes]:
+    def entries(self) -> dict[bytes, Value]:
         return {key: value for key, value in self._table.items() if key.startswith(self._prefix)}
 
     def superseded(self, older: Snapshot, others: list[Snapshot]) -> list[bytes]:
@@ -156,7 +162,7 @@ class ShardSnapshots:
 
     def _open(self, offset: int) -> Snapshot:
         key = self._manifest_key(offset)
-        manifest, _ = unpack_state(self._table[key], "snapshot manifest", _FORMAT, _Manifest)
+        manifest, _ = unpack_state(bytes(self._table[key]), "snapshot manifest", _FORMAT, _Manifest)
         index, _ = unpack_state(self._join(manifest.index_chunks), "snapshot index", _FORMAT, Index)
         return _snapshot(key, manifest, index)
 
@@ -164,12 +170,14 @@ class ShardSnapshots:
         return b"%smanifest/%d" % (self._prefix, offset)
 
     def _join(self, keys: list[bytes]) -> bytes:
+        chunks = []
         for key in keys:
             if key not in self._table:
                 raise StateError(f"its chunk {key.decode()} is missing")
-            if not key.endswith(_digest(self._table[key])):
+            chunks.append(bytes(self._table[key]))
+            if not key.endswith(_digest(chunks[-1])):
                 raise StateError(f"its chunk {key.decode()} does not match its checksum")
-        return bytes(zstd.decompress(b"".join(self._table[key] for key in keys)))
+        return bytes(zstd.decompress(b"".join(chunks)))
 
 
 def is_manifest(key: bytes) -> bool:
