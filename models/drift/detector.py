@@ -1,5 +1,6 @@
 """ABCD over arrays: collects rows, trains a monitor on them, and starts again after each change."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any, Self
 
@@ -52,14 +53,15 @@ class InputDetector:
         self._monitor: _Monitor | None = None
         self._nominal = np.zeros(0, np.bool_)
         self._unwatched = np.zeros(0, np.intp)
-        self._history = History(np.empty((0, 0)), np.empty(0, np.float32), 0)
+        self.history = History(np.empty((0, 0)), np.empty(0, np.float32), 0)
+        self.keeps_from = sys.maxsize  # Another reader of the history may need older rows.
         self._regime_start = 0
         # Rows before this position are dealt with. The rest wait for their stride to fill.
         self._done = 0
 
     @property
     def rows_seen(self) -> int:
-        return self._history.end
+        return self.history.end
 
     @property
     def nominal(self) -> list[bool]:
@@ -79,7 +81,7 @@ class InputDetector:
         if list(nominal[:known]) != self.nominal:
             raise ValueError(f"columns can only be appended to the {known} that the detector has")
         self._nominal = np.array(nominal, np.bool_)
-        self._history.widen(len(nominal))
+        self.history.widen(len(nominal))
         self._adopt(self._monitor)
 
     def update(self, rows: Floats, on_alarm: OnAlarm | None = None) -> list[Alarm]:
@@ -87,10 +89,12 @@ class InputDetector:
         if rows.ndim != 2 or rows.shape[1] != len(self._nominal):
             raise ValueError(f"expected rows of {len(self._nominal)} columns, got shape {rows.shape}")
         alarms: list[Alarm] = []
-        history, stride = self._history, self._monitor_type.stride
+        history, stride = self.history, self._monitor_type.stride
         chunk = _REVIEW if rows.shape[1] <= _CHUNK_CELLS // _REVIEW else _CHUNK_CELLS // rows.shape[1] + 8
         for start in range(0, len(rows), chunk):
-            history.append(rows[start : start + chunk], self._oldest())
+            history.append(
+                rows[start : start + chunk], max(history.first, min(self._oldest(), self.keeps_from))
+            )
             stop = history.end - history.end % stride
             while self._done < stop:
                 if self._monitor is None:
@@ -103,8 +107,8 @@ class InputDetector:
         span = self._oldest(), self.rows_seen
         arrays: dict[str, NDArray[Any]] = {
             "nominal": self._nominal.view(np.uint8),
-            "rows": self._history.rows(*span),
-            "losses": self._history.losses(*span),
+            "rows": self.history.rows(*span),
+            "losses": self.history.losses(*span),
         }
         if monitor := self._monitor:
             arrays |= monitor.scaling._asdict() | monitor.encoder.save() | monitor.save()
@@ -121,7 +125,7 @@ class InputDetector:
         detector._nominal = arrays.take("nominal", np.uint8, (None,)) != 0
         count, width = saved.rows_seen - detector._oldest(), len(detector._nominal)
         rows, losses = arrays.take("rows", "f8", (count, width)), arrays.take("losses", "f4", (count,))
-        detector._history = History(rows, losses, detector._oldest())
+        detector.history = History(rows, losses, detector._oldest())
         if saved.trained:
             if detector._done < saved.regime_start + saved.settings.training_rows:
                 raise StateError(f"the saved {_KIND} is damaged: it has a model but no rows to train on")
@@ -146,7 +150,7 @@ class InputDetector:
             self._train()
 
     def _watch(self, monitor: _Monitor, stop: int, on_alarm: OnAlarm | None) -> Alarm | None:
-        history, start = self._history, self._done
+        history, start = self.history, self._done
         stop = min(stop, _next_review(start))
         reached = monitor.watch(history.rows(start - 1, stop), history.losses(start, stop), start)
         self._done = stop if reached is None else reached
@@ -178,12 +182,12 @@ class InputDetector:
         """Whether a column that was too empty to scale has enough values by now."""
         if not len(self._unwatched):
             return False
-        rows = self._history.rows(self._oldest(), self._done)
+        rows = self.history.rows(self._oldest(), self._done)
         return bool(np.isfinite(rows[:, self._unwatched]).sum(axis=0).max() >= LEAST_VALUES)
 
     def _train(self) -> None:
         first = self._oldest()
-        rows = self._history.rows(first, self._done)
+        rows = self.history.rows(first, self._done)
         scaling = fit_scaling(rows, self._nominal)
         if len(scaling.column):
             self._adopt(self._monitor_type.fit(self.settings, scaling, rows, first))
@@ -191,7 +195,7 @@ class InputDetector:
     def _adopt(self, monitor: _Monitor | None) -> None:
         """Put a monitor to work. If it is another one, the losses so far no longer count."""
         if monitor is not self._monitor and self._monitor is not None:
-            self._history.losses(self._history.first, self.rows_seen)[:] = np.nan
+            self.history.losses(self.history.first, self.rows_seen)[:] = np.nan
         self._monitor = monitor
         if monitor is not None:
             unwatched = np.ones(len(self._nominal), np.bool_)

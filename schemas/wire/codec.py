@@ -30,27 +30,25 @@ class EventError(ValueError):
         self.reason = reason
 
 
+def with_key(event_type: Any, key_field: str | None) -> Any:
+    """Return a type of event in which the top-level field `key_field` becomes the attribute `key`."""
+    if key_field is None:
+        return event_type
+    key = ("key", Any, msgspec.field(default=None, name=key_field))
+    # A key may be named as one of the event's optional fields is, and then takes its place.
+    displaced = [
+        (field.name, field.type, msgspec.field(default=field.default, name=f"{key_field} (not the key)"))
+        for field in msgspec.structs.fields(event_type)
+        if field.name == key_field and not field.required
+    ]
+    return msgspec.defstruct("KeyedEvent", [key, *displaced], bases=(event_type,), kw_only=True)
+
+
 class EventDecoder(Generic[Event]):
-    """Decodes one kind of event. With `key_field`, that top-level field becomes the attribute `key`."""
+    """Decodes one kind of event."""
 
     def __init__(self, event_type: type[Event], key_field: str | None = None) -> None:
-        decoded_type: Any = event_type
-        if key_field is not None:
-            key = ("key", Any, msgspec.field(default=None, name=key_field))
-            # A key may be named as one of the event's optional fields is, and then takes its place.
-            displaced = [
-                (
-                    field.name,
-                    field.type,
-                    msgspec.field(default=field.default, name=f"{key_field} (not the key)"),
-                )
-                for field in msgspec.structs.fields(decoded_type)
-                if field.name == key_field and not field.required
-            ]
-            decoded_type = msgspec.defstruct(
-                "KeyedEvent", [key, *displaced], bases=(event_type,), kw_only=True
-            )
-        self._decode = msgspec.json.Decoder(decoded_type).decode
+        self._decode = msgspec.json.Decoder(with_key(event_type, key_field)).decode
 
     def decode(self, value: bytes | None) -> Event:
         if not value:

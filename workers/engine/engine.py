@@ -1,7 +1,7 @@
 """The state machine of one shard. Workers, `replay` and the tests all drive this one class."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, Self, SupportsBytes
 
 import msgspec
 
@@ -50,11 +50,16 @@ class Engine:
         self._start(inheriting_model(settings, settings), Counters(), list(seen), quarantine)
 
     @classmethod
-    def restore(cls, parts: Mapping[str, bytes], quarantine: Collection[str] = ()) -> Self:
+    def restore(
+        cls,
+        parts: Mapping[str, bytes],
+        quarantine: Collection[str] = (),
+        keep: Callable[[bytes], SupportsBytes] = bytes,
+    ) -> Self:
         engine = cls.__new__(cls)
         with saving.reading(parts) as saved:
             engine._start(load_settings(saved.settings), saved.counters, saved.partitions, quarantine)
-            engine.commands = saved.commands
+            engine.commands, engine.context.keep = saved.commands, keep
             engine.schemas.restore(parts)
             engine.program.restore(saved, parts)
         return engine

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import msgspec
 import numpy as np
-from cramjam import zstd
+from cramjam import lz4
 from numpy.typing import NDArray
 
 from thalweg.models.core.compiled import Floats, Records
@@ -86,7 +86,7 @@ class InputWatch:
     def rest(self) -> None:
         """Compress the records of the columns until a block needs them. They are mostly zeros."""
         if not isinstance(self._records, bytes) and len(self._records):
-            self._records = bytes(zstd.compress(self._records.tobytes(), level=1))
+            self._records = bytes(lz4.compress_block(self._records.tobytes()))
 
     def reshape(self, nominal: Sequence[bool], ignored: Sequence[int] = ()) -> None:
         """Columns can only be appended. One that is ignored loses what was known of it."""
@@ -95,7 +95,8 @@ class InputWatch:
         self.detector.reshape(nominal)
         if len(nominal) != len(self._nominal):
             self._nominal = np.array(nominal, np.bool_)
-            self._history.widen(len(nominal))
+            if self._history is not None:
+                self._history.widen(len(nominal))
         self._ignored = np.zeros(len(nominal), np.bool_)
         self._ignored[list(ignored)] = self._ignores = bool(ignored)
         if stale := {
@@ -126,7 +127,7 @@ class InputWatch:
         columns = _unpacked(self._records) if isinstance(self._records, bytes) else self._records
         arrays: dict[str, NDArray[Any]] = {
             "columns": columns.view(np.uint8).reshape(-1, COLUMN.itemsize),
-            "rows": self._history.rows(self._oldest(self.rows_seen), self.rows_seen),
+            "rows": self._recent_rows(self._oldest(self.rows_seen), self.rows_seen),
         }
         arrays |= self._relations.save() if self._relations else {}
         saved = _Saved(
@@ -154,12 +155,30 @@ class InputWatch:
         return max(0, position - position % BLOCK + BLOCK - _RECENT)
 
     def _keep(self, rows: Floats) -> None:
-        self._history = History(rows, np.empty(len(rows), np.float32), self.rows_seen - len(rows))
+        self._history: History | None = History(
+            rows, np.empty(len(rows), np.float32), self.rows_seen - len(rows)
+        )
+
+    def _recent_rows(self, start: int, stop: int) -> Floats:
+        return (self._history or self.detector.history).rows(start, stop)
+
+    def _share_history(self) -> None:
+        """Do without a copy of the rows if the detector has the very same."""
+        theirs, span = self.detector.history, (self._oldest(self.rows_seen), self.rows_seen)
+        if theirs.first <= span[0] and theirs.rows(*span).tobytes() == self._recent_rows(*span).tobytes():
+            self._history = None
 
     def _take(self, rows: Floats, notices: list[Notice]) -> None:
         first = self.rows_seen
-        self._history.append(rows, self._oldest(first))
-        if self._left_out or self._ignores:
+        self.detector.keeps_from = oldest = self._oldest(first)
+        hides = self._left_out or self._ignores
+        if self._history is None and hides:
+            self._keep(self._recent_rows(oldest, first).copy())
+        elif self._history is not None and not hides and first % BLOCK == 0:
+            self._share_history()
+        if self._history is not None:
+            self._history.append(rows, oldest)
+        if hides:
             rows = rows.copy()
             rows[:, self._ignored] = rows[:, self._left_out] = np.nan
         alarms: list[tuple[Alarm, Floats]] = []
@@ -185,13 +204,13 @@ class InputWatch:
         if notice := sort_alarm(alarm, rows, self._columns, self._nominal, self._memory, judged):
             # ABCD has not seen every column, and the model needs them all.
             start = max(alarm.change_point, self._oldest(alarm.detected_at), self._started)
-            after = self._history.rows(start, alarm.detected_at + 1).copy()
+            after = self._recent_rows(start, alarm.detected_at + 1).copy()
             notices.append(notice._replace(rows_after=after))
 
     def _judge(self, end: int, notices: list[Notice]) -> None:
         self._grow()
         columns, bar = self._columns, self._find_bar()
-        recent = self._history.rows(self._oldest(end - 1), end)
+        recent = self._recent_rows(self._oldest(end - 1), end)
         rows = recent[-BLOCK:]
         has_news = judge_block(
             rows, columns, self._nominal, self._ignored, end // BLOCK - 1, bar, np.empty(SCRATCH)
@@ -260,7 +279,7 @@ class InputWatch:
 
 
 def _unpacked(records: bytes) -> Records:
-    return np.frombuffer(bytearray(zstd.decompress(records)), COLUMN)
+    return np.frombuffer(bytearray(lz4.decompress_block(records)), COLUMN)
 
 
 def _check(saved: _Saved, columns: Records, arrays: SavedArrays, width: int, seen: int) -> None:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, SupportsBytes
 
 from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.settings import EngineSettings
@@ -41,6 +41,7 @@ class Context:
     # The counters, clocks and ids that have been warned of, so that many keys give one warning.
     unwatched: set[str] = field(default_factory=set)
     known_categories: Collection[str] = ()  # A replay's flags may say so, in place of feature_types.
+    keep: Callable[[bytes], SupportsBytes] = bytes  # A worker may put what is seldom read out of memory.
 
     def is_quarantined(self, origin: Origin) -> bool:
         source = self.partitions.all[origin.source]

@@ -4,6 +4,7 @@ import math
 import struct
 from collections import Counter
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import compress
 from operator import eq, ne
 from typing import Any
@@ -46,13 +47,14 @@ class _Tally(msgspec.Struct):
 
 
 class Classification(Task):
+    __slots__ = ("targets",)  # like those of `KeyModel`
     error_detector = ErrorDetector
     _recall: Callable[[], None] | None = None
 
     def __init__(self, saved: Any, scoreboard: Scoreboard) -> None:
         self._tally = msgspec.convert(saved or {}, _Tally)
         self.labels = self._tally.labels
-        self.targets = {label: index for index, label in enumerate(self.labels)}
+        self.targets = _numbered(tuple(self.labels))
         self._scoreboard = scoreboard
         self.places = list(map(scoreboard.place, self.labels))
         cells, self._tally.confusion = self._tally.confusion, []
@@ -73,11 +75,11 @@ class Classification(Task):
         return None if len(self.labels) >= settings.max_classes else self.add_class(label)
 
     def add_class(self, label: str) -> int:
-        index = self.targets[label] = len(self.labels)
         self.labels.append(label)
+        self.targets = _numbered(tuple(self.labels))
         self.places.append(self._scoreboard.place(label))
         self._tally.counts.append(0)
-        return index
+        return len(self.labels) - 1
 
     @property
     def has_varied(self) -> bool:
@@ -206,7 +208,7 @@ class Classification(Task):
         self._bring_home()
         tally, numbers = self._tally, renumbered(cut.kept_classes(len(self.labels))).tolist()
         self.labels = tally.labels = cut.of_classes(self.labels)
-        self.targets = {label: index for index, label in enumerate(self.labels)}
+        self.targets = _numbered(tuple(self.labels))
         self.places = list(map(self._scoreboard.place, self.labels))
         tally.counts = cut.of_classes(tally.counts)
         tally.majority, tally.previous = numbers[tally.majority], numbers[tally.previous]
@@ -236,6 +238,12 @@ class Classification(Task):
         if learner.fixed_classes is None:
             return _class_numbers(answers)
         return [self.targets.get(label or "", NO_ANSWER) for label in self.spell(answers, learner)]
+
+
+@lru_cache(maxsize=64)
+def _numbered(labels: tuple[str, ...]) -> dict[str, int]:
+    """Keys with the same classes share it, so it must not be changed."""
+    return {label: index for index, label in enumerate(labels)}
 
 
 def _class_numbers(answers: Answers) -> list[int]:

@@ -16,7 +16,7 @@ from thalweg.workers.engine.waiting.join import Join
 RARE_BELOW = 3  # labels
 _MANY = 20
 _LABELS_TO_JUDGE = 500  # Before that, the classes of any problem with hundreds of them are rare.
-_RECORDS_PER_LOOK, _RECORDS_PER_KEY, _KEYS_PER_NOVELTY = 1000, 100, 20
+_RECORDS_PER_LOOK, _RECORDS_PER_KEY, _KEYS_PER_NOVELTY = 1000, 400, 20
 _NAMES_SHOWN = 3
 
 _HELD = (

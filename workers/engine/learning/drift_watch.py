@@ -4,10 +4,11 @@ import sys
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, SupportsBytes
 
 import msgspec
 import numpy as np
+from cramjam import zstd
 from numpy.typing import NDArray
 
 from thalweg.models.core.learner import Columns
@@ -24,7 +25,7 @@ from thalweg.schemas.events import DriftedFeature, DriftEvent
 from thalweg.workers.engine.core.program import Context
 from thalweg.workers.engine.core.rows import Origin
 from thalweg.workers.engine.learning import drift_words
-from thalweg.workers.engine.learning.recent_origins import RecentOrigins
+from thalweg.workers.engine.learning.recent_origins import RecentOrigins, SavedOrigins
 
 
 class Sighting(NamedTuple):
@@ -42,9 +43,9 @@ class Sighting(NamedTuple):
 class SavedWatch(msgspec.Struct):
     kind: DriftKind = "off"
     inputs: bytes | None = None
-    input_origins: RecentOrigins = msgspec.field(default_factory=RecentOrigins)
+    input_origins: SavedOrigins = msgspec.field(default_factory=SavedOrigins)
     errors: bytes | None = None
-    error_origins: RecentOrigins = msgspec.field(default_factory=RecentOrigins)
+    error_origins: SavedOrigins = msgspec.field(default_factory=SavedOrigins)
     embedding: str | None = None
     columns: bytes | None = None  # the `InputWatch` around `inputs`
 
@@ -74,8 +75,8 @@ class DriftWatch:
         if self.inputs is not None and saved.columns is not None:
             self._around = InputWatch.from_bytes(saved.columns, self.inputs)
         # The latest rows that each detector saw, as far back as it can place an onset.
-        self.input_origins = saved.input_origins
-        self.error_origins = saved.error_origins
+        self.input_origins = RecentOrigins(saved.input_origins)
+        self.error_origins = RecentOrigins(saved.error_origins)
 
     def configure(self, embedding: str | None = None) -> None:
         """Start a detector afresh where its settings have changed, or the embedding that it sees."""
@@ -163,13 +164,13 @@ class DriftWatch:
         """Like `see_rows`, with packed origins. There need be no detector."""
         if self.inputs is None:
             return []
-        self.input_origins.add_packed(len(rows), origins)
+        self.input_origins.add_packed(len(rows), origins, (self._around or self.inputs).look_back)
         return self.see_rows(rows, [])
 
     def see_held_errors(self, errors: NDArray[Any], origins: bytes) -> list[Sighting]:
         if self.errors is None:
             return []
-        self.error_origins.add_packed(len(errors), origins)
+        self.error_origins.add_packed(len(errors), origins, self.errors.look_back)
         return self.see_errors(errors, [])
 
     def save(self) -> SavedWatch:
@@ -177,7 +178,19 @@ class DriftWatch:
             it.to_bytes() if it else None for it in (self.inputs, self.errors, self._around)
         )
         return SavedWatch(
-            self._kind, inputs, self.input_origins, errors, self.error_origins, self.embedding, around
+            self._kind,
+            inputs,
+            self.input_origins.save(),
+            errors,
+            self.error_origins.save(),
+            self.embedding,
+            around,
+        )
+
+    def sleep(self) -> "SleepingWatch":
+        data = self._context.keep(bytes(zstd.compress(msgspec.msgpack.encode(self.save()), level=1)))
+        return SleepingWatch(
+            self._key, self._context, data, self._error_detector, self._columns, self._unseen
         )
 
     def _detector_settings(self, seed: int) -> DetectorSettings:
@@ -258,3 +271,22 @@ class DriftWatch:
             )
             yield Sighting(alarm.detected_at - seen + len(origins), event)
         latest.extend(origins, detector.look_back)
+
+
+class SleepingWatch(NamedTuple):
+    """The detectors are most of a key's memory, so those of an idle key are put away."""
+
+    key: str | None
+    context: Context
+    data: SupportsBytes
+    error_detector: type[ErrorDetector]
+    columns: Columns
+    unseen: list[int]
+
+    def save(self) -> SavedWatch:
+        return msgspec.msgpack.decode(bytes(zstd.decompress(bytes(self.data))), type=SavedWatch)
+
+    def wake(self) -> DriftWatch:
+        watch = DriftWatch(self.key, self.context, self.save(), self.error_detector)
+        watch.reshape(self.columns, self.unseen)
+        return watch

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from itertools import compress, count
 from typing import Any, NamedTuple
 
@@ -16,9 +16,9 @@ from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import TaskName
 from thalweg.schemas.events import DriftEvent, Prediction
 from thalweg.workers.engine.core.program import Context
-from thalweg.workers.engine.core.rows import Origin, Row
+from thalweg.workers.engine.core.rows import NO_ANSWER, Origin, Row
 from thalweg.workers.engine.learning.classification import Classification
-from thalweg.workers.engine.learning.drift_watch import DriftWatch, Sighting
+from thalweg.workers.engine.learning.drift_watch import DriftWatch, Sighting, SleepingWatch
 from thalweg.workers.engine.learning.newcomers import Newcomers, Usage
 from thalweg.workers.engine.learning.regression import Regression
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
@@ -30,6 +30,10 @@ TASKS: dict[TaskName, Callable[[Any, Scoreboard], Task]] = {
     "regression": Regression,
 }
 WARM_UP_LABELS = 200
+IDLE_SNAPSHOTS = 12  # A key is idle once so many have passed without a row or a label of it.
+
+Shape = tuple[tuple[str, ...], tuple[bool, ...]]  # the names of the columns, and which hold categories
+_shared_shape: Callable[[Shape], Shape] = lru_cache(maxsize=64)(lambda shape: shape)
 
 
 @dataclass
@@ -42,6 +46,8 @@ class Shared:
     scoreboard: Scoreboard = field(default_factory=Scoreboard)
     derived: list[str] = field(default_factory=list)  # the names of the derived features
     busy: dict["KeyModel", None] = field(default_factory=dict)  # the models with queued work
+    # The work of the models in the crowd: a seat, a row, its class or NO_ANSWER, and a step.
+    crowded: list[tuple[int, Row, int, int]] = field(default_factory=list)
     novelties: int = 0  # new names of features and classes, since they were last looked over
     # Models run one after another, so their outputs carry a step number to be put back in order.
     steps: Iterator[int] = field(default_factory=count)
@@ -90,13 +96,20 @@ class KeyModel(ABC):
     A subclass sets up its learners, and then calls `configure`.
     """
 
+    # What every row reads lies together, so that one trip to memory fetches it.
+    __slots__ = ("__dict__", "_rows_varied", "_shared", "row_bytes", "seat", "shape", "task")
+
     def __init__(self, key: str | None, shared: Shared, saved: SavedModel | None) -> None:
         self.key = key
+        self.seat: int | None = None  # in the crowd
         self.changed = True
         self.features = FeatureSpace(on_overflow=self._note_overflow)
         self.task = TASKS[shared.context.settings.task](saved.task if saved else None, shared.scoreboard)
         watch = saved.watch if saved else None
-        self.watch = DriftWatch(key, shared.context, watch, self.task.error_detector)
+        self._watch: DriftWatch | SleepingWatch = DriftWatch(
+            key, shared.context, watch, self.task.error_detector
+        )
+        self.quiet_snapshots = IDLE_SNAPSHOTS if saved and saved.is_idle else 0
         self.newcomers = saved.newcomers if saved else Newcomers()
         self.has_begun = saved is not None  # Its first row may bring any number of features.
         self.usage = saved.usage if saved else Usage()
@@ -108,6 +121,27 @@ class KeyModel(ABC):
         self._steps: list[int] = []
         if saved is not None:
             self.features.restore(saved.features)
+
+    @property
+    def watch(self) -> DriftWatch:
+        if isinstance(self._watch, SleepingWatch):
+            self._watch = self._watch.wake()
+        return self._watch
+
+    @watch.setter
+    def watch(self, watch: DriftWatch) -> None:
+        self._watch = watch
+
+    def sleep_if_idle(self) -> bool:
+        """Return whether it has fallen asleep just now."""
+        if (
+            self.key is None
+            or self.quiet_snapshots < IDLE_SNAPSHOTS
+            or isinstance(self._watch, SleepingWatch)
+        ):
+            return False
+        self._watch = self._watch.sleep()
+        return True
 
     def configure(self) -> None:
         settings = self._shared.context.settings
@@ -126,10 +160,11 @@ class KeyModel(ABC):
         if len(row.values) > self.row_bytes:
             self.flush()
             self._reshape()
-        if not self._rows:
-            if self._join_crowd(row, ANSWER):
-                return
-            self._shared.busy[self] = None
+        if self.seat is None and not self._rows:
+            self._begin_work()
+        if self.seat is not None:
+            self._shared.crowded.append((self.seat, row, NO_ANSWER, next(self._shared.steps)))
+            return
         self._rows.append(row)
         self._targets.append(ANSWER)
         self._steps.append(next(self._shared.steps))
@@ -142,10 +177,11 @@ class KeyModel(ABC):
             return
         if not self._rows_varied:
             self._check_variety(row)
-        if not self._rows:
-            if self._join_crowd(row, target):
-                return
-            self._shared.busy[self] = None
+        if self.seat is None and not self._rows:
+            self._begin_work()
+        if self.seat is not None:
+            self._shared.crowded.append((self.seat, row, target, next(self._shared.steps)))
+            return
         self._rows.append(row)
         self._targets.append(target)
         self._steps.append(next(self._shared.steps))
@@ -170,8 +206,9 @@ class KeyModel(ABC):
 
     def save(self) -> SavedModel:
         saved = self.starting_point()
-        saved.task, saved.watch = self.task.save(with_scores=True), self.watch.save()
+        saved.task, saved.watch = self.task.save(with_scores=True), self._watch.save()
         saved.newcomers, saved.usage = self.newcomers, self.usage
+        saved.is_idle = isinstance(self._watch, SleepingWatch)
         return saved
 
     def starting_point(self) -> SavedModel:
@@ -235,9 +272,14 @@ class KeyModel(ABC):
     def _forget(self, cut: Cut) -> bool:
         """Cut the features and the learners."""
 
-    def _join_crowd(self, row: Row, target: Any) -> bool:
-        """Nothing is queued here. Have this operation run with those of other keys, or return False."""
-        return False
+    def _take_seat(self) -> int | None:
+        """Nothing is queued. Have the next operations run with those of other keys, or return None."""
+        return None
+
+    def _begin_work(self) -> None:
+        self.seat, self.changed, self.quiet_snapshots = self._take_seat(), True, 0
+        if self.seat is None:
+            self._shared.busy[self] = None
 
     def _standing_features(self) -> Collection[str]:
         """Those that have a column whether or not the rows bring them."""
@@ -259,6 +301,7 @@ class KeyModel(ABC):
     def _reshape(self) -> None:
         """There are new columns or classes, or new learners."""
         self.row_bytes = 8 * len(self.features.names)
+        self.shape = _shared_shape((tuple(self.features.names), tuple(self.features.nominal)))
 
     def _admit(self, label: str) -> float | None:
         if is_novel := self.task.is_novel(label):

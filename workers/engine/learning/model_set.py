@@ -27,6 +27,7 @@ _FORMAT = 1
 _COMMON_PART = "models/shared"
 # Few enough that one busy key rewrites little, and enough that small models do not flood the table.
 _MODELS_PER_PART = 8
+_MOST_FALLING_ASLEEP = 1000  # in one snapshot, since rows wait meanwhile
 
 
 class Checkpoint(msgspec.Struct):
@@ -97,6 +98,7 @@ class ModelSet(Generic[Model]):
         for model in self.everyone.values():
             model.configure()
             model.changed = True
+            model.sleep_if_idle()
 
     def obey(self, event: ControlEvent, now: int) -> None:
         """Every shard gets every command, and refuses the same ones."""
@@ -155,6 +157,8 @@ class ModelSet(Generic[Model]):
 
     def save(self, parts: Parts, everything: bool) -> SavedModelSet:
         models = list(self.by_key.values())
+        if not everything:
+            self._let_idle_keys_sleep()
         groups = [
             models[start : start + _MODELS_PER_PART] for start in range(0, len(models), _MODELS_PER_PART)
         ]
@@ -192,6 +196,15 @@ class ModelSet(Generic[Model]):
                 self.common = self.common or self._make_model(None, self._shared, model)
             elif key not in self.by_key:
                 self.by_key[key] = self._make_model(key, self._shared, model)
+                self.by_key[key].sleep_if_idle()
+
+    def _let_idle_keys_sleep(self) -> None:
+        """Each is saved once more, so that it sleeps after a restart too."""
+        asleep = 0
+        for model in self.by_key.values():
+            model.quiet_snapshots += 1
+            if asleep < _MOST_FALLING_ASLEEP and model.sleep_if_idle():
+                model.changed, asleep = True, asleep + 1
 
     def _require_room(self, name: str) -> None:
         if name in self.checkpoints:
@@ -212,6 +225,7 @@ class ModelSet(Generic[Model]):
         by_key = {item.key: item for item in self._read_checkpoint(name)}
         for key, model in self.everyone.items():
             model.roll_back(by_key.get(key))
+            model.sleep_if_idle()
         self._shared.version += 1
 
 

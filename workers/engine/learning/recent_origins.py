@@ -1,31 +1,56 @@
 """The origins of the latest rows that a detector saw. Only an alarm reads them, so they are kept packed."""
 
 import msgspec
+from cramjam import lz4
 
 from thalweg.workers.engine.core.rows import Origin
 
 pack_origin = _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Origin]).decode
 _LONG_ARRAY = b"\xdd"  # MessagePack's mark for an array with a length of four bytes
+_BYTES_TO_SEAL = 2400
 
 
-class RecentOrigins(msgspec.Struct, array_like=True):
+class SavedOrigins(msgspec.Struct, array_like=True):
     count: int = 0
-    items: bytearray = msgspec.field(default_factory=bytearray)  # a MessagePack array without its header
+    items: bytes = b""  # a MessagePack array without its header
+
+
+class RecentOrigins:
+    """It holds at least the last `keep`."""
+
+    __slots__ = ("_count", "_items", "_sealed")
+
+    def __init__(self, saved: SavedOrigins | None = None) -> None:
+        self._sealed: list[tuple[int, bytes]] = []  # the older ones, as counts with compressed items
+        self._count, self._items = (saved.count, bytearray(saved.items)) if saved else (0, bytearray())
 
     def extend(self, origins: list[Origin], keep: int) -> None:
-        """Afterwards at least the last `keep` are there."""
-        if self.count + len(origins) > 2 * keep:
-            origins = origins if len(origins) >= keep else self.unpack() + origins
-            origins, self.count, self.items = origins[-keep:], 0, bytearray()
-        header_size = 1 if len(origins) < 2**4 else 3 if len(origins) < 2**16 else 5
-        self.items += _encode(origins)[header_size:]
-        self.count += len(origins)
+        if len(origins) >= keep:
+            self._sealed, self._count, self._items = [], keep, bytearray(_without_header(origins[-keep:]))
+        elif origins:
+            self.add_packed(len(origins), _without_header(origins), keep)
 
-    def add_packed(self, count: int, items: bytes) -> None:
-        """Take what `pack_origin` made of so many. Only `extend` drops old ones."""
-        self.items += items
-        self.count += count
+    def add_packed(self, count: int, items: bytes, keep: int) -> None:
+        """Take what `pack_origin` made of so many. The `keep` before them stay too."""
+        if len(self._items) >= _BYTES_TO_SEAL:
+            self._sealed.append((self._count, bytes(lz4.compress_block(self._items))))
+            self._count, self._items = 0, bytearray()
+            while sum(number for number, _ in self._sealed[1:]) >= keep:
+                del self._sealed[0]
+        self._items += items
+        self._count += count
+
+    def save(self) -> SavedOrigins:
+        older = [bytes(lz4.decompress_block(items)) for _, items in self._sealed]
+        return SavedOrigins(
+            self._count + sum(number for number, _ in self._sealed), b"".join([*older, self._items])
+        )
 
     def unpack(self) -> list[Origin]:
-        return _decode(_LONG_ARRAY + self.count.to_bytes(4) + self.items)
+        saved = self.save()
+        return _decode(_LONG_ARRAY + saved.count.to_bytes(4) + saved.items)
+
+
+def _without_header(origins: list[Origin]) -> bytes:
+    return _encode(origins)[1 if len(origins) < 2**4 else 3 if len(origins) < 2**16 else 5 :]

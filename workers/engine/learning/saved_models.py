@@ -47,6 +47,7 @@ class SavedModel(msgspec.Struct):
     watch: SavedWatch = msgspec.field(default_factory=SavedWatch)
     newcomers: Newcomers = msgspec.field(default_factory=Newcomers)
     usage: Usage = msgspec.field(default_factory=Usage)
+    is_idle: bool = False
 
 
 def pack_models(models: list[SavedModel], windows: Parts | None = None) -> bytes:

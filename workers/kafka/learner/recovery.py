@@ -22,7 +22,7 @@ def recover(
     for offset in snapshots.offsets():
         try:
             snapshot, parts = snapshots.read(offset)
-            engine = Engine.restore(parts, quarantine)
+            engine = Engine.restore(parts, quarantine, snapshots.keep)
         except UnknownModelError as error:
             raise WorkerError(f"{name}: {error}") from None
         except StateError as error:

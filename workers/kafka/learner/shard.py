@@ -33,7 +33,7 @@ _EARLY_SNAPSHOTS_AT_ONCE, _SECONDS_PER_EARLY_SNAPSHOT = 8, 2.0
 # Even idle frames must be snapshotted now and then, or retention would overtake the snapshot.
 _IDLE_INTERVALS = 5
 # A large state is saved less often, so that saving cannot crowd out the work.
-_WORK_PER_SNAPSHOT = 4
+_WORK_PER_SNAPSHOT, _MOST_INTERVALS = 9, 4
 # Rows wait during a snapshot. One that takes longer than this is put off, so that few rows meet one.
 _QUICK_SNAPSHOT_SECONDS = 0.05
 _BASE_INTERVAL_MS = 24 * 3_600_000
@@ -164,12 +164,15 @@ class Shard:
         now = time.monotonic()
         if not self._unsaved_records:
             return now >= self._snapshot_at + _IDLE_INTERVALS * self._interval
-        if self._commanded or self._unsaved_records >= _SNAPSHOT_RECORDS:
+        if self._commanded:
             return True
-        intervals = min(max(self._snapshot_seconds / _QUICK_SNAPSHOT_SECONDS, 1), _WORK_PER_SNAPSHOT)
+        intervals = min(max(self._snapshot_seconds / _QUICK_SNAPSHOT_SECONDS, 1), _MOST_INTERVALS)
         if now < self._snapshot_at + _WORK_PER_SNAPSHOT * self._snapshot_seconds:
             return False
-        if now >= self._snapshot_at + intervals * self._interval:
+        if (
+            now >= self._snapshot_at + intervals * self._interval
+            or self._unsaved_records >= _SNAPSHOT_RECORDS
+        ):
             return True
         return now >= self._busy_at + _IDLE_SECONDS and self._pipeline.early_snapshots.take_one()
 
@@ -260,6 +263,7 @@ class Shard:
             raise missing_beginning(self.name)
         require_identity(self._pipeline.name, frame.identity, self._pipeline.config)
         self.engine = Engine(frame.settings, self._pipeline.config.quarantine)
+        self.engine.context.keep = self._pipeline.keep
         return self.engine
 
     async def _publish(self, outputs: Outputs) -> None:

@@ -79,7 +79,7 @@ class ShardSnapshots:
         self, table: Mapping[bytes, Value], shard: int, keep: Callable[[bytes], Value] = bytes
     ) -> None:
         self._table = table
-        self._keep = keep
+        self.keep = keep
         self._prefix = b"%d/" % shard
 
     def offsets(self) -> list[int]:
@@ -127,7 +127,7 @@ class ShardSnapshots:
                 digest = _digest(piece)
                 keys.append(by_digest.get(digest) or b"%schunk/%d/%s" % (self._prefix, offset, digest))
                 if digest not in by_digest:
-                    chunks[keys[-1]] = self._keep(piece)
+                    chunks[keys[-1]] = self.keep(piece)
             return keys
 
         unchanged = {} if previous is None else previous.index

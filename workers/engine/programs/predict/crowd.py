@@ -52,7 +52,6 @@ class _Part(NamedTuple):
 
 class Crowd:
     def __init__(self, shared: "PredictShared") -> None:
-        self.queue: list[tuple[int, Row, int, int]] = []  # seat, row, class or NO_ANSWER, and step
         self._shared = shared
         self._tallies = Tallies()
         self._rows, self._labels = Pockets(2048, 896), Pockets(16 * SCORED.itemsize, 512)
@@ -103,13 +102,10 @@ class Crowd:
         self._free_seats.append(seat)
 
     def flush(self) -> None:
-        if not self.queue:
+        if not self._shared.crowded:
             return
-        shared, (seat_list, rows, targets, steps), self.queue = (
-            self._shared,
-            zip(*self.queue, strict=True),
-            [],
-        )
+        shared = self._shared
+        (seat_list, rows, targets, steps), shared.crowded = zip(*shared.crowded, strict=True), []
         seats, classes = np.array(seat_list), np.array(targets, np.int32)
         answered, labelled = (
             _Part(

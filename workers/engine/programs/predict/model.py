@@ -19,11 +19,9 @@ from thalweg.models.external.own_model import OwnModel
 from thalweg.models.trees.learners import Tree
 from thalweg.schemas.config.kinds import WATCH
 from thalweg.schemas.events import PathStep, Prediction, Reason
-from thalweg.workers.engine.core.rows import NO_ANSWER, Row
 from thalweg.workers.engine.learning.drift_watch import Sighting
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch, KeyModel, Shared
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
-from thalweg.workers.engine.learning.task import ANSWER
 from thalweg.workers.engine.programs.predict import crowd
 from thalweg.workers.engine.programs.predict.deciding import Flagging, cheapest, flag, second_commonest
 from thalweg.workers.engine.programs.predict.predictions import make_predictions
@@ -68,7 +66,6 @@ class PredictModel(KeyModel):
     _shared: PredictShared
     by_slot: dict[int, SlotLearner]  # by the slots' numbers
     _expert: Expert | None = None
-    _seat: int | None = None  # in the crowd
 
     def __init__(self, key: str | None, shared: PredictShared, saved: SavedModel | None) -> None:
         super().__init__(key, shared, saved)
@@ -216,24 +213,14 @@ class PredictModel(KeyModel):
                 decided, _ = self._answer(slot, batch, lesson)
                 self._compare(batch, slot, decided)
 
-    def _join_crowd(self, row: Row, target: Any) -> bool:
-        shared = self._shared
-        if self._seat is None:
-            if not self._has_plain_trees or self.is_busy:
-                return False
-            self._seat, self.changed = shared.crowd.seat(self), True
-            if self._seat is None:
-                return False
-        shared.crowd.queue.append(
-            (self._seat, row, NO_ANSWER if target is ANSWER else target, next(shared.steps))
-        )
-        return True
+    def _take_seat(self) -> int | None:
+        return self._shared.crowd.seat(self) if self._has_plain_trees and not self.is_busy else None
 
     def leave_crowd(self) -> None:
-        if self._seat is not None:
+        if self.seat is not None:
             self._shared.crowd.flush()
-        if (seat := self._seat) is not None:  # The flush may have sent it away.
-            self._seat = None
+        if (seat := self.seat) is not None:  # The flush may have sent it away.
+            self.seat = None
             self._shared.crowd.release(seat)
 
     def weigh(self, sighting: Sighting) -> None:

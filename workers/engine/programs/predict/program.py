@@ -134,8 +134,9 @@ class PredictProgram(LabelledProgram[PredictModel]):
         self._choose_extras()
 
     def shortcut(self, role: str) -> Shortcut | None:
-        model = None if self.derives else self.models.get(None)
-        return partial(decode_rows, features=model.features) if model and role == "features" else None
+        if role != "features" or self.derives or not self.models:
+            return None
+        return partial(decode_rows, key_field=self.context.settings.key_field, models=self.models)
 
     def row_handler(self, role: str, inputs: Iterable[Input]) -> Handler:
         self._possible_repeats = self.join.possible_repeats([record.name for record in inputs])

@@ -27,13 +27,14 @@ _NO_RECORDS, _NO_PLACES = np.empty((0, 0)), np.empty(0, np.intp)
 
 
 class SlotLearner:
-    weight: float | None = None  # beside the shared model, once both have answered
+    __slots__ = ("flagging", "labels", "learner", "number", "weight")
 
     def __init__(self, number: int, learner: Learner, labels: int, flagging: Flagging | None) -> None:
         self.number = number
         self.learner = learner
         self.labels = labels  # that it has learned
         self.flagging = flagging
+        self.weight: float | None = None  # beside the shared model, once both have answered
 
     def run(self, batch: Batch, explain: bool, pauses: Pauses = ()) -> Answers:
         self.labels += len(batch.labelled)
