@@ -46,10 +46,13 @@ class Feed:
             if restarts:
                 self.restore()
 
-    def restore(self):
-        """Go on from a snapshot, which holds only the parts that have changed."""
+    def snapshot(self):
+        """It holds only the parts that have changed."""
         parts = self.engine.save().items()
         self._stored = {name: self._stored[name] if data is None else data for name, data in parts}
+
+    def restore(self):
+        self.snapshot()
         self.engine = Engine.restore(self._stored)
 
     def restart(self, **settings):

@@ -10,6 +10,7 @@ from thalweg.schemas.events import DriftEvent
 from thalweg.workers.engine.core.journal import Frame
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine
+from thalweg.workers.engine.scoring.scorecard import Scorecard
 from thalweg.workers.monitoring.board import Histogram, Sample
 from thalweg.workers.monitoring.score_metrics import ServedScores, regression_samples, scorecard_samples
 
@@ -75,7 +76,7 @@ class ShardMetrics:
         elif "labels" in engine.settings.kind.inputs:
             card, self._served = engine.scorecard(), self._served or ServedScores()
             self._served.follow(card)
-            samples += [*self._score_samples(engine), *scorecard_samples(card)]
+            samples += [*self._score_samples(engine, card), *scorecard_samples(card)]
         self._of_snapshot = samples
 
     def samples(self) -> Iterator[Sample]:
@@ -91,10 +92,10 @@ class ShardMetrics:
         for samples in self._of_drifts.values():
             yield from samples
 
-    def _score_samples(self, engine: Engine) -> Iterator[Sample]:
+    def _score_samples(self, engine: Engine, card: Scorecard) -> Iterator[Sample]:
         scores, tallies = engine.scores(), self._tallies
         # Weighted labels stand for many rows, but the window needs enough real ones.
-        real = engine.scorecard().overall.labels if engine.settings.labelling else scores.labelled
+        real = card.overall.labels if engine.settings.labelling else scores.labelled
         latest = (real, scores.labelled, scores.hits, scores.majority_hits, scores.no_change_hits)
         if latest != tallies[-1]:
             tallies.append(latest)

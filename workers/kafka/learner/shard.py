@@ -33,9 +33,9 @@ _EARLY_SNAPSHOTS_AT_ONCE, _SECONDS_PER_EARLY_SNAPSHOT = 8, 2.0
 # Even idle frames must be snapshotted now and then, or retention would overtake the snapshot.
 _IDLE_INTERVALS = 5
 # A large state is saved less often, so that saving cannot crowd out the work.
-_WORK_PER_SNAPSHOT, _MOST_INTERVALS = 9, 4
+_WORK_PER_SNAPSHOT, _PAUSE_PER_SNAPSHOT = 9, 4
 # Rows wait during a snapshot. One that takes longer than this is put off, so that few rows meet one.
-_QUICK_SNAPSHOT_SECONDS = 0.05
+_QUICK_SNAPSHOT_SECONDS, _MOST_INTERVALS = 0.05, 4
 _BASE_INTERVAL_MS = 24 * 3_600_000
 
 _ID = attrgetter("id")
@@ -167,14 +167,18 @@ class Shard:
         if self._commanded:
             return True
         intervals = min(max(self._snapshot_seconds / _QUICK_SNAPSHOT_SECONDS, 1), _MOST_INTERVALS)
-        if now < self._snapshot_at + _WORK_PER_SNAPSHOT * self._snapshot_seconds:
-            return False
-        if (
+        is_time = (
             now >= self._snapshot_at + intervals * self._interval
             or self._unsaved_records >= _SNAPSHOT_RECORDS
+        )
+        is_paused = now >= self._busy_at + _IDLE_SECONDS
+        if (
+            now
+            < self._snapshot_at
+            + (_PAUSE_PER_SNAPSHOT if is_paused else _WORK_PER_SNAPSHOT) * self._snapshot_seconds
         ):
-            return True
-        return now >= self._busy_at + _IDLE_SECONDS and self._pipeline.early_snapshots.take_one()
+            return False
+        return is_time or (is_paused and self._pipeline.early_snapshots.take_one())
 
     async def snapshot(self) -> None:
         started = time.monotonic()

@@ -5,7 +5,7 @@ than its tree does. So such a key takes a seat: it lends what every row needs to
 again only when one of its detectors could raise an alarm. Anything else makes it leave, and take all back.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import compress
 from operator import lt
@@ -48,6 +48,15 @@ class _Part(NamedTuple):
     seats: Integers
     rows: list[Row]
     steps: list[int]
+
+
+class _Lesson(NamedTuple):
+    """What the learners get, which leaves out the labels while they are frozen."""
+
+    seats: Integers
+    matrix: Floats
+    classes: NDArray[np.int32]
+    rows: Sequence[Row]
 
 
 class Crowd:
@@ -124,9 +133,11 @@ class Crowd:
             row.majority, row.previous = majority, previous
         learning = answered.indices if shared.frozen else slice(None)
         matrix = stack_rows([row.values for row in rows], self._width)
-        lesson = seats[learning], matrix[learning], classes[learning]
+        lesson = _Lesson(
+            seats[learning], matrix[learning], classes[learning], answered.rows if shared.frozen else rows
+        )
         sightings = self._watch_rows(answered)
-        for place, slot in enumerate(shared.slots.all):
+        for place, slot in enumerate(shared.slots.all if len(lesson.rows) else ()):
             self._answer(place, slot, answered, lesson, [] if place else sightings)
         if labelled.rows:
             self._score(labelled, classes[labelled.indices].astype(np.int64), weights, constant.tolist())
@@ -158,27 +169,41 @@ class Crowd:
         place: int,
         slot: Slot,
         answered: _Part,
-        lesson: tuple[Integers, Floats, NDArray[np.int32]],
+        lesson: _Lesson,
         sightings: list[tuple[int, Sighting]],
     ) -> None:
-        (seats, _, classes), trees, learners = lesson, self._trees[place], self._learners[place]
-        work = PooledRows(*lesson, np.empty_like(classes), np.zeros((len(seats), self._n_classes)))
+        (seats, matrix, classes, rows), trees = lesson, self._trees[place]
+        work = PooledRows(
+            seats, matrix, classes, np.empty_like(classes), np.zeros((len(seats), self._n_classes))
+        )
         wanted, start = (classes < 0).nonzero()[0], 0
         for at, sighting in sightings:  # An impact is found by the tree as it stands at that row.
             trees.run(work, start, start := int(wanted[at]))
             self._models[seats[start]].weigh(sighting)
         trees.run(work, start, len(seats))
-        learned = []
-        for mine, target in zip(map(learners.__getitem__, seats.tolist()), classes.tolist(), strict=True):
+        learners, targets = list(map(self._learners[place].__getitem__, seats.tolist())), classes.tolist()
+        learned, warm = [], []
+        if common := self._shared.common:
+            names = map(self._classes.__getitem__, seats.tolist())
+            warm = common.correct_crowd(slot, zip(learners, names, rows, targets, strict=True), work)
+        for mine, target in zip(learners, targets, strict=True):
             if target < 0:
                 learned.append(mine.labels)
             else:
                 mine.labels += 1
         if answered.rows:
-            self._serve(slot, answered, work.predicted[wanted].tolist(), work.probabilities[wanted], learned)
+            self._serve(
+                slot, answered, work.predicted[wanted].tolist(), work.probabilities[wanted], learned, warm
+            )
 
     def _serve(
-        self, slot: Slot, answered: _Part, answers: list[int], probabilities: Floats, learned: list[int]
+        self,
+        slot: Slot,
+        answered: _Part,
+        answers: list[int],
+        probabilities: Floats,
+        learned: list[int],
+        warm: list[bool],
     ) -> None:
         shared, seats, is_serving = self._shared, answered.seats.tolist(), slot is self._shared.slots.serving
         packed, classes = (
@@ -203,6 +228,8 @@ class Crowd:
         predictions = make_predictions(
             shared, challenger, None, answered.rows, labels, by_class, learned, is_warming
         )
+        for prediction in compress(predictions, warm):
+            prediction.warming_up = False
         shared.add_predictions(slot, answered.steps, predictions)
 
     def _score(self, labelled: _Part, targets: Integers, weights: Integers, constant: list[float]) -> None:

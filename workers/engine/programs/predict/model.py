@@ -108,9 +108,7 @@ class PredictModel(KeyModel):
             if not settings.shared_model:
                 mine.weight = None
         are_trees = all(isinstance(mine.learner, Tree) for mine in self.by_slot.values())
-        self._has_plain_trees = are_trees and not (
-            settings.decision or settings.explain or settings.shared_model
-        )
+        self._has_plain_trees = are_trees and not (settings.decision or settings.explain)
 
     def expect_classes(self, labels: Sequence[str]) -> None:
         for label in labels:

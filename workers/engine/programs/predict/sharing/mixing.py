@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from thalweg.models.core.learner import Answers, Effects
+from thalweg.workers.engine.core.rows import Row
 from thalweg.workers.engine.learning.key_model import Batch
 from thalweg.workers.engine.programs.predict.sharing import weight
 from thalweg.workers.engine.programs.predict.slot_learner import SlotLearner
@@ -43,31 +44,52 @@ def mix(
     has None.
     """
     is_value, n_classes = classes is None, own.probabilities.shape[1]
-    labels, number = mine.labels - len(lesson.labelled), -2 - 2 * mine.number
+    labels = mine.labels - len(lesson.labelled)
     pairs, mixed, weights = zip(outputs_of(own, is_value), opinions, strict=True), [], []
     for row, target in zip(lesson.rows, lesson.targets.tolist(), strict=True):
-        if not math.isnan(target):
+        if math.isnan(target):
+            outputs, share = mix_row(mine, labels, row, *next(pairs), classes, n_classes)
+            mixed.append(outputs)
+            weights.append(share)
+        else:
             labels += 1
-            if row.records and mine.weight is not None and (record := row.records.get(number)):
-                mine.weight = _learn(mine.weight, record, target, is_value)
-            continue
-        ours, opinion = next(pairs)
-        theirs = opinion.outputs
-        if theirs is not None and classes is not None:
-            theirs = _renumbered(theirs, classes, n_classes)
-        if ours is None or theirs is None or not (labels and opinion.labels):
-            is_own = theirs is None or (ours is not None and labels > 0)
-            mixed.append(ours if is_own else theirs)
-            weights.append(float(is_own))
-            continue
-        if mine.weight is None:
-            mine.weight = weight.first_weight(labels, opinion.labels)
-        share, places = weight.applied(mine.weight, labels), list(range(1 if is_value else n_classes))
-        mixed.append([share * a + (1 - share) * b for a, b in zip(ours, theirs, strict=True)])
-        weights.append(share)
-        record = served.pack_one(ours, places) + served.pack_one(theirs, places)
-        row.records = (row.records or {}) | {number: record}
+            learn_weight(mine, row, target, is_value)
     return _as_answers(mixed, own, is_value), weights
+
+
+def mix_row(
+    mine: SlotLearner,
+    labels: int,
+    row: Row,
+    ours: list[float] | None,
+    opinion: Opinion,
+    classes: Sequence[int] | None,
+    n_classes: int,
+) -> tuple[list[float] | None, float]:
+    """Like `mix`, for a row that the own learner has answered after so many labels."""
+    theirs = opinion.outputs
+    if theirs is not None and classes is not None:
+        theirs = _renumbered(theirs, classes, n_classes)
+    if ours is None or theirs is None or not (labels and opinion.labels):
+        is_own = theirs is None or (ours is not None and labels > 0)
+        return ours if is_own else theirs, float(is_own)
+    if mine.weight is None:
+        mine.weight = weight.first_weight(labels, opinion.labels)
+    share, places = weight.applied(mine.weight, labels), list(range(1 if classes is None else n_classes))
+    record = served.pack_one(ours, places) + served.pack_one(theirs, places)
+    row.records = (row.records or {}) | {_record_number(mine): record}
+    return [share * a + (1 - share) * b for a, b in zip(ours, theirs, strict=True)], share
+
+
+def learn_weight(mine: SlotLearner, row: Row, target: float, is_value: bool) -> None:
+    if not row.records or mine.weight is None or not (record := row.records.get(_record_number(mine))):
+        return
+    halves = record[: len(record) // 2], record[len(record) // 2 :]
+    own, shared = (served.probability_of(half, 0 if is_value else int(target)) for half in halves)
+    if is_value:
+        mine.weight = weight.after_value(mine.weight, own - target, shared - target)
+    else:
+        mine.weight = weight.after_class(mine.weight, own, shared)
 
 
 def mix_effects(
@@ -87,12 +109,8 @@ def mix_effects(
     )
 
 
-def _learn(before: float, record: bytes, target: float, is_value: bool) -> float:
-    halves = record[: len(record) // 2], record[len(record) // 2 :]
-    own, shared = (served.probability_of(half, 0 if is_value else int(target)) for half in halves)
-    if is_value:
-        return weight.after_value(before, own - target, shared - target)
-    return weight.after_class(before, own, shared)
+def _record_number(mine: SlotLearner) -> int:
+    return -2 - 2 * mine.number
 
 
 def _placed(outputs: Sequence[float], classes: Sequence[int], n_classes: int) -> list[float]:

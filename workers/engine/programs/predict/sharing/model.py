@@ -1,7 +1,9 @@
 """The model that learns from the rows of all keys of a shard."""
 
 import math
-from collections.abc import Collection
+from collections import Counter
+from collections.abc import Collection, Iterable
+from functools import cache
 from itertools import compress
 from typing import Any
 
@@ -11,12 +13,20 @@ from thalweg.models.core.learner import Answers
 from thalweg.models.core.vocabulary import InputError, stack_rows
 from thalweg.models.external.learners import ExpertAlone
 from thalweg.models.trees.learners import Tree
-from thalweg.workers.engine.core.rows import Row
+from thalweg.models.trees.pool import PooledRows
+from thalweg.workers.engine.core.rows import NO_ANSWER, Row
 from thalweg.workers.engine.learning.key_model import WARM_UP_LABELS, Batch
 from thalweg.workers.engine.learning.saved_models import Learned, SavedModel
 from thalweg.workers.engine.learning.task import ANSWER
 from thalweg.workers.engine.programs.predict.model import PredictModel, PredictShared
-from thalweg.workers.engine.programs.predict.sharing.mixing import Opinion, mix, mix_effects, outputs_of
+from thalweg.workers.engine.programs.predict.sharing.mixing import (
+    Opinion,
+    learn_weight,
+    mix,
+    mix_effects,
+    mix_row,
+    outputs_of,
+)
 from thalweg.workers.engine.programs.predict.sharing.weight import applied
 from thalweg.workers.engine.programs.predict.slot_learner import SlotLearner
 from thalweg.workers.engine.programs.predict.slots import Slot
@@ -101,6 +111,30 @@ class CommonModel(PredictModel):
                 effects.append(mix_effects(ours, theirs, share, columns, classes))
             answers = answers._replace(effects=effects)
         return answers, [opinion.is_warm for opinion in opinions]
+
+    def correct_crowd(
+        self, slot: Slot, turns: Iterable[tuple[SlotLearner, tuple[str, ...], Row, int]], work: PooledRows
+    ) -> list[bool]:
+        """The same for the rows of many keys, each with its learner, classes and target, before they count.
+
+        The answers are changed in place.
+        """
+        self.flush()
+        numbers = cache(lambda names: [names.index(it) if it in names else -1 for it in self.task.labels])
+        answers, probabilities, warm = work.predicted.tolist(), work.probabilities.tolist(), []
+        learned: Counter[SlotLearner] = Counter()
+        for at, (mine, names, row, target) in enumerate(turns):
+            if target != NO_ANSWER:
+                learned[mine] += 1
+                learn_weight(mine, row, target, is_value=False)
+                continue
+            opinion, labels = self._opinions.pop((slot.number, id(row))), mine.labels + learned.get(mine, 0)
+            ours = None if answers[at] == NO_ANSWER else probabilities[at][: len(names)]
+            if mixed := mix_row(mine, labels, row, ours, opinion, numbers(names), len(names))[0]:
+                answers[at], probabilities[at][: len(names)] = mixed.index(max(mixed)), mixed
+            warm.append(opinion.is_warm)
+        work.predicted[:], work.probabilities[:] = answers, probabilities
+        return warm
 
     def describe(self, slot: Slot, models: Collection[PredictModel]) -> dict[str, Any]:
         """For `thalweg model show`, with the mean weight of these keys' own learners."""
