@@ -13,7 +13,7 @@ from typing import Any
 from benchmarks.keyed_streams import STREAMS, KeyedRow
 from tests.support.data import require_data
 from tests.support.feed import FEATURES, LABELS, Feed
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.schemas.events import Prediction
 
 _DELAY, _UNSCORED, _FIRST_LABELS, _LEAST_PROBABILITY = 100, 1000, 50, 1e-3

@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Option, Typer
 
-from thalweg.models.core.dates import DateOrder
+from thalweg.models.core.values.dates import DateOrder
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import suggest

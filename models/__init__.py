@@ -1,6 +1,6 @@
 """Stream learners and drift detectors. The names in `__all__` are public; the submodules are not.
 
-They load when one is first used, because the file reader shares `core/written.py` and must not need numba.
+They load when one is first used, because the file reader shares `core/values` and must not need numba.
 """
 
 from importlib import import_module

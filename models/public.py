@@ -6,7 +6,7 @@ from thalweg.models.bandits.omega_ucb import OmegaUcb
 from thalweg.models.bandits.policy import ArmEstimate
 from thalweg.models.blend.estimators import Blend, BlendExplanation, BlendRegressor, Reason
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.drift.abcd import Abcd, Drift, FeatureChange
 from thalweg.models.trees.export import Condition, Explanation
 from thalweg.models.trees.kinds import Efdt, HoeffdingTree, Plastic, PlasticA

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from thalweg.models.core.dates import lone_date
+from thalweg.models.core.values.dates import lone_date
 from thalweg.schemas.wire.codec import EventError
 
 # Each with its length in milliseconds.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.models.external.own_model import MAX_FILE_BYTES, OwnModel
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Label

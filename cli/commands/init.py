@@ -15,7 +15,7 @@ from thalweg.cli import options
 from thalweg.cli.commands.init_entities import likely_entities, standard_sets
 from thalweg.cli.commands.init_topic import LiveTopic, as_toml, section
 from thalweg.cli.terminal import print_json, print_utf8, printable, warn
-from thalweg.models.core.looks import look_of
+from thalweg.models.core.values.looks import look_of
 from thalweg.schemas.config.derived import Definition
 from thalweg.schemas.config.pipelines import key_field_for
 from thalweg.schemas.config.settings import DEFAULT_TREE, EngineSettings

@@ -8,7 +8,7 @@ from typing import Any
 
 from thalweg.models.acquisition.settings import MAX_COST, Formula, Price, Terms
 from thalweg.models.core.python_rows import name_of
-from thalweg.models.core.vocabulary import FeatureType, as_text
+from thalweg.models.core.values.reading import FeatureType, as_text
 
 Amount = int | float | str | Decimal
 

@@ -16,7 +16,8 @@ from thalweg.models.acquisition.settings import MAX_CATEGORIES, REFER, Acquisiti
 from thalweg.models.acquisition.storage import Shape
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import FeatureType, check_name, read_feature, require_room, spread_arrays
+from thalweg.models.core.values.reading import FeatureType, check_name, read_feature, spread_arrays
+from thalweg.models.core.vocabulary import require_room
 
 _MILLION = 1_000_000
 _UNIT_PRICE = Price(_MILLION, None, _MILLION)

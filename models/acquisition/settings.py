@@ -9,7 +9,7 @@ import msgspec
 
 from thalweg.models.acquisition.kernels.layout import MAX_CELLS, MAX_THRESHOLDS
 from thalweg.models.core.settings import CheckedSettings
-from thalweg.models.core.vocabulary import FeatureType
+from thalweg.models.core.values.reading import FeatureType
 
 Policy = Literal["plan", "ec2", "ig", "us", "random"]
 ClassPrior = Literal["learned", "uniform"]

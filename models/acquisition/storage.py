@@ -16,7 +16,7 @@ from thalweg.models.acquisition.planning.memory import LONGEST_PAUSE, Memory
 from thalweg.models.acquisition.settings import AcquisitionSettings
 from thalweg.models.core.compiled import Records
 from thalweg.models.core.state import SavedArrays, StateError, pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 
 # A categorical column's number of categories, or a numeric one's thresholds: () to take them from the data.
 # A column of no categories may still become numeric.

@@ -9,7 +9,8 @@ from thalweg.models.acquisition.catalogue import Catalogue
 from thalweg.models.acquisition.kernels.entries import NOVEL
 from thalweg.models.acquisition.storage import Shape
 from thalweg.models.core.python_rows import encode_table
-from thalweg.models.core.vocabulary import FeatureSpace, FeatureType
+from thalweg.models.core.values.reading import FeatureType
+from thalweg.models.core.vocabulary import FeatureSpace
 
 
 class Table:

@@ -36,7 +36,7 @@ from thalweg.models.core.conventions import Cloneable
 from thalweg.models.core.labels import Label, LabelSpace, SavedLabel
 from thalweg.models.core.python_rows import as_vector, name_of
 from thalweg.models.core.state import StateError, pack_state, unpack_state
-from thalweg.models.core.vocabulary import FeatureType, InputError, as_text
+from thalweg.models.core.values.reading import FeatureType, InputError, as_text
 
 _KIND = "UFODT model"
 _FORMAT = 1

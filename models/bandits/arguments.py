@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from thalweg.models.bandits.settings import Ranges
-from thalweg.models.core.vocabulary import InputError, as_text
+from thalweg.models.core.values.reading import InputError, as_text
 
 
 def read_arms(arms: Iterable[Any] | Mapping[Any, Mapping[str, float]]) -> dict[str, Ranges]:

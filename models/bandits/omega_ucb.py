@@ -11,7 +11,7 @@ from thalweg.models.bandits.arguments import arm_name, finite, plain, read_arms,
 from thalweg.models.bandits.policy import ArmEstimate, Policy, SavedPolicy
 from thalweg.models.bandits.settings import BanditSettings, Ranges
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 
 _KIND = "ω-UCB bandit"
 _FORMAT = 1

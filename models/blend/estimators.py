@@ -16,7 +16,8 @@ from thalweg.models.core.labels import Label, SavedLabel
 from thalweg.models.core.learner import Columns, Floats
 from thalweg.models.core.python_rows import as_vector, encode_row, encode_table, require_known_column
 from thalweg.models.core.state import StateError, pack_state, unpack_state
-from thalweg.models.core.vocabulary import FeatureType, InputError, SavedFeatures, stack_rows
+from thalweg.models.core.values.reading import FeatureType, InputError
+from thalweg.models.core.vocabulary import SavedFeatures, stack_rows
 from thalweg.models.trees import export
 from thalweg.models.trees.export import Condition
 

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from thalweg.models.core.labels import LabelSpace
 from thalweg.models.core.python_rows import as_vector
-from thalweg.models.core.vocabulary import FeatureSpace, InputError, as_text
+from thalweg.models.core.values.reading import InputError, as_text
+from thalweg.models.core.vocabulary import FeatureSpace
 
 
 class Cloneable(ABC):

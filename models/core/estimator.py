@@ -12,7 +12,8 @@ from typing import Any, ClassVar, Self, get_args
 from thalweg.models.core.conventions import Fittable
 from thalweg.models.core.labels import LabelSpace
 from thalweg.models.core.python_rows import name_of
-from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, SavedFeatures
+from thalweg.models.core.values.reading import FeatureType
+from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures
 
 
 class Estimator(Fittable):

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.vocabulary import InputError, as_text
+from thalweg.models.core.values.reading import InputError, as_text
 
 Label = Any
 SavedLabel = tuple[Literal["str", "bool", "int", "float"], str]

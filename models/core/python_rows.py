@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.vocabulary import FeatureSpace, InputError, as_text, stack_rows
+from thalweg.models.core.values.reading import InputError, as_text
+from thalweg.models.core.vocabulary import FeatureSpace, stack_rows
 
 _NUMBER_KINDS = "fiu"
 

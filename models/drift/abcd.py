@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from thalweg.models.core.conventions import Cloneable
 from thalweg.models.core.python_rows import encode_row, encode_table, name_of
 from thalweg.models.core.state import StateError, pack_state, unpack_state
-from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, SavedFeatures
+from thalweg.models.core.values.reading import FeatureType
+from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures
 from thalweg.models.drift.alarms import Alarm
 from thalweg.models.drift.detector import InputDetector
 from thalweg.models.drift.settings import DetectorSettings, EncoderName, Method

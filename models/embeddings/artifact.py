@@ -15,7 +15,8 @@ from safetensors import SafetensorError
 
 from thalweg.models.core.labels import MAX_CLASSES
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, MAX_NAME_LENGTH, SavedFeatures
+from thalweg.models.core.values.reading import MAX_LABEL_LENGTH, MAX_NAME_LENGTH
+from thalweg.models.core.vocabulary import SavedFeatures
 from thalweg.models.embeddings.elementwise import softmax
 from thalweg.models.embeddings.layers import LAYERS, Layer, run_layers
 from thalweg.models.embeddings.layers import compile_kernels as compile_kernels

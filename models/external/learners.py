@@ -10,7 +10,7 @@ import numpy as np
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Columns, Floats, Learner, Operations
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.models.external.own_model import OwnModel
 
 _BOOLEANS = {"false": 0.0, "true": 1.0}

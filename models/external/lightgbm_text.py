@@ -9,7 +9,7 @@ import numpy as np
 
 from thalweg.models.core.learner import Floats
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import as_category
+from thalweg.models.core.values.reading import as_category
 from thalweg.models.external.runtime import Texts, load_library, shorten
 
 _CLASSIFIERS = ("binary", "cross_entropy", "multiclass", "multiclassova")

@@ -8,7 +8,7 @@ import numpy as np
 
 from thalweg.models.core.learner import Floats
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.models.external.runtime import Texts, load_library, shorten
 
 _FLOATS = {"tensor(float)": np.float32, "tensor(double)": np.float64, "tensor(float16)": np.float16}

@@ -12,7 +12,7 @@ import numpy as np
 from thalweg.models.core.labels import MAX_CLASSES
 from thalweg.models.core.learner import Floats
 from thalweg.models.core.state import StateError, pack_state, unpack_state
-from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, MAX_NAME_LENGTH
+from thalweg.models.core.values.reading import MAX_LABEL_LENGTH, MAX_NAME_LENGTH
 from thalweg.models.external.lightgbm_text import LightGbm
 from thalweg.models.external.onnx_graph import Onnx
 from thalweg.models.external.runtime import Runtime, Texts

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from thalweg.models.core.compiled import Floats, Records
 from thalweg.models.core.learner import Operator
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.trees.learning.growth import change_due_node
 from thalweg.models.trees.learning.stream import BAD_CLASS, run_rows
 from thalweg.models.trees.saving import load_model, save_model

@@ -10,8 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.tables.writers import FORMATS
-from thalweg.models.core.vocabulary import as_text
-from thalweg.models.core.written import spell_number
+from thalweg.models.core.values.reading import as_text
+from thalweg.models.core.values.written import spell_number
 from thalweg.workers.tables import TableError
 
 numbers = st.floats(allow_nan=False, allow_infinity=False)

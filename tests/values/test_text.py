@@ -10,7 +10,8 @@ import pytest
 from tests.support.acquisition_feed import AcquisitionFeed
 from tests.support.feed import FEATURES, Feed
 from thalweg.models import InputError, PlasticA
-from thalweg.models.core.vocabulary import MAX_ARRAY_LENGTH, FeatureSpace
+from thalweg.models.core.values.reading import MAX_ARRAY_LENGTH
+from thalweg.models.core.vocabulary import FeatureSpace
 from thalweg.schemas import Definition, TrainingConfig
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.stored_settings import load_settings, store_settings

@@ -5,7 +5,7 @@ from typing import Any, Self, SupportsBytes
 
 import msgspec
 
-from thalweg.models.core.vocabulary import InputError, as_text
+from thalweg.models.core.values.reading import InputError, as_text
 from thalweg.schemas.config.kinds import ACQUIRE, SPEND
 from thalweg.schemas.config.parameters import check_models
 from thalweg.schemas.config.purchases import policy_of

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from thalweg.models.bandits.campaign.contexts import MAX_CATEGORIES
 from thalweg.models.bandits.campaign.simulation import ArmRow
-from thalweg.models.core.written import STORED_POINT
+from thalweg.models.core.values.written import STORED_POINT
 from thalweg.schemas.section import suggest
 from thalweg.workers.lists.named_rows import column_name, named_rows
 from thalweg.workers.tables import open_grid

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
 
-from thalweg.models.core.written import is_absent
+from thalweg.models.core.values.written import is_absent
 from thalweg.schemas.acquisition import MAX_PRICED_FEATURES, Costs, SharedCost, read_price
 from thalweg.schemas.section import suggest
 from thalweg.workers.errors import UsageError

@@ -16,7 +16,7 @@ import pyarrow.parquet
 from threadpoolctl import threadpool_limits
 
 from thalweg.models.core.python_rows import has_categories
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.schemas.config.file import load_config
 from thalweg.schemas.config.pipelines import PipelineConfig
 from thalweg.schemas.config.settings import NOT_KEYS, EngineSettings

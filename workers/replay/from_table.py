@@ -10,7 +10,7 @@ import msgspec
 from msgspec.structs import replace
 
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.schemas.config.derived_rules import fields_read
 from thalweg.schemas.config.kinds import ACQUIRE, SPEND, kind_of
 from thalweg.schemas.config.labelling import LabellingConfig

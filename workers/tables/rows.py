@@ -6,7 +6,7 @@ from math import isfinite
 from operator import getitem, itemgetter
 from typing import Any, Self
 
-from thalweg.models.core.written import STORED_POINT
+from thalweg.models.core.values.written import STORED_POINT
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.columns.roles import Roles
 from thalweg.workers.tables.terms import BadRow, Grid, Row, TableError, quote

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
-from thalweg.models.core.dates import DateOrder
-from thalweg.models.core.written import STORED_POINT
+from thalweg.models.core.values.dates import DateOrder
+from thalweg.models.core.values.written import STORED_POINT
 from thalweg.schemas.wire.fields import FieldPaths
 
 FeatureType = Literal["numeric", "categorical"]  # as the models have it

@@ -14,7 +14,7 @@ from thalweg.models.bandits.campaign.policy import CampaignPolicy, Pull, SavedCa
 from thalweg.models.bandits.policy import ArmEstimate
 from thalweg.models.bandits.settings import CampaignSettings
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 
 _KIND = "campaign bandit"
 _FORMAT = 1

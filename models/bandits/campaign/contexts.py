@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from thalweg.models.bandits.campaign.layout import MAX_FEATURES, UNUSED
-from thalweg.models.core.vocabulary import InputError, as_feature, check_name, is_nominal, require_room
+from thalweg.models.core.values.reading import InputError, as_feature, check_name, is_nominal
+from thalweg.models.core.vocabulary import require_room
 
 # No limit depends on the number of arms, so adding one cannot pass any.
 MAX_ROWS = 2048

@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from tests.models.acquisition import streams
 from thalweg.models.acquisition.ufodt import Ufodt
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 
 COUNT = 3000
 

@@ -9,7 +9,7 @@ import pytest
 
 from tests.models.drift.streams import noise
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.drift import abcd
 from thalweg.models.drift.abcd import Abcd
 

@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from thalweg.models.core.looks import FEW_VALUES, look_of, nearly_all, spelled_alike
+from thalweg.models.core.values.looks import FEW_VALUES, look_of, nearly_all, spelled_alike
+from thalweg.models.core.values.written import is_number, says_no_type
 from thalweg.models.core.vocabulary import FeatureSpace
-from thalweg.models.core.written import is_number, says_no_type
 from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.workers.engine.core.inputs import split_name

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from thalweg.models.core.vocabulary import MAX_LABEL_LENGTH, InputError, as_text
+from thalweg.models.core.values.reading import MAX_LABEL_LENGTH, InputError, as_text
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Identified
 from thalweg.schemas.wire.codec import EventDecoder, EventError

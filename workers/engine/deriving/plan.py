@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from thalweg.models.core.compiled import Records
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.models.derived import layout
 from thalweg.schemas.config.derived import Aggregate, CalendarPart, Definition, in_order
 from thalweg.schemas.config.settings import EngineSettings

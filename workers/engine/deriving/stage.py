@@ -15,8 +15,8 @@ from xxhash import xxh3_64_intdigest
 
 from thalweg.models.core.compiled import Records
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import as_feature
-from thalweg.models.core.written import read_quantity
+from thalweg.models.core.values.reading import as_feature
+from thalweg.models.core.values.written import read_quantity
 from thalweg.models.derived import layout
 from thalweg.models.derived.pool import Pool, event_kernel
 from thalweg.schemas.config.derived import Definition

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.core.cut import Cut, renumbered
 from thalweg.models.core.learner import Answers, Learner
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.drift.errors import ErrorDetector
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Prediction

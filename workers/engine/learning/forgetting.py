@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from thalweg.models.core.cut import Cut, Mask, renumbered
-from thalweg.models.core.vocabulary import InputError, as_text
+from thalweg.models.core.values.reading import InputError, as_text
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import Forgetting
 from thalweg.workers.engine.core.rows import Row

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.cut import Cut
-from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, as_text, stack_rows
+from thalweg.models.core.values.reading import FeatureType, as_text
+from thalweg.models.core.vocabulary import FeatureSpace, stack_rows
 from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import TaskName
 from thalweg.schemas.events import DriftEvent, Prediction

@@ -8,7 +8,7 @@ from typing import Any, Generic
 
 import msgspec
 
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import ControlEvent, Forgetting
 from thalweg.schemas.section import suggest

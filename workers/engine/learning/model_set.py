@@ -8,7 +8,7 @@ import msgspec
 
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.events import ControlEvent, DriftEvent
 from thalweg.workers.engine.core.inputs import require_room_for_key
 from thalweg.workers.engine.core.journal import Chunk

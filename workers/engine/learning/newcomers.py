@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.cut import Cut
-from thalweg.models.core.written import says_no_type
+from thalweg.models.core.values.written import says_no_type
 
 UNUSED_ROWS = 1000
 # So many features may join without proof. A stream that gains one now and then is learned from its first row.

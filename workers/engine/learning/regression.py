@@ -9,7 +9,7 @@ import numpy as np
 
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Answers, Floats, Learner
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.drift.errors import ErrorSizeDetector
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import MAX_LABEL_SIZE, Prediction, label_number

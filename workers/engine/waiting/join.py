@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import msgspec
 
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.schemas.section import milliseconds
 from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context

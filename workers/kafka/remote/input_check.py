@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from thalweg.models.core.vocabulary import FeatureSpace, FeatureType, InputError
+from thalweg.models.core.values.reading import FeatureType, InputError
+from thalweg.models.core.vocabulary import FeatureSpace
 from thalweg.schemas.config.derived_rules import entity_fields
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import label_number

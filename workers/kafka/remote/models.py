@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.embeddings.artifact import MAX_BYTES, starts_like_artifact
 from thalweg.models.external.own_model import OwnModel, UnknownFormatError
 from thalweg.models.trees import export

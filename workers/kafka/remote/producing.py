@@ -4,7 +4,7 @@ import secrets
 import time
 from typing import Any
 
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.schemas.config.pipelines import Config
 from thalweg.schemas.section import milliseconds
 from thalweg.schemas.wire.fields import Reshaper

@@ -3,7 +3,8 @@
 from collections import Counter, OrderedDict, defaultdict
 from itertools import count
 
-from thalweg.models.core.vocabulary import as_text, stack_rows
+from thalweg.models.core.values.reading import as_text
+from thalweg.models.core.vocabulary import stack_rows
 from thalweg.schemas.events import Prediction
 from thalweg.workers.engine.core.rows import NO_ANSWER, Row
 from thalweg.workers.engine.engine import Engine

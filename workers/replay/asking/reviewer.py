@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.events import FeatureEvent, LabelEvent
 from thalweg.workers.engine.core.outputs import Outputs
 from thalweg.workers.engine.engine import Engine

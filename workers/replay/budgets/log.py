@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from thalweg.models.bandits.campaign.contexts import ContextLimits
 from thalweg.models.bandits.campaign.policy import CampaignPolicy
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.budget import BudgetCommand, Decision
 from thalweg.workers.engine.core.inputs import Input
 from thalweg.workers.engine.engine import Engine

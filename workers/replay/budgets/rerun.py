@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.budget import BudgetCommand, SentOutcome
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import write_money

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.acquisition import Answer, Costs, read_price
 from thalweg.schemas.money import MILLIONTHS
 from thalweg.workers.engine.core.framing import Framer

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from thalweg.models.core.vocabulary import as_text
+from thalweg.models.core.values.reading import as_text
 from thalweg.schemas.config.derived_rules import fields_read
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.events import FeatureEvent, LabelEvent

@@ -5,8 +5,8 @@ import unicodedata
 from collections.abc import Container, Iterator
 from itertools import pairwise
 
-from thalweg.models.core.looks import spelled_alike
-from thalweg.models.core.written import SYMBOLS, is_number
+from thalweg.models.core.values.looks import spelled_alike
+from thalweg.models.core.values.written import SYMBOLS, is_number
 from thalweg.workers.tables.columns.column import Column
 from thalweg.workers.tables.names import LABEL_NAMES
 from thalweg.workers.tables.terms import TableOptions, quote

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
-from thalweg.models.core.dates import Calendar, fitting_calendars
-from thalweg.models.core.written import spell_number
+from thalweg.models.core.values.dates import Calendar, fitting_calendars
+from thalweg.models.core.values.written import spell_number
 from thalweg.schemas.events import label_number
 from thalweg.workers.tables.terms import FeatureType, quote
 from thalweg.workers.tables.values.cells import Notation

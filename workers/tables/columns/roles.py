@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from thalweg.models.core.written import is_number
+from thalweg.models.core.values.written import is_number
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.wire.fields import Reshaper
 from thalweg.workers.tables.columns.column import Column

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
-from thalweg.models.core.written import STORED_POINT
+from thalweg.models.core.values.written import STORED_POINT
 from thalweg.workers.tables.layout.header import distinct_names
 from thalweg.workers.tables.layout.sample import take_sample
 from thalweg.workers.tables.terms import FeatureType, Grid, Record, TableError, quote

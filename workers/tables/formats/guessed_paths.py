@@ -5,8 +5,8 @@ from contextlib import suppress
 from itertools import product
 from typing import Any
 
-from thalweg.models.core.dates import lone_date
-from thalweg.models.core.vocabulary import InputError, as_text, spread_arrays
+from thalweg.models.core.values.dates import lone_date
+from thalweg.models.core.values.reading import InputError, as_text, spread_arrays
 from thalweg.schemas.wire import connect
 from thalweg.schemas.wire.codec import EventError
 from thalweg.schemas.wire.fields import KAFKA_KEY, WHOLE_EVENT, FieldPaths, Steps, spell_path

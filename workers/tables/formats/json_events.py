@@ -8,8 +8,8 @@ from typing import Any
 
 import msgspec
 
-from thalweg.models.core.vocabulary import InputError, spread_arrays
-from thalweg.models.core.written import says_no_type
+from thalweg.models.core.values.reading import InputError, spread_arrays
+from thalweg.models.core.values.written import says_no_type
 from thalweg.schemas.wire.fields import Reshaper
 from thalweg.workers.tables.formats.json_objects import MAX_COLUMNS, JsonLine
 from thalweg.workers.tables.layout.header import distinct_names

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from thalweg.models.core.vocabulary import InputError, spread_arrays
+from thalweg.models.core.values.reading import InputError, spread_arrays
 from thalweg.schemas.wire.fields import WHOLE_EVENT
 from thalweg.workers.tables.formats.foreign_events import find_shape, in_our_shape
 from thalweg.workers.tables.formats.json_events import (

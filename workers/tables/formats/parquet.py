@@ -8,7 +8,7 @@ import pyarrow.parquet
 from numpy.typing import NDArray
 from pyarrow import types
 
-from thalweg.models.core.vocabulary import MAX_ARRAY_LENGTH
+from thalweg.models.core.values.reading import MAX_ARRAY_LENGTH
 from thalweg.workers.tables.formats.arrow import as_cells, as_numbers, as_words, holds_numbers
 from thalweg.workers.tables.layout.header import distinct_names
 from thalweg.workers.tables.layout.sample import take_sample

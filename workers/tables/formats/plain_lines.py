@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute
 import pyarrow.csv
 
-from thalweg.models.core.written import MISSING
+from thalweg.models.core.values.written import MISSING
 from thalweg.workers.tables.formats.arrow import as_numbers, as_words
 from thalweg.workers.tables.layout.grid import TOTALS
 from thalweg.workers.tables.layout.records import EMPTY_ROW

@@ -5,7 +5,7 @@ from collections import Counter
 from itertools import count, pairwise, zip_longest
 from statistics import median_low
 
-from thalweg.models.core.written import STORED_POINT, is_absent, is_number
+from thalweg.models.core.values.written import STORED_POINT, is_absent, is_number
 from thalweg.workers.tables.layout.records import FILLER
 from thalweg.workers.tables.terms import Record, TableError, TableOptions, quote
 

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
-from thalweg.models.core.written import is_number
+from thalweg.models.core.values.written import is_number
 from thalweg.workers.tables.terms import Record, TableError
 
 # In the order that settles a tie: commas are the likeliest to be part of a value.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from thalweg.models.core.written import is_absent
+from thalweg.models.core.values.written import is_absent
 from thalweg.workers.tables.terms import Record
 
 SAMPLE_ROWS = 1_000

@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from thalweg.models.core.dates import DateOrder
-from thalweg.models.core.written import (
+from thalweg.models.core.values.dates import DateOrder
+from thalweg.models.core.values.written import (
     MISSING,
     NUMBERS,
     STORED_POINT,

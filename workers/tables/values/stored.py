@@ -5,7 +5,7 @@ import unicodedata
 from decimal import Decimal
 from typing import Any
 
-from thalweg.models.core.written import STORED_POINT, spell_number
+from thalweg.models.core.values.written import STORED_POINT, spell_number
 
 
 def as_cell(value: Any) -> str:

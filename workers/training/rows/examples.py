@@ -8,13 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.labels import MAX_CLASSES
-from thalweg.models.core.vocabulary import (
-    MAX_LABEL_LENGTH,
-    FeatureSpace,
-    InputError,
-    SavedFeatures,
-    stack_rows,
-)
+from thalweg.models.core.values.reading import MAX_LABEL_LENGTH, InputError
+from thalweg.models.core.vocabulary import FeatureSpace, SavedFeatures, stack_rows
 from thalweg.models.embeddings.preprocessing import most_inputs
 from thalweg.models.embeddings.products import Classes, Floats
 from thalweg.models.embeddings.readout import signed_targets

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from thalweg.models.core.vocabulary import FeatureSpace, InputError
+from thalweg.models.core.values.reading import InputError
+from thalweg.models.core.vocabulary import FeatureSpace
 from thalweg.schemas.events import Position
 from thalweg.schemas.training import Example
 from thalweg.workers.training.rows.examples import encode_example

@@ -11,7 +11,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from thalweg.models.core.vocabulary import FeatureSpace, InputError
+from thalweg.models.core.values.reading import InputError
+from thalweg.models.core.vocabulary import FeatureSpace
 from thalweg.schemas.config.kinds import PREDICT
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.training import TrainingConfig

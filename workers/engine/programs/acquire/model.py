@@ -20,7 +20,8 @@ from thalweg.models.acquisition.settings import (
 from thalweg.models.core.cut import Cut
 from thalweg.models.core.learner import Columns
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import FeatureSpace, InputError, stack_rows
+from thalweg.models.core.values.reading import InputError
+from thalweg.models.core.vocabulary import FeatureSpace, stack_rows
 from thalweg.schemas.config.purchases import terms_of
 from thalweg.schemas.money import read_exact_money
 from thalweg.workers.engine.core.rows import Origin, Row

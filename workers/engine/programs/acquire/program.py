@@ -14,7 +14,7 @@ from thalweg.models.acquisition import learner
 from thalweg.models.acquisition.catalogue import stream_of
 from thalweg.models.acquisition.learner import Step, case_row, never_asked
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError, spread_arrays
+from thalweg.models.core.values.reading import InputError, spread_arrays
 from thalweg.models.drift.watch import watch
 from thalweg.schemas.acquisition import Answer, Query
 from thalweg.schemas.events import ControlEvent, Prediction

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 
 from thalweg.models.core.state import StateError, UnknownModelError
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.external.own_model import OwnModel, name_of
 from thalweg.schemas.config.settings import EXPERT_ALONE
 from thalweg.schemas.events import ArtifactChunk

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 import msgspec
 
 from thalweg.models.core.state import MAGIC, StateError
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.embeddings.artifact import Artifact
 from thalweg.models.external.own_model import OwnModel
 from thalweg.schemas.config.settings import MAIN, RETIRING

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import msgspec
 
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.models.embeddings.artifact import MAX_BYTES
 from thalweg.schemas.events import ArtifactChunk
 from thalweg.workers.engine.core.parts import Parts

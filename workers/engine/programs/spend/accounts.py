@@ -9,7 +9,7 @@ from thalweg.models.bandits.campaign.policy import CampaignPolicy
 from thalweg.models.bandits.policy import Policy
 from thalweg.models.bandits.settings import CampaignSettings, Ranges
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.budget import MAX_ARMS, ArmConfig, BudgetCommand
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import read_exact_money, write_money

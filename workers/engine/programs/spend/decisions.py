@@ -8,7 +8,7 @@ import msgspec
 
 from thalweg.models.bandits.campaign.policy import CampaignPolicy, Pull
 from thalweg.models.core.state import StateError
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import write_money
 from thalweg.schemas.section import milliseconds

@@ -10,7 +10,7 @@ from thalweg.models.bandits.campaign import policy as campaign_policy
 from thalweg.models.bandits.campaign.contexts import ContextLimits, Contexts
 from thalweg.models.bandits.campaign.policy import CampaignPolicy
 from thalweg.models.core.state import pack_state, unpack_state
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.budget import Alert, BudgetCommand, Decision, Status
 from thalweg.schemas.config.settings import EngineSettings
 from thalweg.schemas.money import MILLIONTHS, write_money

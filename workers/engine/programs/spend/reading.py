@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from thalweg.models.core.vocabulary import InputError
+from thalweg.models.core.values.reading import InputError
 from thalweg.schemas.budget import MAX_REWARD, SentOutcome
 from thalweg.schemas.money import MoneyError, read_money
 from thalweg.schemas.section import suggest

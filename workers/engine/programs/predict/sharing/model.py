@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from thalweg.models.core.learner import Answers
-from thalweg.models.core.vocabulary import InputError, stack_rows
+from thalweg.models.core.values.reading import InputError
+from thalweg.models.core.vocabulary import stack_rows
 from thalweg.models.external.learners import ExpertAlone
 from thalweg.models.trees.learners import Tree
 from thalweg.models.trees.pool import PooledRows

@@ -4,7 +4,7 @@ import math
 import re
 from contextlib import suppress
 
-from thalweg.models.core.dates import Calendar, days_since_1970, lone_date
+from thalweg.models.core.values.dates import Calendar, days_since_1970, lone_date
 
 # The decimal mark of a number that a file stores as a number, to which --decimal must not apply.
 STORED_POINT = "\u2396"

@@ -4,8 +4,8 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from thalweg.models.core.dates import Calendar, lone_date
-from thalweg.models.core.written import is_number, parse_number, says_no_type, spell_number
+from thalweg.models.core.values.dates import Calendar, lone_date
+from thalweg.models.core.values.written import is_number, parse_number, says_no_type, spell_number
 
 FEW_VALUES = 10  # So many numbers may well be grades or codes.
 _OTHERS_ALLOWED = 2

@@ -1,0 +1,1 @@
+"""What one value means, whether it comes from a file, an event or a Python object."""
