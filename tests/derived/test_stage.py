@@ -146,7 +146,7 @@ def test_a_definition_cannot_close_a_cycle_with_the_standard_set():
 def test_a_class_that_never_comes_and_a_feature_that_goes_are_named():
     feed = DerivingFeed({"rate": window("label_rate", of="Fraud")})
     feed.row(0, "fraud", card="a")
-    assert "derived.rate has 'Fraud'" in feed.engine.program.take_doubts()[0]
+    assert "derived.rate has 'Fraud'" in feed.engine.program.take_doubts(labels_are_over=True)[0]
     feed.redefine(COUNT)
     assert "no longer derived, and so missing: rate" in feed.warnings
 

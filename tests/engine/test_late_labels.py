@@ -142,3 +142,39 @@ def test_a_correction_counts_while_a_case_is_open():
     feed.label("open", "corrected")
     feed.wait(3600)
     assert learned(feed)[40:] == ["corrected"]
+
+
+def send_rows(feed, rows):
+    feed.apply([feed.record(FEATURES, {"id": n, "features": {"a": 1.0}}) for n in rows])
+
+
+def send_labels(feed, rows, label):
+    feed.apply([feed.record(LABELS, {"id": n, "label": label}) for n in rows])
+
+
+def test_labels_that_are_only_late_raise_no_doubt():
+    feed = Feed(label_wait="1h", positive_label="fraud", drift="off")
+    send_rows(feed, range(4000))
+    send_labels(feed, range(1000), "ok")
+    send_labels(feed, range(1000, 4000, 2), "fraud")
+    assert feed.warnings + feed.engine.program.take_doubts() == []
+
+
+def test_silence_is_doubted_once_the_waits_have_ended():
+    feed = Feed(label_wait="1h", positive_label="Fraud", drift="off")
+    send_rows(feed, range(5000))
+    send_labels(feed, range(1000), "fraud")
+    assert feed.warnings == []
+    feed.wait(3601)
+    misspelled, silence = feed.warnings
+    assert "did you mean 'fraud'?" in misspelled
+    assert "set default_label" in silence
+    assert feed.engine.program.take_doubts() == []
+
+
+def test_a_class_that_is_neither_of_two_is_doubted_at_once():
+    feed = Feed(label_wait="1h", positive_label="Fraud", drift="off")
+    send_rows(feed, range(4000))
+    send_labels(feed, range(990), "ok")
+    send_labels(feed, range(990, 1000), "fraud")
+    assert ["positive_label has 'Fraud'" in warning for warning in feed.warnings] == [True]

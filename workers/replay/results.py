@@ -64,6 +64,7 @@ class Results(ExitStack):
         self.scores, self._scores_before = Scores(), Scores()
         self._card, self._card_before = Scorecard(), Scorecard()
         self._engine: Engine | None = None
+        self._is_table = table is not None
         self._labels_go_by_row = table is None or not table.is_timed
         self._true_labels: TrueLabels | None = None
         self._features: set[str] = set()
@@ -138,8 +139,9 @@ class Results(ExitStack):
         card = scorer.scorecard()
         card.subtract(self._card_before)
         self._card.add(card)
-        for doubt in engine.program.take_doubts() if isinstance(engine.program, LabelledProgram) else ():
-            self.reporter.warn(doubt)
+        if isinstance(engine.program, LabelledProgram):
+            for doubt in engine.program.take_doubts(labels_are_over=self._is_table and not self.interrupted):
+                self.reporter.warn(doubt)
         self.rows += engine.counters.rows
         self._models += len(engine.models)
         self._features.update(name for model in engine.models.values() for name in model.features.names)

@@ -1,5 +1,6 @@
 """What the programs that learn from late labels share: the join, the models by key, and their commands."""
 
+import math
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -31,6 +32,7 @@ from thalweg.workers.engine.waiting.join import Join
 
 _decode_control = EventDecoder(ControlEvent).decode
 _FEW_LABELS, _LABELS_BEFORE_DOUBTS = 20, 1000
+_LABELS_WITHOUT_A_RARE_CLASS = 100_000
 
 
 class LabelledProgram(Program, Generic[Model]):
@@ -44,7 +46,7 @@ class LabelledProgram(Program, Generic[Model]):
         self.requester = Requester(self.context, self.model_set, shared.steps.__next__)
         self.join = Join(self.context, self._learn, self.requester)
         self._after_learning: Callable[[Row, str], None] | None = None
-        self._has_doubted = False
+        self._next_doubts: float = 0  # a number of rows whose wait has ended, with a label or without
         self._clutter = ClutterWatch(shared, self.models.values(), self.join)
         self._configure_scores()
         self.stage = FeatureStage(self.context)
@@ -126,7 +128,8 @@ class LabelledProgram(Program, Generic[Model]):
         self.model_set.publish()
         self.shared.scoreboard.tidy()
         self.context.outputs.warnings += self._clutter.take()
-        if self.context.counters.labels_learned >= _LABELS_BEFORE_DOUBTS:
+        learned = self.context.counters.labels_learned
+        if learned >= _LABELS_BEFORE_DOUBTS and learned + self._silent_rows() >= self._next_doubts:
             self.context.outputs.warnings += self.take_doubts()
 
     def scorecard(self) -> Scorecard:
@@ -140,38 +143,57 @@ class LabelledProgram(Program, Generic[Model]):
             counts.update(model.task.label_counts())
         return counts
 
-    def take_doubts(self) -> list[str]:
-        """Once for each configuration, say where its labels and features do not fit the stream's."""
-        settings, has_doubted, self._has_doubted = self.context.settings, self._has_doubted, True
-        if has_doubted or not ((labels := self.label_counts()) or self.context.counters.labels_learned):
+    def take_doubts(self, labels_are_over: bool = False) -> list[str]:
+        """Say where the configuration's labels and features do not fit the stream's, each thing once."""
+        learned = self.context.counters.labels_learned
+        if self._next_doubts == math.inf or not ((labels := self.label_counts()) or learned):
             return []
+        silent = self._silent_rows()
+        # One class alone may be the start of a healthy stream, so it is looked at again.
+        self._next_doubts = 2 * (learned + silent) if len(labels) == 1 else math.inf
+        doubts = self._find_doubts(labels, silent + self.pending * labels_are_over, labels_are_over)
+        new = [doubt for about, doubt in doubts.items() if about not in self._doubted]
+        self._doubted.update(doubts)
+        return new
+
+    def _silent_rows(self) -> int:
+        """A row that still waits is not one, nor is a row whose label came too late."""
+        counters = self.context.counters
+        return max(0, counters.rows_expired + counters.rows_overflowed - counters.labels_late)
+
+    def _find_doubts(self, labels: Counter[str], silent: int, labels_are_over: bool) -> dict[str, str]:
+        settings = self.context.settings
         positive, decision = self.shared.scoreboard.positive, settings.decision
         named = {positive: "positive_label"} if positive else {}
         named |= dict.fromkeys(decision.classes if decision else (), "decision.error_costs")
         rates = {as_text(it.of): name for name, it in settings.derived.items() if not it.of_field}
         classes = named | {label: f"derived.{name}" for label, name in rates.items() if label is not None}
         commonest = [label for label, _ in labels.most_common(20)]
-        doubts = [
-            f"{setting} has {label!r}, which no label has been so far: {suggest(label, commonest)}"
+        expects_every_label = settings.default_label is None and settings.labelling is None
+        is_mostly_silent = expects_every_label and len(labels) == 1 and _FEW_LABELS <= labels.total() < silent
+        may_yet_come = len(labels) == 1 and labels.total() < _LABELS_WITHOUT_A_RARE_CLASS
+        doubts = {
+            f"class {label}": f"{setting} has {label!r}, which no label has been so far: "
+            + suggest(label, commonest)
             for label, setting in classes.items()
-            if label not in labels
-        ]
-        is_mostly_silent = _FEW_LABELS <= labels.total() < self.context.counters.rows / 2
-        if len(labels) == 1 and is_mostly_silent and settings.default_label is None:
-            doubts.append(
+            if label not in labels and (labels_are_over or is_mostly_silent or not may_yet_come)
+        }
+        if is_mostly_silent:
+            doubts["silence"] = (
                 f"every label so far is {commonest[0]!r}, and most rows have none: if silence means another "
                 "class, set default_label"
             )
         if decision and not named and len(labels) > 2:
-            doubts.append(
+            doubts["decision"] = (
                 f"of {len(labels):,} classes, the decision flags the second commonest, now {commonest[1]!r}: "
                 "name the class with positive_label"
             )
         features = {settings.key_field}.union(*(model.features.names for model in self.models.values()))
-        unknown = [name for name in settings.segments if name not in features]
-        return doubts + [
-            f"segments has {name!r}, which no row has had as a feature so far" for name in unknown
-        ]
+        return doubts | {
+            f"segment {name}": f"segments has {name!r}, which no row has had as a feature so far"
+            for name in settings.segments
+            if name not in features
+        }
 
     def metrics(self) -> Metrics:
         counters = self.context.counters
@@ -244,7 +266,8 @@ class LabelledProgram(Program, Generic[Model]):
     def _configure_scores(self) -> None:
         settings = self.context.settings
         self.shared.scoreboard.configure(as_text(settings.positive_label), settings.segments)
-        self._has_doubted = False
+        self._doubted: set[str] = set()
+        self._next_doubts = 0
 
     def _follow_stage(self) -> None:
         self.derives, self.shared.derived = self.context.settings.derives, self.stage.names
