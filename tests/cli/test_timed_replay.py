@@ -195,6 +195,15 @@ def test_training_learns_no_label_before_its_time(tmp_path):
     assert "give a longer table" in thalweg(*command, "--label-delay", "30h").stderr
 
 
+def test_a_delay_that_outlasts_the_wait_is_said_before_the_first_row(table, tmp_path):
+    table.write_text(table.read_text().replace("2024-01-01T00:09:00,", ",", 1))
+    flags = ("--ignore", "known", *configured(tmp_path, 'label_wait = "1h"'))
+    found, _, warned = replay(table, "--label-delay", "1h", *flags)
+    assert (found["labelled"], warned.count("label_wait =")) == (0, 1)
+    assert warned.index("all labels come too late") < warned.index("is missing")
+    assert "label_wait" not in replay(table, "--label-delay", "59m", *flags)[2]
+
+
 def test_only_positives_without_a_default_label_are_warned_of(tmp_path):
     _, _, warned = replay(write_timed(tmp_path / "cards.csv", only_positives=True), "--label-time", "known")
     assert "every label so far is 'fraud', and most rows have none" in warned

@@ -79,6 +79,8 @@ def replay_table(
     plan = LabelPlan(label_delay, None if table.is_timed else as_text(settings.default_label))
     if keeps_label_wait or settings.default_label is not None:
         plan.wait = engine.labelled_program.join.wait
+        for warning in plan.forewarnings(settings, table.label_lag):
+            reporter.warn(warning)
     if settings.task == "regression":
         table.expect_quantities()
     engine.context.known_categories = table.known_categories

@@ -59,7 +59,7 @@ class Table:
             self.roles = roles = assign_roles(self._grid, options, self.warnings)
             if pipeline is not None:
                 apply_fields(roles, pipeline)
-            self.is_timed = options.is_timed
+            self.is_timed, self.label_lag = options.is_timed, options.label_lag
             self._timing = Timing(roles, options.label_lag, self.warnings) if self.is_timed else None
             self._opened = opened.pop_all()
         self._advice = list(advise(roles.features, roles.target, options))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from thalweg.schemas.config.settings import EngineSettings
-from thalweg.schemas.section import LONGEST_DURATION, spell_duration
+from thalweg.schemas.section import LONGEST_DURATION, milliseconds, spell_duration
 from thalweg.workers.tables import Row
 
 _CLASSES_NAMED = 5
@@ -20,6 +20,7 @@ class LabelPlan:
     _late: Counter[str] = field(default_factory=Counter)
     _latest: int = 0
     _without_time: int = 0
+    _has_forewarned: bool = False
 
     def timed_label(self, row: Row) -> tuple[str | None, int]:
         """Return a label, if there is one to send, and how long after its row."""
@@ -34,13 +35,20 @@ class LabelPlan:
         # A wait ends before the rows of its time, whereas a label comes after them.
         return self.default, self.wait - 1
 
+    def forewarnings(self, settings: EngineSettings, lag: int | None) -> Iterator[str]:
+        """What is known before the first row, if every label takes `lag` milliseconds."""
+        if lag is not None and lag >= milliseconds(settings.label_wait):
+            self._has_forewarned = True
+            yield (
+                f'A label delay of {spell_duration(lag)} reaches label_wait = "{settings.label_wait}", '
+                f"so all labels come too late, and {_fate(settings)}. Raise label_wait above the delay."
+            )
+
     def warnings(self, settings: EngineSettings) -> Iterator[str]:
-        fate = "are neither scored nor learned"
-        if settings.default_label is not None:
-            fate = "are replaced by default_label"
+        fate = _fate(settings)
         if self._without_time:
             yield f"Labels that have no time never come, and {fate}: {self._without_time:,}."
-        if self._late:
+        if self._late and not self._has_forewarned:
             wait = "3650d" if self.wait == LONGEST_DURATION else f'label_wait = "{settings.label_wait}"'
             by_class = ", ".join(f"{n:,} of {label!r}" for label, n in self._late.most_common(_CLASSES_NAMED))
             by_class = "" if settings.task == "regression" else f" ({by_class})"
@@ -48,3 +56,9 @@ class LabelPlan:
                 f"Labels that take {wait} or longer {fate}: {self._late.total():,}{by_class}. "
                 f"That can bias the scores. The slowest took up to {spell_duration(self._latest)}."
             )
+
+
+def _fate(settings: EngineSettings) -> str:
+    if settings.default_label is None:
+        return "are neither scored nor learned"
+    return "are replaced by default_label"
