@@ -171,6 +171,12 @@ def test_a_counter_is_named_once_for_all_keys():
     assert ["'serial' only runs forward" in warning for warning in feed.warnings] == [True]
 
 
+def test_many_values_that_repeat_are_not_called_new_in_every_row():
+    (warning,) = run(events(1500, lambda number, row: row.update(card=f"c{number % 500}x"))).warnings
+    assert "'card' had a new value in nearly all of its first rows" in warning
+    assert "not watched for drift while most are new" in warning
+
+
 @pytest.mark.parametrize("values", [80, 10**9])
 def test_a_column_past_max_categories_is_missed_only_when_it_goes(values):
     def spoil(number, row):

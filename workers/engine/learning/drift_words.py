@@ -49,12 +49,12 @@ def summarise_errors(alarm: ErrorAlarm) -> str:
 
 
 def warn_of_role(name: str, role: int) -> str:
-    what = "has a new value in every row, as an id does"
-    if role != IDENTIFIER:
-        what = "only runs forward, as a counter or a clock does"
+    what, until = "only runs forward, as a counter or a clock does", ""
+    if role == IDENTIFIER:
+        what, until = "had a new value in nearly all of its first rows", " while most are new"
     return (
-        f"feature {name!r} {what}, so its values are not watched for drift, though a gap or a stop is; "
-        "name it in drift_params.ignore to leave it out altogether"
+        f"feature {name!r} {what}, so its values are not watched for drift{until}, though a gap or a stop "
+        "is; name it in drift_params.ignore to leave it out altogether"
     )
 
 
