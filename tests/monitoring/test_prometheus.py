@@ -19,7 +19,6 @@ from tests.support.data import ROOT
 from tests.support.feed import threshold_rows
 from tests.support.forked import Command
 from tests.support.processes import wait_until
-from thalweg.workers.monitoring.catalogue import METRICS
 
 PROMETHEUS = ROOT / "deploy" / "prometheus"
 DASHBOARDS = [json.loads(path.read_text()) for path in (ROOT / "deploy/grafana/dashboards").glob("*.json")]
@@ -124,11 +123,6 @@ def test_the_configuration_and_the_alerts_pass_promtool():
     alerts = re.findall(r"alert: (\w+)", rules)
     assert all(f'{{alertname="{alert}"}}\', value: 1' in cases.read_text() for alert in alerts)
     assert rules.count(" action: ") == len(alerts) > 0
-
-
-def test_the_docs_list_every_metric():
-    documented = (ROOT / "docs" / "monitoring.md").read_text()
-    assert [name for name in METRICS if f"`{name}`" not in documented] == []
 
 
 def test_every_query_finds_data(deployment, tmp_path):

@@ -45,7 +45,7 @@ METRICS = {
     "served_score": _of_shard(
         "The probability served for the positive class, or without one for the likeliest.", buckets=_SCORES
     ),
-    "flagged_total": _of_shard("Of those predictions, the ones whose label is the positive class."),
+    "flagged_total": _of_shard("Predictions served whose label is the positive class."),
     "clock_timestamp_seconds": _of_shard("The time up to which the shard has applied its inputs."),
     "snapshot_timestamp_seconds": _of_shard("When the last snapshot was written, or else loaded."),
     "snapshot_bytes": _of_shard("The compressed size of the last snapshot."),
@@ -62,7 +62,7 @@ METRICS = {
     "pending": _of_shard("Rows, cases or decisions that wait for their feedback."),
     "labels_held": _of_shard("Labels that wait for earlier rows, or for a correction."),
     "entities": _of_shard("Entities that have a history, for the windows of derived features."),
-    "entity_bytes": _of_shard("The memory of those histories, which max_entity_megabytes limits."),
+    "entity_bytes": _of_shard("The memory of the entities' histories, which max_entity_megabytes limits."),
     "keys": _of_shard("Keys that have a model or an account."),
     "join_cases_total": _of_shard("What became of rows and labels.", "case"),
     "engine_events_total": _of_shard(
@@ -75,11 +75,15 @@ METRICS = {
     "hits_total": _of_shard("Right answers, of the model and of the two baselines.", "predictor"),
     "accuracy_ratio": _of_shard("Accuracy on the latest 1,000 labels or more.", "predictor"),
     "log_loss_labels_total": _of_shard("Labels whose prediction had probabilities."),
-    "log_loss_total": _of_shard("The sum of their log losses, for the model and a constant.", "predictor"),
-    "recent_labels": _of_shard("The latest 5,000 to 10,000 of those labels, which the next three cover."),
-    "recent_log_loss": _of_shard("The mean log loss of the model and of a constant.", "predictor"),
-    "recent_score": _of_shard("AUC, Brier score, calibration error and rates, or R2 and coverage.", "score"),
-    "recent_class_ratio": _of_shard("Precision and recall of the commonest classes.", "class", "score"),
+    "log_loss_total": _of_shard("The sum of all log losses, for the model and a constant.", "predictor"),
+    "recent_labels": _of_shard("Labels that the recent_* scores cover: the latest 5,000 to 10,000."),
+    "recent_log_loss": _of_shard("The recent mean log loss of the model and of a constant.", "predictor"),
+    "recent_score": _of_shard(
+        "Recent AUC, Brier score, calibration error and rates, or R2 and coverage.", "score"
+    ),
+    "recent_class_ratio": _of_shard(
+        "Recent precision and recall of the commonest classes.", "class", "score"
+    ),
     "recent_error": _of_shard(
         "A regression's recent MAE and RMSE, and its baselines'.", "predictor", "score"
     ),
@@ -90,18 +94,26 @@ METRICS = {
     "tree_bytes": _of_shard("Memory in use by all trees."),
     "tree_restructurings": _of_shard("Tests that the present trees have replaced."),
     "shadow_labels": _of_shard("Labels on which the shadow model has been compared."),
-    "shadow_accuracy_ratio": _of_shard("Accuracy on those labels.", "model"),
-    "shadow_log_loss": _of_shard("Log loss on those labels.", "model"),
+    "shadow_accuracy_ratio": _of_shard("Accuracy on the labels that shadow_labels counts.", "model"),
+    "shadow_log_loss": _of_shard("Log loss on the labels that shadow_labels counts.", "model"),
     "shadow_evidence": _of_shard("The e-value for the shadow being better; 100 is significant."),
     "serving_model": _of_shard("1, with the name and the model of what serves.", "name", "model"),
     "challenger_labels": _of_shard("Labels on which a challenger has been compared.", "challenger"),
-    "challenger_accuracy_ratio": _of_shard("Accuracy on those labels.", "challenger", "model"),
-    "challenger_log_loss": _of_shard("Log loss on those labels.", "challenger", "model"),
-    "challenger_error": _of_shard("A regression's errors on those labels.", "challenger", "model", "score"),
-    "challenger_evidence": _of_shard("The e-value for it being better; 100 is significant.", "challenger"),
-    "acquisition_events_total": _of_shard("Queries, and what became of them.", "event"),
+    "challenger_accuracy_ratio": _of_shard(
+        "Accuracy on the labels that challenger_labels counts.", "challenger", "model"
+    ),
+    "challenger_log_loss": _of_shard(
+        "Log loss on the labels that challenger_labels counts.", "challenger", "model"
+    ),
+    "challenger_error": _of_shard(
+        "A regression's errors on the labels that challenger_labels counts.", "challenger", "model", "score"
+    ),
+    "challenger_evidence": _of_shard(
+        "The e-value for a challenger being better; 100 is significant.", "challenger"
+    ),
+    "acquisition_events_total": _of_shard("Queries for features, and what became of them.", "event"),
     "acquisition_open_cases": _of_shard("Cases that wait for an answer."),
-    "feature_spend_total": _of_shard("The price of all queries."),
+    "feature_spend_total": _of_shard("The price of all queries for features."),
     "labelling_events_total": _of_shard("Label requests, and what became of them.", "event"),
     "label_budget_amount": _of_shard("Money for labels in the present period: budget, spent, left.", "part"),
     "label_spend_total": _of_shard("The price of all label requests."),
