@@ -22,7 +22,7 @@ from thalweg.workers.engine.core.parts import Parts
 from thalweg.workers.engine.core.program import Context, Handler
 from thalweg.workers.engine.core.rows import Command, Counters
 from thalweg.workers.engine.core.share import Share
-from thalweg.workers.engine.core.stored_settings import load_settings, store_settings
+from thalweg.workers.engine.core.stored_settings import as_upgraded, load_settings, store_settings
 from thalweg.workers.engine.kinds import PROGRAMS
 from thalweg.workers.engine.learning.key_model import KeyModel
 from thalweg.workers.engine.learning.labelled import LabelledProgram
@@ -30,7 +30,6 @@ from thalweg.workers.engine.learning.scores import Scores
 from thalweg.workers.engine.scoring.scorecard import Scorecard
 
 _COMMANDS_KEPT = 20
-_BROUGHT_BY_UPGRADES = ("min_feature_rows", "bare_alarms", "strict_values")
 
 
 class EngineCrashError(RuntimeError):
@@ -171,12 +170,7 @@ class Engine:
     def _configure(self, given: EngineSettings) -> None:
         old = self.settings
         settings = inheriting_model(given, old)
-        # These settings change no model, and an upgrade brings them: so model_version stays.
-        upgraded = {name: getattr(settings, name) for name in _BROUGHT_BY_UPGRADES}
-        if old.strict_values and old.acquisition.pause_after is None:
-            pause_after = settings.acquisition.pause_after
-            upgraded["acquisition"] = msgspec.structs.replace(old.acquisition, pause_after=pause_after)
-        unchanged = msgspec.structs.replace(old, **upgraded)
+        unchanged = as_upgraded(old, settings)
         if settings == unchanged and _labels_of(settings) == _labels_of(old):
             self.context.settings = unchanged
             if (old.bare_alarms, old.strict_values) != (settings.bare_alarms, settings.strict_values):

@@ -4,6 +4,7 @@ A record spells out every setting, so it means the same when a default has chang
 a parameter of a learner whose default changes, needs a migration that gives older records their old meaning.
 """
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -58,6 +59,31 @@ _MIGRATIONS: Migrations = {
     3: _keep_policy_and_alarms,
     4: _add_settings_of_format_5,
 }
+
+# What the migrations hold back and an upgrade then brings, with the old settings that it is brought to.
+# None of it changes a model, so model_version stays.
+_BROUGHT_BY_UPGRADES: dict[str, Callable[[EngineSettings], bool]] = {
+    "min_feature_rows": lambda old: True,
+    "bare_alarms": lambda old: True,
+    "strict_values": lambda old: True,
+    "acquisition.pause_after": lambda old: old.strict_values and old.acquisition.pause_after is None,
+}
+
+
+def as_upgraded(old: EngineSettings, new: EngineSettings) -> EngineSettings:
+    """Return `old`, with only that of `new` which an upgrade brings."""
+    upgraded = old
+    for path, is_brought_to in _BROUGHT_BY_UPGRADES.items():
+        if is_brought_to(old):
+            upgraded = _with_setting(upgraded, new, *path.split("."))
+    return upgraded
+
+
+def _with_setting(section: Any, source: Any, name: str, *inner: str) -> Any:
+    value = getattr(source, name)
+    if inner:
+        value = _with_setting(getattr(section, name), value, *inner)
+    return msgspec.structs.replace(section, **{name: value})
 
 
 def store_settings(settings: EngineSettings) -> StoredSettings:
