@@ -40,7 +40,7 @@ class LabelPlan:
         if lag is not None and lag >= milliseconds(settings.label_wait):
             self._has_forewarned = True
             yield (
-                f'A label delay of {spell_duration(lag)} reaches label_wait = "{settings.label_wait}", '
+                f'Labels take {spell_duration(lag)}, and rows wait for label_wait = "{settings.label_wait}", '
                 f"so all labels come too late, and {_fate(settings)}. Raise label_wait above the delay."
             )
 
