@@ -1,17 +1,24 @@
 """How a worker scales with events and keys, what a second worker adds, and how soon it takes over."""
 
 import argparse
+import gc
+import random
 import statistics
 import time
+import tracemalloc
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 
-from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, Bench, bench, finish
-from benchmarks.end_to_end import run_bare, run_quix, run_release, run_thalweg
+from benchmarks.cluster import ELECTRICITY_ROWS, FEW_ROWS, Bench, bench, electricity, finish
+from benchmarks.end_to_end import run_quix, run_release, run_thalweg
+from tests.support.feed import FEATURES, Feed
 from tests.support.processes import wait_until
 from tests.support.release import COMMIT
+from thalweg.workers.engine.learning.key_model import IDLE_SNAPSHOTS
+from thalweg.workers.kafka.learner.shelf import Shelf
 
-KEYS, MOST_KEYS = 10_000, 100_000
+KEYS, MOST_KEYS, SIZED_KEYS = 10_000, 100_000, 200
 KEYED = {"key_field": "site", "model": "plastic-a"}
 SHARDED = {"key_field": "site", "shards": 4}
 
@@ -37,23 +44,63 @@ def more_events(setting: Bench, rows: int) -> None:
 
 
 def many_keys(setting: Bench, rows: int) -> None:
-    """Each row has another key than the last. All costs are less those of a run on a few rows."""
+    """Each row has another key than the last. All costs are less those of a run on a few rows.
+
+    The machine's speed wanders, so Thalweg's runs stand before, between and after those of the others.
+    """
     rows *= 10
     few, one = setting.backlog(FEW_ROWS, lambda n: 0), setting.backlog(rows)
     many = setting.backlog(rows, lambda n: n % KEYS)
     contenders = {
-        "Thalweg, one key": (partial(run_thalweg, None, model="plastic-a"), one),
-        f"Thalweg, {KEYS:,} keys": (partial(run_thalweg, None, **KEYED), many),
-        "Bare confluent-kafka loop": (run_bare, one),
-        "Quix Streams, a River tree a key": (run_quix, many),
-        f"Release {COMMIT}, {KEYS:,} keys": (partial(run_release, **KEYED), many),
+        "one key": (partial(run_thalweg, None, model="plastic-a"), one),
+        "many keys": (partial(run_thalweg, None, **KEYED), many),
+        "many keys without drift detection": (partial(run_thalweg, None, **KEYED, drift="off"), many),
+        "Quix Streams": (run_quix, many),
+        COMMIT: (partial(run_release, **KEYED), many),
     }
-    print(f"{rows:,} rows, {rows / KEYS:.0f} for each key")
-    for title, (contender, backlog) in contenders.items():
+    ours, costs, peaks = ["one key", "many keys"], defaultdict(list), {}
+    print(f"{rows:,} rows; many keys are {KEYS:,}, with {rows / KEYS:.0f} rows each")
+    for title in (*ours, "Quix Streams", *ours, COMMIT, *ours, "many keys without drift detection"):
+        contender, backlog = contenders[title]
         start, _ = contender(setting, few, FEW_ROWS)
-        cpu, memory = contender(setting, backlog, rows)
-        peak = f", {memory:.0f} MB peak" if memory else ""
-        print(f"{title}: {(cpu - start) / (rows - FEW_ROWS) * 1e6:.1f} µs a row{peak}", flush=True)
+        cpu, peaks[title] = contender(setting, backlog, rows)
+        costs[title].append((cpu - start) / (rows - FEW_ROWS) * 1e6)
+        peak = f", {peaks[title]:.0f} MB peak" if peaks[title] else ""
+        print(f"{title}: {costs[title][-1]:.1f} µs a row{peak}", flush=True)
+    cost = {title: statistics.median(found) for title, found in costs.items()}
+    print(f"By the medians, many keys cost {cost['many keys'] / cost['one key']:.2f} times one,", end=" ")
+    print(f"handle {cost['Quix Streams'] / cost['many keys']:.2f} times the rows of Quix Streams,", end=" ")
+    print(f"and need {peaks['many keys'] / peaks[COMMIT]:.2f} times the memory of {COMMIT}")
+
+
+def key_sizes(*_: object) -> None:
+    """What the engine's models allocate. An idle key's detectors are on a shelf, as in a large worker."""
+    header, *lines = (line.split(",") for line in electricity())
+    for per_key in (20, 226, 4000):
+        tracemalloc.start()
+        feed = Feed(**KEYED, max_remembered_ids=1)
+        feed.engine.context.keep, feed.engine.context.wants_predictions = Shelf(0).keep, False
+        order = iter(random.Random(0).choices(lines, k=SIZED_KEYS * per_key))
+        for turn in range(per_key):
+            events = (
+                {
+                    "id": f"r{turn}",
+                    "site": key,
+                    "features": dict(zip(header, map(float, cells), strict=False)),
+                    "label": label,
+                }
+                for key, (*cells, label) in zip(range(SIZED_KEYS), order, strict=False)
+            )
+            feed.apply([feed.record(FEATURES, event) for event in events])
+        sizes = []
+        for snapshots in (1, IDLE_SNAPSHOTS):
+            for _ in range(snapshots):
+                feed.engine.save()
+            feed.engine.program.shared.scoreboard.clear()
+            gc.collect()
+            sizes.append(tracemalloc.get_traced_memory()[0] / SIZED_KEYS / 1000)
+        tracemalloc.stop()
+        print(f"A key after {per_key:,} rows: {sizes[0]:.0f} kB, and {sizes[1]:.0f} kB once it is idle")
 
 
 def most_keys(setting: Bench, rows: int) -> None:
@@ -99,7 +146,9 @@ def takeover(setting: Bench, _: int) -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (more_events, many_keys, most_keys, more_workers, takeover)}
+    parts = {
+        part.__name__: part for part in (more_events, many_keys, key_sizes, most_keys, more_workers, takeover)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
         "--repeats", type=float, default=5, help="the small runs' size, in copies of Electricity"

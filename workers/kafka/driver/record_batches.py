@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from thalweg.models.core.compiled import kernel
+from thalweg.models.core.compiled import entry, inlined
 from thalweg.schemas.wire.headers import Headers
 from thalweg.workers.errors import WorkerError
 from thalweg.workers.kafka.clients import send_order
@@ -65,7 +65,7 @@ def compile_kernels() -> None:
     _read_headers(np.frombuffer(b"", np.uint8), np.zeros(0, np.int64), ["any"])
 
 
-@kernel
+@entry
 def _read(data: Bytes, heads: Integers, table: Integers, keys: Bytes, values: Bytes) -> tuple[int, int, int]:
     """Return the count of records, or -1 less the index of a malformed batch, and the ends of the lists."""
     count, at, keys_end, values_end = 0, 0, _MARK_BYTES, _MARK_BYTES
@@ -101,7 +101,7 @@ def _read(data: Bytes, heads: Integers, table: Integers, keys: Bytes, values: By
     return count, keys_end, values_end
 
 
-@kernel
+@inlined
 def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     """Like its callers, it returns a position past `end` where the data run out, and then reads no more."""
     zigzag, shift = 0, 0
@@ -115,14 +115,14 @@ def _varint(data: Bytes, at: int, end: int) -> tuple[int, int]:
     return 0, end + 1
 
 
-@kernel
+@inlined
 def _field(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     """Return where its bytes start, their length (negative for null), and the position after them."""
     length, at = _varint(data, at, end)
     return at, length, end + 1 if length > end - at else at + max(length, 0)
 
 
-@kernel
+@inlined
 def _send_order(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     run, number = send_order.NO_RUN, 0
     n_headers, at = _varint(data, at, end)
@@ -140,7 +140,7 @@ def _send_order(data: Bytes, at: int, end: int) -> tuple[int, int, int]:
     return run, number, at
 
 
-@kernel
+@entry
 def _pick_header(data: Bytes, starts: Integers, name: Bytes, items: Bytes) -> int:
     """List each record's last value of this header, and return the list's end. `_read` has checked them."""
     end = _MARK_BYTES
@@ -160,7 +160,7 @@ def _pick_header(data: Bytes, starts: Integers, name: Bytes, items: Bytes) -> in
     return end
 
 
-@kernel
+@inlined
 def _append(items: Bytes, end: int, data: Bytes, start: int, length: int) -> int:
     if length < 0:
         items[end] = _NIL
@@ -172,7 +172,7 @@ def _append(items: Bytes, end: int, data: Bytes, start: int, length: int) -> int
     return end + _MARK_BYTES + length
 
 
-@kernel
+@inlined
 def _mark(items: Bytes, at: int, kind: int, length: int) -> None:
     items[at] = kind
     for index in range(4):
