@@ -54,7 +54,6 @@ class InputDetector:
         self._nominal = np.zeros(0, np.bool_)
         self._unwatched = np.zeros(0, np.intp)
         self.history = History(np.empty((0, 0)), np.empty(0, np.float32), 0)
-        self.keeps_from = sys.maxsize  # Another reader of the history may need older rows.
         self._regime_start = 0
         # Rows before this position are dealt with. The rest wait for their stride to fill.
         self._done = 0
@@ -84,17 +83,20 @@ class InputDetector:
         self.history.widen(len(nominal))
         self._adopt(self._monitor)
 
-    def update(self, rows: Floats, on_alarm: OnAlarm | None = None) -> list[Alarm]:
-        """Take a matrix of rows, and return the alarms that they raise."""
+    def update(
+        self, rows: Floats, on_alarm: OnAlarm | None = None, keep_from: int = sys.maxsize
+    ) -> list[Alarm]:
+        """Take a matrix of rows, and return the alarms that they raise.
+
+        A caller that reads `history` names the oldest row that it needs in `keep_from`.
+        """
         if rows.ndim != 2 or rows.shape[1] != len(self._nominal):
             raise ValueError(f"expected rows of {len(self._nominal)} columns, got shape {rows.shape}")
         alarms: list[Alarm] = []
         history, stride = self.history, self._monitor_type.stride
         chunk = _REVIEW if rows.shape[1] <= _CHUNK_CELLS // _REVIEW else _CHUNK_CELLS // rows.shape[1] + 8
         for start in range(0, len(rows), chunk):
-            history.append(
-                rows[start : start + chunk], max(history.first, min(self._oldest(), self.keeps_from))
-            )
+            history.append(rows[start : start + chunk], max(history.first, min(self._oldest(), keep_from)))
             stop = history.end - history.end % stride
             while self._done < stop:
                 if self._monitor is None:

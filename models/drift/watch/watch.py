@@ -170,8 +170,7 @@ class InputWatch:
 
     def _take(self, rows: Floats, notices: list[Notice]) -> None:
         first = self.rows_seen
-        self.detector.keeps_from = oldest = self._oldest(first)
-        hides = self._left_out or self._ignores
+        oldest, hides = self._oldest(first), self._left_out or self._ignores
         if self._history is None and hides:
             self._keep(self._recent_rows(oldest, first).copy())
         elif self._history is not None and not hides and first % BLOCK == 0:
@@ -182,7 +181,7 @@ class InputWatch:
             rows = rows.copy()
             rows[:, self._ignored] = rows[:, self._left_out] = np.nan
         alarms: list[tuple[Alarm, Floats]] = []
-        self.detector.update(rows, lambda alarm, around: alarms.append((alarm, around.copy())))
+        self.detector.update(rows, lambda alarm, around: alarms.append((alarm, around.copy())), oldest)
         for end in range(first - first % BLOCK + BLOCK, self.rows_seen + BLOCK, BLOCK):
             while alarms and alarms[0][0].detected_at < end:
                 self._sort(*alarms.pop(0), end - BLOCK, notices)

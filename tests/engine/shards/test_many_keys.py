@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 from tests.engine.test_determinism import outcome, random_sizes
-from tests.support.feed import CONTROL, FEATURES, LABELS, Feed
+from tests.support.feed import CONTROL, FEATURES, LABELS, Feed, threshold_rows
 from thalweg.schemas.config.labelling import LabellingConfig
 from thalweg.schemas.config.settings import ChallengerConfig
 from thalweg.workers.engine.core.rows import Origin
@@ -113,6 +113,15 @@ def test_a_key_with_rows_stays_awake():
         feed.features(n, site="busy")
         feed.snapshot()
     assert sleepers(feed) == {"idle"}
+
+
+def test_a_detector_lets_go_of_old_rows_after_an_older_sequencer_has_taken_its_watch_away():
+    feed = Feed()
+    rows = [feed.record(FEATURES, {"id": n, "features": it[0]}) for n, it in enumerate(threshold_rows(6000))]
+    feed.apply(rows[:500])
+    feed.configure(model="plastic-a", bare_alarms=True)
+    feed.apply(rows[500:])
+    assert feed.engine.models[None].watch.inputs.history.first > 3000
 
 
 @pytest.mark.parametrize("size", [1, 8, 90, 500])

@@ -5,7 +5,7 @@ from cramjam import lz4
 
 from thalweg.workers.engine.core.rows import Origin
 
-pack_origin = _encode = msgspec.msgpack.Encoder().encode
+pack_origin = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[Origin]).decode
 _LONG_ARRAY = b"\xdd"  # MessagePack's mark for an array with a length of four bytes
 _BYTES_TO_SEAL = 2400
@@ -53,4 +53,4 @@ class RecentOrigins:
 
 
 def _without_header(origins: list[Origin]) -> bytes:
-    return _encode(origins)[1 if len(origins) < 2**4 else 3 if len(origins) < 2**16 else 5 :]
+    return msgspec.msgpack.encode(origins)[1 if len(origins) < 2**4 else 3 if len(origins) < 2**16 else 5 :]
