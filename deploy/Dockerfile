@@ -23,6 +23,8 @@ RUN --mount=type=cache,target=/root/.cache/pip pip install --constraint requirem
 FROM base AS runtime
 # Compiled kernels are kept here. They suit one kind of CPU, so they are not built into the image.
 ENV XDG_CACHE_HOME=/var/cache/thalweg
+# Large snapshots lie in a temporary file, and a read-only container's /tmp is mostly memory.
+ENV TMPDIR=/var/cache/thalweg
 RUN useradd --uid 10001 --user-group --no-create-home thalweg \
     && install --directory --owner thalweg --group thalweg /var/cache/thalweg
 COPY deploy/probe.py /opt/thalweg/probe.py

@@ -2,8 +2,10 @@
 
 import os
 import random
+import shutil
 import tempfile
 
+from thalweg.workers.kafka.learner import shelf as shelf_module
 from thalweg.workers.kafka.learner.shelf import Shelf
 
 
@@ -29,3 +31,14 @@ def test_without_a_temporary_folder_they_stay_in_memory_and_the_log_says_so(tmp_
     shelf = Shelf(bytes_in_memory=0)
     assert [bytes(shelf.keep(letter * 20_000)) for letter in (b"a", b"b")] == [b"a" * 20_000, b"b" * 20_000]
     assert caplog.text.count("snapshots stay in memory") == 1
+
+
+def test_the_file_leaves_room_in_its_folder_and_goes_on_using_the_pages_that_it_has(monkeypatch, caplog):
+    shelf = Shelf(bytes_in_memory=0)
+    shelf.keep(b"a" * 32_768)
+    monkeypatch.setattr(shelf_module, "_BYTES_LEFT_FREE", shutil.disk_usage(tempfile.gettempdir()).total)
+    first = shelf.keep(b"b" * 32_768)
+    assert not caplog.text
+    assert [bytes(shelf.keep(b"c" * 32_768)), bytes(first)] == [b"c" * 32_768, b"b" * 32_768]
+    assert os.fstat(shelf._file.fileno()).st_size == 32_768
+    assert "MB free" in caplog.text

@@ -1,5 +1,7 @@
 """Holds the tables' values. Kept snapshots are several times a shard's state, and are hardly ever read."""
 
+import os
+import shutil
 import tempfile
 import weakref
 from typing import IO
@@ -8,6 +10,8 @@ from thalweg.workers.monitoring.logs import log
 
 _PAGE = 16_384
 _BYTES_IN_MEMORY = 32_000_000
+# The file never shrinks, and Protobuf schemas are compiled in the same folder.
+_BYTES_LEFT_FREE = 100_000_000
 
 
 class Shelved:
@@ -24,11 +28,8 @@ class Shelved:
     def __bytes__(self) -> bytes:
         if isinstance(self._content, bytes):
             return self._content
-        (file, pages), parts = self._content, []
-        for page in pages:
-            file.seek(page * _PAGE)
-            parts.append(file.read(_PAGE))
-        return b"".join(parts)[: self._size]
+        file, pages = self._content
+        return b"".join(os.pread(file.fileno(), _PAGE, page * _PAGE) for page in pages)[: self._size]
 
 
 class Shelf:
@@ -61,6 +62,9 @@ class Shelf:
 
     def _write(self, data: bytes) -> Shelved:
         file = self._file = self._file or tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        growth = len(data) - _PAGE * len(self._free_pages)
+        if growth > 0 and (free := shutil.disk_usage(tempfile.gettempdir()).free) < growth + _BYTES_LEFT_FREE:
+            raise OSError(f"{tempfile.gettempdir()} has only {free // 1_000_000:,} MB free")
         pages = [self._take_page() for _ in range(0, len(data), _PAGE)]
         kept = Shelved((file, pages), len(data))
         weakref.finalize(kept, self._free_pages.extend, pages[::-1])
