@@ -50,7 +50,7 @@ _EVENTS = ("offsets_lost", "offsets_skipped", "inputs_recreated", "fetches_held_
 
 
 class Sequencer(Stage):
-    pace_seconds = 0.01  # A frame costs milliseconds on its way through a worker, however few its records.
+    pace_seconds = 0.012  # A frame costs milliseconds on its way through a worker, however few its records.
 
     def __init__(
         self,
