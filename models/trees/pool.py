@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from thalweg.models.core.compiled import Floats, Integers, Records, entry, inlined
 from thalweg.models.core.compiled_rows import put_aside, taking_back
+from thalweg.models.core.seats import make_room
 from thalweg.models.trees.learner import TreeLearner
 from thalweg.models.trees.learning.stream import run_rows
 from thalweg.models.trees.settings import TreeSettings
@@ -48,8 +49,7 @@ class TreePool:
         self._trees: dict[int, tuple[TreeLearner, Model]] = {}  # They keep alive what the places refer to.
 
     def seat(self, seat: int, tree: TreeLearner) -> None:
-        if seat >= len(self._places):
-            self._places.resize((seat + seat // 4 + 1, self._places.shape[1]), refcheck=False)
+        make_room(self._places, seat)
         self._trees[seat] = tree, tree.model
         _compiled_seating()[0](tree.model, self._places[seat])
 

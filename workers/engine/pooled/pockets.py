@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.compiled import Integers, entry, inlined
+from thalweg.models.core.seats import make_room
 
 Bytes = NDArray[np.uint8]
 
@@ -44,9 +45,8 @@ class Pockets:
 
     def open(self, seat: int, allowed: int) -> None:
         """Start an empty pocket that takes at most so many items."""
-        if seat >= len(self._heads):
-            for array in (self._heads, self._room):
-                array.resize((seat + seat // 4 + 1, array.shape[1]), refcheck=False)
+        make_room(self._heads, seat)
+        make_room(self._room, seat)
         self._heads[seat] = allowed, 0, self._origins_start, 0
 
     def held(self, seat: int) -> Held:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from thalweg.models.core.compiled import Floats, Integers, entry
+from thalweg.models.core.seats import make_room
 from thalweg.workers.engine.scoring.served import MOST_IN_FULL
 
 MOST_CLASSES = 32
@@ -31,8 +32,7 @@ class Tallies:
         return len(places) <= MOST_CLASSES and max(places, default=0) < MOST_IN_FULL
 
     def put(self, seat: int, tally: Tally, places: list[int]) -> None:
-        if seat >= len(self._table):
-            self._table.resize((seat + seat // 4 + 1, self._table.shape[1]), refcheck=False)
+        make_room(self._table, seat)
         by_class = [number for pair in zip(tally.counts, places, strict=True) for number in pair]
         self._table[seat, : _COUNTS + len(by_class)] = tally.majority, tally.previous, len(places), *by_class
 

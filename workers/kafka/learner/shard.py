@@ -166,19 +166,17 @@ class Shard:
             return now >= self._snapshot_at + _IDLE_INTERVALS * self._interval
         if self._commanded:
             return True
+        is_paused = now >= self._busy_at + _IDLE_SECONDS
+        least_gap = (_PAUSE_PER_SNAPSHOT if is_paused else _WORK_PER_SNAPSHOT) * self._snapshot_seconds
+        if now < self._snapshot_at + least_gap:
+            return False
         intervals = min(max(self._snapshot_seconds / _QUICK_SNAPSHOT_SECONDS, 1), _MOST_INTERVALS)
-        is_time = (
+        if (
             now >= self._snapshot_at + intervals * self._interval
             or self._unsaved_records >= _SNAPSHOT_RECORDS
-        )
-        is_paused = now >= self._busy_at + _IDLE_SECONDS
-        if (
-            now
-            < self._snapshot_at
-            + (_PAUSE_PER_SNAPSHOT if is_paused else _WORK_PER_SNAPSHOT) * self._snapshot_seconds
         ):
-            return False
-        return is_time or (is_paused and self._pipeline.early_snapshots.take_one())
+            return True
+        return is_paused and self._pipeline.early_snapshots.take_one()
 
     async def snapshot(self) -> None:
         started = time.monotonic()

@@ -49,6 +49,15 @@ class _Part(NamedTuple):
     rows: list[Row]
     steps: list[int]
 
+    @classmethod
+    def of(
+        cls, chosen: NDArray[np.bool_], seats: Integers, rows: Sequence[Row], steps: Sequence[int]
+    ) -> "_Part":
+        flags = chosen.tolist()
+        return cls(
+            chosen.nonzero()[0], seats[chosen], list(compress(rows, flags)), list(compress(steps, flags))
+        )
+
 
 class _Lesson(NamedTuple):
     """What the learners get, which leaves out the labels while they are frozen."""
@@ -117,12 +126,8 @@ class Crowd:
         (seat_list, rows, targets, steps), shared.crowded = zip(*shared.crowded, strict=True), []
         seats, classes = np.array(seat_list), np.array(targets, np.int32)
         answered, labelled = (
-            _Part(
-                chosen.nonzero()[0],
-                seats[chosen],
-                *(list(compress(it, chosen.tolist())) for it in (rows, steps)),
-            )
-            for chosen in (classes < 0, classes >= 0)
+            _Part.of(classes < 0, seats, rows, steps),
+            _Part.of(classes >= 0, seats, rows, steps),
         )
         shared.count_work(len(answered.rows), len(labelled.rows))
         weights = np.array([row.weight for row in labelled.rows], np.int64)
@@ -183,14 +188,14 @@ class Crowd:
         trees.run(work, start, len(seats))
         learners, targets = list(map(self._learners[place].__getitem__, seats.tolist())), classes.tolist()
         learned, warm = [], []
-        if common := self._shared.common:
-            names = map(self._classes.__getitem__, seats.tolist())
-            warm = common.correct_crowd(slot, zip(learners, names, rows, targets, strict=True), work)
         for mine, target in zip(learners, targets, strict=True):
             if target < 0:
                 learned.append(mine.labels)
             else:
                 mine.labels += 1
+        if common := self._shared.common:
+            names = map(self._classes.__getitem__, seats.tolist())
+            warm = common.correct_crowd(slot, zip(learners, names, rows, targets, strict=True), learned, work)
         if answered.rows:
             self._serve(
                 slot, answered, work.predicted[wanted].tolist(), work.probabilities[wanted], learned, warm

@@ -1,7 +1,6 @@
 """The model that learns from the rows of all keys of a shard."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable
 from functools import cache
 from itertools import compress
@@ -114,22 +113,25 @@ class CommonModel(PredictModel):
         return answers, [opinion.is_warm for opinion in opinions]
 
     def correct_crowd(
-        self, slot: Slot, turns: Iterable[tuple[SlotLearner, tuple[str, ...], Row, int]], work: PooledRows
+        self,
+        slot: Slot,
+        turns: Iterable[tuple[SlotLearner, tuple[str, ...], Row, int]],
+        learned: list[int],
+        work: PooledRows,
     ) -> list[bool]:
-        """The same for the rows of many keys, each with its learner, classes and target, before they count.
+        """The same for the rows of many keys, each with its learner, classes and target.
 
-        The answers are changed in place.
+        `learned` has the labels of the own learner before each answer. The answers are changed in place.
         """
         self.flush()
         numbers = cache(lambda names: [names.index(it) if it in names else -1 for it in self.task.labels])
         answers, probabilities, warm = work.predicted.tolist(), work.probabilities.tolist(), []
-        learned: Counter[SlotLearner] = Counter()
+        labels_before = iter(learned)
         for at, (mine, names, row, target) in enumerate(turns):
             if target != NO_ANSWER:
-                learned[mine] += 1
                 learn_weight(mine, row, target, is_value=False)
                 continue
-            opinion, labels = self._opinions.pop((slot.number, id(row))), mine.labels + learned.get(mine, 0)
+            opinion, labels = self._opinions.pop((slot.number, id(row))), next(labels_before)
             ours = None if answers[at] == NO_ANSWER else probabilities[at][: len(names)]
             if mixed := mix_row(mine, labels, row, ours, opinion, numbers(names), len(names))[0]:
                 answers[at], probabilities[at][: len(names)] = mixed.index(max(mixed)), mixed
